@@ -44,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--compile", action="store_true", help="add the peer torch.compile max-autotune, which is slow")
     add("--tuning", choices=("heuristic", "measure"), default="heuristic", help="fuseprim's tuning mode")
     add("--each-implementation", action="store_true", help="also time every implementation, forced")
+    add("--variants", type=_positive, default=0, metavar="N", help="and up to N variants of each")
     add("--threads", type=_positive, default=len(os.sched_getaffinity(0)), help="for every CPU contender")
     add("--rounds", type=_positive, help="turns for each contender (default: 25 on a GPU, up to 7 on a CPU)")
     add("--timeout", type=_positive, default=60, metavar="SECONDS", help="for one row (default: 60)")
@@ -102,6 +103,7 @@ def _measure(
         rounds=options.rounds,
         with_compiled=options.compile,
         each_implementation=options.each_implementation,
+        variants=options.variants,
         rehearse=options.rehearse,
     )
     _set_environment(settings)

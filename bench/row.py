@@ -22,6 +22,7 @@ class Settings:
     rounds: int | None = None
     with_compiled: bool = False
     each_implementation: bool = False
+    variants: int = 0
     rehearse: bool = False
 
     def device(self, row: Row) -> str:

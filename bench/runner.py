@@ -50,7 +50,8 @@ def _entries(row: Row, operands: Operands, settings: Settings) -> dict[str, Call
         entries[OURS_NAN_ANY] = partial(ours, operands, nan="any")
     if settings.each_implementation:
         for name in library.implementations(operands):
-            entries[FORCED + name] = partial(ours, operands, implementation=name)
+            for forced in (name, *(f"{name} #{variant}" for variant in range(1, settings.variants + 1))):
+                entries[FORCED + forced] = partial(ours, operands, implementation=forced)
     if row.baseline:
         entries["baseline"] = partial(ours, _operands(row.baseline, row, settings))
     beside = [name for name in row.beside if settings.with_compiled or name != "compiled"]

@@ -10,6 +10,14 @@ class Nothing final : public Executable {
   void run(Queue& /*queue*/, Slots /*slots*/) const override {}
 };
 
+// As the results of tuning name it: "resident #2".
+std::optional<int> variant_named(const std::string& name, const Candidate<Problem>& candidate) {
+  for (int variant = 1; variant < candidate.variants && !name.empty(); ++variant) {
+    if (name == text(candidate.name, " #", variant)) return variant;
+  }
+  return std::nullopt;
+}
+
 std::vector<Option> rank(const Candidates& candidates, const Problem& problem, const Attributes& attributes) {
   if (const auto* map = problem.as<MapProblem>(); map != nullptr && map->maps.empty()) {
     const auto nothing = [](int /*variant*/) {
@@ -20,14 +28,16 @@ std::vector<Option> rank(const Candidates& candidates, const Problem& problem, c
   const std::string& forced = attributes.implementation;
   std::vector<Option> options;
   for (const Candidate<Problem>& candidate : candidates.of(problem.kind())) {
-    if (!forced.empty() && forced != candidate.name) continue;
-    const auto plan = [&](int variant) {
+    const std::optional<int> forced_variant = variant_named(forced, candidate);
+    if (!forced.empty() && forced != candidate.name && !forced_variant) continue;
+    const auto plan = [&, forced_variant](int variant) {
       Modes modes = attributes.modes;
-      modes.variant = variant;
+      modes.variant = forced_variant.value_or(variant);
       return candidate.plan(problem, modes);
     };
     const double estimate = candidate.estimate ? candidate.estimate(problem, attributes.modes) : 0;
-    options.push_back({candidate.name, estimate, candidate.variants, plan, candidate.dependency});
+    const int variants = forced_variant ? 1 : candidate.variants;
+    options.push_back({candidate.name, estimate, variants, plan, candidate.dependency});
   }
   if (options.empty())
     fail(fuseprim_unimplemented, "this problem has no implementation named \"", forced, "\"");

@@ -112,16 +112,17 @@ std::vector<primitive> candidates_for(const engine& on, const Problem& problem) 
   const primitive_desc chosen = problem.describe(on);
   std::vector<primitive> candidates{primitive(chosen)};
   if (product_of(problem.output().sizes) == 0) return candidates;
-  for (const std::string& name : on.implementations(chosen.kind())) {
-    if (name == chosen.implementation()) continue;
-    primitive_desc forced;
+  const auto force = [&](const std::string& name) {
     try {
-      forced = problem.describe(on, name);
+      candidates.emplace_back(problem.describe(on, name));
     } catch (const error& declined) {
       if (declined.status() != status::unimplemented) throw;
-      continue;
     }
-    candidates.emplace_back(forced);
+  };
+  for (const std::string& name : on.implementations(chosen.kind())) {
+    if (name != chosen.implementation()) force(name);
+    for (uint64_t variant = 1; variant <= setting("FUSEPRIM_TEST_VARIANTS", 0); ++variant)
+      force(name + " #" + std::to_string(variant));
   }
   return candidates;
 }
