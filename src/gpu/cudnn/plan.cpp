@@ -1,5 +1,8 @@
 #include "gpu/cudnn/plan.hpp"
 
+#include <map>
+#include <set>
+
 #include "gpu/cudnn/handles.hpp"
 
 namespace fuseprim::impl::gpu::cudnn {
@@ -14,34 +17,76 @@ Descriptor engine_of(const Descriptor& configuration) {
   return configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
 }
 
-// Only the engines that generate a kernel follow the graph node by node. Others hand it to fixed epilogues,
-// which may round early or use another GELU. A lone operation has no epilogue to get wrong.
-bool keeps_formula(const Graph& graph, const Descriptor& configuration) {
-  const Descriptor engine = engine_of(configuration);
-  const auto behavior =
-      engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  const auto numerics = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                                CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  const auto is_harmless = [&](cudnnBackendNumericalNote_t note) {
-    return (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && graph.allows_tensor_cores()) ||
-           note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
-  };
-  return (graph.operation_count() == 1 ||
-          std::ranges::count(behavior, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) != 0) &&
-         std::ranges::count(behavior, CUDNN_BEHAVIOR_NOTE_CUBLASLT_DEPENDENCY) == 0 &&
-         std::ranges::all_of(numerics, is_harmless);
+int64_t number_of(const Descriptor& engine) {
+  return engine.get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX).at(0);
 }
 
-std::vector<Descriptor> suggestions(const Graph& graph, cudnnHandle_t handle) {
+std::string name_of(cudnnBackendNumericalNote_t note) {
+  switch (note) {
+    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return "uses tensor cores";
+    case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS: return "rounds its inputs";
+    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: return "sums in low precision";
+    case CUDNN_NUMERICAL_NOTE_FFT: return "uses an FFT";
+    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return "is not deterministic";
+    case CUDNN_NUMERICAL_NOTE_WINOGRAD: return "uses Winograd's method";
+    default: return text("has numerical note ", static_cast<int>(note));
+  }
+}
+
+// Only the engines that generate a kernel follow the graph node by node. Others hand it to fixed epilogues,
+// which may round early or use another GELU. A lone operation has no epilogue to get wrong.
+std::optional<std::string> departure_from_formula(const Graph& graph, const Descriptor& engine) {
+  const auto behavior =
+      engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  for (const auto note : engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                                 CUDNN_NUMERICAL_NOTE_TYPE_COUNT)) {
+    const bool is_harmless = (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && graph.allows_tensor_cores()) ||
+                             note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+    if (!is_harmless) return name_of(note);
+  }
+  if (graph.operation_count() > 1 &&
+      std::ranges::count(behavior, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0)
+    return "has a fixed epilogue";
+  if (std::ranges::count(behavior, CUDNN_BEHAVIOR_NOTE_CUBLASLT_DEPENDENCY) != 0) return "calls cuBLASLt";
+  return std::nullopt;
+}
+
+struct Suggestions {
+  std::vector<Descriptor> kept;
+  std::map<std::string, std::set<int64_t>> barred_engines;  // by cause
+  int64_t count = 0;
+
+  std::string why_too_few() const {
+    if (count == 0) return "cuDNN has no engine for this graph";
+    Text reason;
+    write(reason, "of the ", count, " plans that cuDNN suggests, ", kept.size(), " keep the formula");
+    for (const auto& [cause, engines] : barred_engines) {
+      write(reason, "; engine");
+      for (const int64_t engine : engines) write(reason, " ", engine);
+      write(reason, " ", cause);
+    }
+    return std::move(reason.chars);
+  }
+};
+
+Suggestions suggestions(const Graph& graph, cudnnHandle_t handle) {
   const Descriptor operations = graph.describe(handle);
-  std::vector<Descriptor> configurations =
-      Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-          .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, operations)
-          .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_HEUR_MODE_A)
-          .finalize()
-          .get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostSuggestions);
-  std::erase_if(configurations, [&](const Descriptor& each) { return !keeps_formula(graph, each); });
-  return configurations;
+  Suggestions found;
+  for (const Descriptor& configuration :
+       Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+           .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, operations)
+           .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_HEUR_MODE_A)
+           .finalize()
+           .get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostSuggestions)) {
+    ++found.count;
+    const Descriptor engine = engine_of(configuration);
+    if (const auto cause = departure_from_formula(graph, engine)) {
+      found.barred_engines[*cause].insert(number_of(engine));
+    } else {
+      found.kept.push_back(configuration);
+    }
+  }
+  return found;
 }
 
 // A compiled graph, and where its tensors are.
@@ -109,10 +154,11 @@ std::optional<Declined> add_suggestion(Route& route, Gpu& gpu, const Graph& grap
   const SetupScope scope(gpu.context());
   Handle& handle = planning_handle(gpu);
   const std::lock_guard lock(handle.mutex);
-  const std::vector<Descriptor> configurations = suggestions(graph, handle.native);
+  const Suggestions suggested = suggestions(graph, handle.native);
+  const std::vector<Descriptor>& configurations = suggested.kept;
   const int end =
       std::min(static_cast<int>(configurations.size()), variant == 0 ? kMostAttempts : variant + 1);
-  std::string reason = "cuDNN suggests no plan that keeps the formula";
+  std::string reason = suggested.why_too_few();
   for (int index = variant; index < end; ++index) {
     Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configurations[index])
@@ -125,8 +171,7 @@ std::optional<Declined> add_suggestion(Route& route, Gpu& gpu, const Graph& grap
         kFenceBytes + plan.get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0));
     const auto call = std::make_shared<Call>(gpu, graph, plan, offset);
     route.add({text(version(), " ", description, ", ", graph.operation_count(), " nodes, plan ", index,
-                    " of engine ",
-                    engine_of(configurations[index]).get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX).at(0)),
+                    " of engine ", number_of(engine_of(configurations[index]))),
                [call](Gpu& /*gpu*/) -> Launcher { return std::bind_front(&Call::run, call); }});
     return std::nullopt;
   }
