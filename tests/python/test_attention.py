@@ -49,7 +49,7 @@ def test_a_captured_decode_step_follows_the_lengths(gpu):
     arrays = [gpu.put(each) for each in (q, k, v)]
     lengths, out = gpu.put(np.array([1], np.int32)), gpu.put(np.zeros_like(q))
     fp.attention(*arrays, kv_lengths=lengths, out=out)
-    replay = gpu.capture(lambda: fp.attention(*arrays, kv_lengths=lengths, out=out))
+    _, replay = gpu.capture(lambda: fp.attention(*arrays, kv_lengths=lengths, out=out))
     for length in (5, 600):
         lengths[0] = length
         gpu.synchronize()
