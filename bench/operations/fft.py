@@ -55,6 +55,14 @@ class Fft(Operation):
         window = inputs[1] if self.has_window else None
         return PrimitiveDesc.fft(engine, self.alg, FftParams(axes=self.axes), inputs[0], window, dst, attr)
 
+    def prepare(self, operands: Operands) -> None:
+        """PyTorch's inverse on CUDA is right only for the spectrum of a real array."""
+        import torch
+
+        if self.alg == "complex_to_real":
+            spectrum = operands.inputs[0]
+            spectrum.copy_(torch.fft.rfftn(torch.fft.irfftn(spectrum, dim=self.axes), dim=self.axes))
+
     def evaluate(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
         import torch
 

@@ -51,6 +51,28 @@ TEST_P(Convolution, GivesEachChannelItsScaleInAnyLayout) {
   EXPECT_TRUE(refuses(layer({{32, 32, 14, 14}}), {"needs 32 scales", "got 31"}));
 }
 
+TEST_P(Convolution, ScalesAlongAnyAxisInHalfPrecision) {
+  const Tensor images = channels_last({2, 32, 3, 5}, bf16);
+  for (const int mask : {1, 3, 4, 8}) {
+    const Problem layer = convolution_problem({}, images, channels_last({32, 32, 1, 1}, bf16), images);
+    EXPECT_TRUE(solves(Problem(layer).scale(mask, {}))) << mask;
+  }
+}
+
+TEST_P(Convolution, KeepsAnInfinityWithinItsGroup) {
+  convolution_params grouped = kSame;
+  grouped.groups = 16;
+  const Tensor images = channels_last({2, 32, 6, 7}, f16);
+  const Tensor weights = channels_last({32, 2, 3, 3}, f16);
+  EXPECT_TRUE(solves(convolution_problem(grouped, images, weights, images)));
+  EXPECT_TRUE(solves(data_gradient_problem(grouped, weights, images, images)));
+}
+
+TEST_P(Convolution, SumsAWeightsGradientOfIntegersExactly) {
+  const Tensor images{{4, 16, 5, 7}};
+  EXPECT_TRUE(solves(weights_gradient_problem(kSame, images, images, {{16, 16, 3, 3}})));
+}
+
 TEST_P(Convolution, TakesEveryMask) {
   for (int mask = 0; mask < 16; ++mask) {
     EXPECT_TRUE(solves(

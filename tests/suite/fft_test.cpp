@@ -119,6 +119,19 @@ TEST_P(Fft, TakesPrimeLongAndUnitLengths) {
   }
 }
 
+TEST_P(Fft, KeepsANanWithinItsOwnTransform) {
+  for (const dim length : {15, 39}) {
+    Tensor reals{{2, length}};
+    Tensor spectrum{{2, length / 2 + 1}, c64};
+    reals.values.assign(2 * length, 1);
+    reals.values[1] = NAN;
+    EXPECT_TRUE(solves(fft_problem(real_to_complex, {1}, reals, spectrum).scale(0, {2})));
+    spectrum.values.assign(2 * (length + 1), 1);
+    spectrum.values[2] = NAN;
+    EXPECT_TRUE(solves(fft_problem(complex_to_real, {1}, spectrum, {reals.sizes})));
+  }
+}
+
 TEST_P(Fft, SumsNoPointsToZero) {
   EXPECT_TRUE(solves(
       fft_problem(real_to_complex, {1}, {{2, 0}}, {{2, 1}, c64}).then(binary_alg::add, 1.0).expect({1, 0})));

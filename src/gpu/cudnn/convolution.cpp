@@ -94,11 +94,17 @@ class Layer {
     };
     if (!is_strict_f32_ && !(is_whole(problem_.input_channels) && is_whole(problem_.output_channels)))
       return Declined{"its tensor-core kernels need channels in multiples of 16 bytes"};
+    // They multiply neighbouring groups together, by zeros.
+    if (!is_strict_f32_ && problem_.groups > 1)
+      return Declined{"its tensor-core kernels would spread an infinity to other groups"};
+    if (is_strict_f32_ && problem_.unknown == Unknown::weights)
+      return Declined{"its weights gradients without tensor cores do not keep the formula"};
     if (!fuses) return std::nullopt;
     if (problem_.epilogue.steps.empty()) return Declined{"there is nothing to fuse"};
     if (is_strict_f32_) return Declined{"it would round f32 to TF32"};
-    if (problem_.groups > 1 || problem_.unknown == Unknown::weights)
-      return Declined{"it fuses neither groups nor the weights' gradient"};
+    if (problem_.unknown == Unknown::weights) return Declined{"it does not fuse the weights' gradient"};
+    if (!std::ranges::all_of(problem_.epilogue.inputs, std::bind_front(&Layer::is_read_rightly, this)))
+      return Declined{"an operand is not a scalar, one value for each channel, or a full tensor"};
     if (!is_dense(Route(kVectorBytes), problem_.unknown))
       return Declined{"it needs a dense channels-last dst"};
     return std::nullopt;
@@ -118,7 +124,10 @@ class Layer {
     const bool is_direct = stores_directly(route);
     View result = is_direct ? problem_.epilogue.dst : reserve(route, problem_.unknown, result_type());
     Graph graph(inner_first());
-    if (is_strict_f32_) graph.forbid_tensor_cores();
+    // Tensor cores would round f32 to TF32.
+    if (is_strict_f32_) graph.set_tensor_cores(Graph::TensorCores::forbidden);
+    // The other engines for this use Winograd's method without saying so, and misplace dilated taps.
+    if (problem_.unknown == Unknown::weights) graph.set_tensor_cores(Graph::TensorCores::required);
     graph.store(route, add_operation(graph, route, result_type()), merged(result, problem_.unknown));
     if (auto declined = add_graph(route, gpu, graph, modes.variant, description())) return declined;
     if (!is_direct) add_map(route, problem_.epilogue.reading(result));
@@ -152,6 +161,15 @@ class Layer {
  private:
   const Operand& tensor(Unknown role) const { return tensors_.at(static_cast<size_t>(role)); }
   static int group_axis(Unknown role) { return role == Unknown::weights ? 0 : 1; }
+
+  // Its fused kernels accept other broadcasts, and read the wrong elements.
+  bool is_read_rightly(const View& operand) const {
+    constexpr int kChannels = 2;
+    Dims varying = distinct_dims(operand, problem_.epilogue.dims);
+    if (varying == problem_.epilogue.dims) return true;
+    varying.erase(kChannels);
+    return varying.product() == 1;
+  }
 
   Dims merged_dims(Unknown role) const {
     Dims dims = tensor(role).dims;

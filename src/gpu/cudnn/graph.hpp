@@ -40,10 +40,10 @@ class Graph {
   // In f32. It takes one to three arguments, and the result has the first's dims.
   Id pointwise(cudnnPointwiseMode_t mode, const std::vector<Id>& arguments);
 
-  // They would round f32 factors to TF32.
-  void forbid_tensor_cores() { allows_tensor_cores_ = false; }
+  enum class TensorCores : uint8_t { allowed, forbidden, required };
+  void set_tensor_cores(TensorCores rule) { tensor_cores_ = rule; }
 
-  bool allows_tensor_cores() const { return allows_tensor_cores_; }
+  TensorCores tensor_cores() const { return tensor_cores_; }
   const Dims& inner_first() const { return inner_first_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }
   size_t operation_count() const { return operations_.size(); }
@@ -55,7 +55,7 @@ class Graph {
   Id add_tensor(const Tensor& tensor);
 
   Dims inner_first_;
-  bool allows_tensor_cores_ = true;
+  TensorCores tensor_cores_ = TensorCores::allowed;
   std::vector<Tensor> tensors_;
   std::vector<Operation> operations_;
 };

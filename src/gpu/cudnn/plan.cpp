@@ -38,12 +38,17 @@ std::string name_of(cudnnBackendNumericalNote_t note) {
 std::optional<std::string> departure_from_formula(const Graph& graph, const Descriptor& engine) {
   const auto behavior =
       engine.get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  for (const auto note : engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                                 CUDNN_NUMERICAL_NOTE_TYPE_COUNT)) {
-    const bool is_harmless = (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && graph.allows_tensor_cores()) ||
-                             note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+  const auto numerics = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                                CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  using enum Graph::TensorCores;
+  for (const auto note : numerics) {
+    const bool is_harmless =
+        (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && graph.tensor_cores() != forbidden) ||
+        note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
     if (!is_harmless) return name_of(note);
   }
+  if (graph.tensor_cores() == required && std::ranges::count(numerics, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) == 0)
+    return "uses no tensor cores";
   if (graph.operation_count() > 1 &&
       std::ranges::count(behavior, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0)
     return "has a fixed epilogue";

@@ -17,7 +17,10 @@ double microseconds_per_pass(const DeviceFacts& facts, const FftProblem& problem
 
 // cuFFT takes about one pass for the innermost axis, and more for each strided one.
 double cufft_passes(const FftProblem& problem) {
-  return 1 + 1.5 * static_cast<double>(problem.axes.size() - 1) + maps_around_cufft(problem);
+  const bool has_dense_axis =
+      std::ranges::any_of(problem.axes, [&](int axis) { return problem.src.strides[axis] == 1; });
+  return (has_dense_axis ? 1 : 1.25) + 1.15 * static_cast<double>(problem.axes.size() - 1) +
+         maps_around_cufft(problem);
 }
 
 }  // namespace

@@ -138,6 +138,43 @@ bool only_drops_imaginary_parts(const FftProblem& problem) {
   return problem.gives_reals() && problem.length() == 1;
 }
 
+// cuFFT transforms real lines of odd length in pairs, so one's NaN or rounding errors would reach the other.
+bool would_mix_transforms(const FftProblem& problem) {
+  int64_t transforms = problem.dims.product();
+  for (const int axis : problem.axes) transforms /= problem.dims[axis];
+  return (problem.reads_reals() || problem.gives_reals()) && problem.length() % 2 == 1 && transforms > 1;
+}
+
+// The real result is the real part of the inverse of X[0], 2 X[1], ..., 2 X[n / 2], 0, ..., 0.
+void add_one_sided_spectrum(Route& route, const FftProblem& problem, const View& spectrum) {
+  const int halved = problem.axes.back();
+  const int64_t given = problem.src_dims()[halved];
+  add_map(route, problem.loading(spectrum).slice(halved, 0, 1));
+  Epilogue doubled = problem.loading(spectrum).slice(halved, 1, given - 1);
+  doubled.steps.push_back({.kind = StepKind::binary,
+                           .operand = {.constant = 2},
+                           .binary = fuseprim_binary_mul,
+                           .complex = is_complex(problem.src.type)});
+  add_map(route, doubled);
+  const Epilogue whole{.dims = problem.dims, .domain = problem.epilogue.domain, .dst = spectrum};
+  add_map(route, whole.slice(halved, given, problem.length() - given).starting_from(0));
+}
+
+void add_as_complex(Route& route, Gpu& gpu, const FftProblem& problem) {
+  const Domain domain = problem.epilogue.domain;
+  View work = dense_in_order(problem.dims, type_of(domain, true), cufft_order(problem, problem.epilogue.dst));
+  work.offset = route.scratchpad().reserve(problem.dims, work.type).offset;
+  problem.reads_reals() ? add_map(route, problem.loading(work))
+                        : add_one_sided_spectrum(route, problem, work);
+  add_cufft(route, gpu,
+            {.alg = problem.is_inverse() ? fuseprim_fft_inverse : fuseprim_fft_forward,
+             .dims = problem.dims,
+             .axes = problem.axes,
+             .src = work,
+             .epilogue = {.dims = problem.dims, .domain = domain, .dst = work}});
+  add_map(route, problem.epilogue.reading(problem.gives_reals() ? as_reals(work) : work));
+}
+
 // Adds the kernel that writes the callback's arguments, places cuFFT's output after them, and returns the
 // callback's source.
 std::string add_callback_arguments(Route& route, const FftProblem& problem, CufftCall::Side& output) {
@@ -176,6 +213,7 @@ void add_cufft(Route& route, Gpu& gpu, const FftProblem& problem) {
                    : add_cufft(route, gpu, problem.first_part(others, complex));
     return add_map(route, problem.epilogue.reading(as_reals(complex)));
   }
+  if (would_mix_transforms(problem)) return add_as_complex(route, gpu, problem);
   const Route::Mark start = route.mark();
   std::string reason;
   for (const Staging& staging : stagings_of(route, problem)) {
@@ -189,6 +227,7 @@ void add_cufft(Route& route, Gpu& gpu, const FftProblem& problem) {
 
 std::optional<Declined> add_cufft_with_callback(Route& route, Gpu& gpu, const FftProblem& problem) {
   if (only_drops_imaginary_parts(problem)) return Declined{"the real length is 1"};
+  if (would_mix_transforms(problem)) return Declined{"cuFFT would mix real lines of odd length"};
   const std::vector<Staging> stagings = stagings_of(route, problem);
   if (!stagings.front().ends_in_map(problem)) return Declined{"cuFFT writes dst with nothing to fuse"};
   // cuFFT may keep partial results in its output, so that is never dst.
@@ -206,6 +245,8 @@ std::optional<Declined> add_cufft_with_callback(Route& route, Gpu& gpu, const Ff
 
 int maps_around_cufft(const FftProblem& problem) {
   if (only_drops_imaginary_parts(problem)) return 2;
+  // Two maps, and a transform of twice the size.
+  if (would_mix_transforms(problem)) return 4;
   const Staging best = stagings_of(Route(kVectorBytes), problem).front();
   return (best.packs ? 1 : 0) + (best.ends_in_map(problem) ? 1 : 0);
 }
