@@ -72,9 +72,8 @@ Id add_node(Graph& graph, const Node& node) {
   graph.add([=](std::span<const Descriptor> tensors) {
     Descriptor function(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
     function.set(CUDNN_ATTR_POINTWISE_MODE, node.mode);
-    function.set(CUDNN_ATTR_POINTWISE_MATH_PREC, node.result == fuseprim_bool  ? CUDNN_DATA_BOOLEAN
-                                                 : node.result == fuseprim_s32 ? CUDNN_DATA_INT32
-                                                                               : CUDNN_DATA_FLOAT);
+    function.set(CUDNN_ATTR_POINTWISE_MATH_PREC,
+                 node.result == fuseprim_bool ? CUDNN_DATA_BOOLEAN : CUDNN_DATA_FLOAT);
     if (node.axis) function.set(CUDNN_ATTR_POINTWISE_AXIS, *node.axis);
     Descriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize());
@@ -141,10 +140,10 @@ std::optional<Declined> add_attention(Route& route, Gpu& gpu, const AttentionPro
   const Id weights =
       graph.pointwise(CUDNN_POINTWISE_EXP, {graph.pointwise(CUDNN_POINTWISE_SUB, {scores, maxima})});
   const Id sums = add_row_reduction(graph, CUDNN_REDUCE_TENSOR_ADD, weights);
-  if (problem.log_sum_exp) {
-    const Id logarithms = graph.pointwise(CUDNN_POINTWISE_LOG, {sums});
-    graph.store(route, graph.pointwise(CUDNN_POINTWISE_ADD, {maxima, logarithms}), *problem.log_sum_exp);
-  }
+  // The pattern includes the log-sum-exp even where nothing reads it.
+  const Id log_sum_exp =
+      graph.pointwise(CUDNN_POINTWISE_ADD, {maxima, graph.pointwise(CUDNN_POINTWISE_LOG, {sums})});
+  if (problem.log_sum_exp) graph.store(route, log_sum_exp, *problem.log_sum_exp);
   const Id probabilities = add_node(graph, {CUDNN_POINTWISE_DIV, problem.query.type, weights, sums});
   graph.store(route, add_product(graph, probabilities, value, problem.epilogue.dims), problem.epilogue.dst);
   return add_graph(route, gpu, graph, variant, text("attention in ", problem.query.type));
