@@ -25,12 +25,31 @@ primitive_desc describe(const engine& on, const std::string& subject, dim rows, 
     attr.set_post_ops(post_ops().append_eltwise(eltwise_alg::gelu_erf));
     return primitive_desc::matmul(on, src, weights, row, matrix, attr);
   }
+  if (subject == "softmax") return primitive_desc::softmax(on, softmax_alg::plain, 1, matrix, matrix, attr);
+  if (subject == "layer_norm") {
+    return primitive_desc::normalization(on, normalization_alg::layer, 1e-5, {}, matrix, row, row, matrix, {},
+                                         {}, attr);
+  }
+  if (subject == "convolution") {
+    const auto channels_last = [](dim count, dim side) {
+      return memory_desc({count, 128, side, side}, data_type::bf16, {side * side * 128, 1, side * 128, 128});
+    };
+    const memory_desc images = channels_last(rows / 128, 28);
+    attr.set_post_ops(post_ops().append_eltwise(eltwise_alg::relu));
+    return primitive_desc::convolution(on, {.padding_begin = {1, 1}, .padding_end = {1, 1}}, images,
+                                       channels_last(128, 3), {}, images, attr);
+  }
+  if (subject == "fft") {
+    const memory_desc lines({rows, 1024}, data_type::c64);
+    attr.set_post_ops(post_ops().append_binary(binary_alg::mul, {{1024}, data_type::c64}));
+    return primitive_desc::fft(on, fft_alg::forward, {}, lines, {}, lines, attr);
+  }
   throw std::invalid_argument("no problem is named " + subject);
 }
 
 void measure(const std::vector<std::string>& words) {
   if (words.size() != 3) {
-    throw std::invalid_argument("usage: bench_creation cpu|cuda chain|reduction|matmul heuristic|measure");
+    throw std::invalid_argument("usage: bench_creation cpu|cuda PROBLEM heuristic|measure");
   }
   const engine on(words[0] == "cuda" ? engine_kind::cuda : engine_kind::cpu);
   // A copy to the device finishes starting CUDA, which is not part of creation.

@@ -3,22 +3,25 @@
 from bench.row import Probe, Row, Target
 
 _MS = 1000.0
+_STREAMING = ("chain", "reduction", "softmax", "layer_norm")
+_HEAVY = ("matmul", "convolution", "fft")
 
 
 def _row(name: str, probe: Probe, *targets: Target) -> Row:
     return Row("latency", name, probe, targets)
 
 
+def _creation(prefix: str, function: str, subject: str, limit_us: float) -> Row:
+    return _row(f"{prefix}_{subject}", Probe(function, subject), Target(plus_us=limit_us))
+
+
 ROWS = [
-    _row("cold_chain", Probe("create_cold", "chain"), Target(plus_us=300 * _MS)),
-    _row("cold_reduction", Probe("create_cold", "reduction"), Target(plus_us=300 * _MS)),
-    _row("cold_matmul", Probe("create_cold", "matmul"), Target(plus_us=2000 * _MS)),
-    _row("disk_chain", Probe("create_from_disk", "chain"), Target(plus_us=20 * _MS)),
-    _row("disk_reduction", Probe("create_from_disk", "reduction"), Target(plus_us=20 * _MS)),
-    # No target: this may load a vendor library.
-    _row("disk_matmul", Probe("create_from_disk", "matmul")),
-    _row("resize_chain", Probe("create_new_size", "chain"), Target(plus_us=100)),
-    _row("resize_reduction", Probe("create_new_size", "reduction"), Target(plus_us=100)),
+    *(_creation("cold", "create_cold", subject, 300 * _MS) for subject in _STREAMING),
+    *(_creation("cold", "create_cold", subject, 2000 * _MS) for subject in _HEAVY),
+    *(_creation("disk", "create_from_disk", subject, 20 * _MS) for subject in _STREAMING),
+    # No target: these may load a vendor library.
+    *(_row(f"disk_{subject}", Probe("create_from_disk", subject)) for subject in _HEAVY),
+    *(_creation("resize", "create_new_size", subject, 100) for subject in _STREAMING),
     _row("resize_matmul", Probe("create_new_size", "matmul")),
     _row("c_add", Probe("cuda_call", "add"), Target(("bare",), plus_us=1)),
     _row("c_matmul", Probe("cuda_call", "matmul"), Target(("bare",), plus_us=1)),
