@@ -21,9 +21,7 @@ constexpr bool kHasPivot = kTakesExponentials || (kTakesMoments && kIsCentered);
 constexpr int kSums = kTakesMoments || kIs == Operation::normalization_backward ? 2 : 1;
 
 // The pivot of exponentials is finite, so that a part with nothing but -inf adds 0.
-constexpr T kNoLead = !kTakesExponentials ? 0
-                      : sizeof(T) == 4    ? T(-0x1.fffffep127)
-                                          : T(-0x1.fffffffffffffp1023);
+constexpr T kNoLead = T(!kTakesExponentials ? 0 : sizeof(T) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023);
 
 inline T lead(T x, T y) { return kTakesExponentials ? binary_max(x, y) : x + y; }
 inline T plus(T x, T y) { return x + y; }
