@@ -1,10 +1,35 @@
 #include "cpu/onednn.hpp"
 
+#include <sys/mman.h>
+
 namespace fuseprim::impl::cpu::onednn {
 namespace {
 
 // Each value has the bits of all that it includes.
 bool has(dnnl_cpu_isa_t wanted) { return (dnnl_get_effective_cpu_isa() & wanted) == wanted; }
+
+constexpr size_t kRoomForObjects = size_t{2} << 20;
+constexpr size_t kRoomForKernels = size_t{64} << 20;
+
+// oneDNN builds objects at null addresses when an allocation fails, so it is not called that near a limit.
+void require_room(size_t bytes) {
+  void* const probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (probe == MAP_FAILED) fail(fuseprim_out_of_memory, "less than ", bytes, " bytes are left for oneDNN");
+  munmap(probe, bytes);
+}
+
+void check(dnnl_status_t status, const char* doing) {
+  if (status == dnnl_success) return;
+  fail(status == dnnl_out_of_memory ? fuseprim_out_of_memory : fuseprim_runtime_error, "oneDNN failed ",
+       doing, ": status ", static_cast<int>(status));
+}
+
+dnnl::primitive generate(const dnnl::primitive_desc_base& desc) {
+  require_room(kRoomForKernels);
+  dnnl_primitive_t primitive = nullptr;
+  check(dnnl_primitive_create(&primitive, desc.get()), "to generate its kernels");
+  return dnnl::primitive(primitive);
+}
 
 }  // namespace
 
@@ -54,6 +79,8 @@ dnnl::memory::data_type type_of(DataType type) {
 }
 
 dnnl::primitive_attr strict_attributes(const dnnl::post_ops& post_ops) {
+  // Every plan asks for these.
+  require_room(kRoomForObjects);
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   // The environment can change oneDNN's default.
@@ -75,7 +102,7 @@ struct Call::Binding {
 };
 
 Call::Call(const dnnl::primitive_desc_base& desc, const std::vector<int>& arguments)
-    : primitive_(desc.get()) {
+    : primitive_(generate(desc)) {
   for (const int id : arguments) arguments_.emplace_back(id, desc.query_md(dnnl::query::exec_arg_md, id));
   if (desc.scratchpad_desc().get_size() != 0)
     arguments_.emplace_back(DNNL_ARG_SCRATCHPAD, desc.scratchpad_desc());
@@ -89,17 +116,16 @@ void Call::run(std::span<void* const> addresses, void* scratchpad, int hint) con
   // No lock, which a fork could leave held.
   std::atomic<Binding*>& idle = idle_[hint % idle_.size()].binding;
   std::unique_ptr<Binding> binding(idle.exchange(nullptr));
-  if (binding == nullptr) binding = std::make_unique<Binding>(*this);
+  if (binding == nullptr) {
+    require_room(kRoomForObjects);
+    binding = std::make_unique<Binding>(*this);
+  }
   for (size_t index = 0; index < arguments_.size(); ++index) {
     binding->memories[index].set_data_handle(index < addresses.size() ? addresses[index] : scratchpad);
   }
-  const dnnl_status_t status =
-      dnnl_primitive_execute(primitive_.get(), binding->stream.get(), static_cast<int>(arguments_.size()),
-                             binding->arguments.data());
-  if (status != dnnl_success) {
-    fail(status == dnnl_out_of_memory ? fuseprim_out_of_memory : fuseprim_runtime_error,
-         "oneDNN failed with status ", static_cast<int>(status));
-  }
+  check(dnnl_primitive_execute(primitive_.get(), binding->stream.get(), static_cast<int>(arguments_.size()),
+                               binding->arguments.data()),
+        "to run");
   delete idle.exchange(binding.release());
 }
 

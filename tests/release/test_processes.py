@@ -50,6 +50,43 @@ if __name__ == "__main__":
     assert python(code, tmp_path, OMP_NUM_THREADS=4) == "[128.0, 128.0]\n"
 
 
+def test_every_shortage_of_host_memory_is_a_memory_error(tmp_path):
+    code = """
+import itertools, resource
+x = np.ones((2, 40, 40, 32), np.float32).transpose(0, 3, 1, 2)
+w = np.ones((32, 32, 3, 3), np.float32)
+calls = [
+    lambda: fp.matmul(ones, ones.T),
+    lambda: fp.matmul(ones[:, ::2], ones[::2], post_ops=["mish"]),
+    lambda: fp.conv(x, w),
+    lambda: fp.conv_backward_weights(x, x, w.shape, padding=1),
+    lambda: fp.attention(x, x, x),
+    lambda: fp.pool("max", x, 3),
+    lambda: fp.softmax(x, 1),
+    lambda: fp.rfft(x.ravel()[:9001]),
+]
+fp.eltwise("tanh", x)
+limits = resource.getrlimit(resource.RLIMIT_AS)
+shortages = 0
+for call in calls:
+    for step in itertools.count():
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 4096 * step**3, limits[1]))
+        try:
+            result = call()
+            break
+        except MemoryError:
+            shortages += 1
+        finally:
+            resource.setrlimit(resource.RLIMIT_AS, limits)
+    fp.clear_cache()
+    assert np.array_equal(result, call())
+print(shortages)
+"""
+    # Freed blocks go back to the system, so that later calls cannot live on them.
+    assert int(python(code, tmp_path, OMP_NUM_THREADS=2, MALLOC_MMAP_THRESHOLD_=32768)) > 8
+
+
 MEASURED = "print(product('measure'))"
 
 
