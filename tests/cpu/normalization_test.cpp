@@ -1,4 +1,4 @@
-// Sets that are too few for the threads are cut into slices.
+// How sets are cut into slices and tiles.
 #include "primitives/normalization.hpp"
 
 #include <omp.h>
@@ -23,6 +23,17 @@ TEST_F(CpuTest, MergesSlicesOfSetsOn_cpu) {
     EXPECT_TRUE(solves(problem));
   }
   omp_set_num_threads(usual_threads);
+}
+
+TEST_F(CpuTest, KeepsRowsLongInLargeGroupsOn_cpu) {
+  engine_ = engine::cpu(1);
+  const Tensor images{{1, 160, 512}, bf16};
+  const Normalization group{normalization_alg::group};
+  for (const Problem& problem :
+       {full_normalization(group, images, images), full_normalization_gradient(group, images)}) {
+    EXPECT_NE(problem.describe(engine_).plan().find("tiles of 160 x 256"), std::string::npos);
+    EXPECT_TRUE(solves(problem));
+  }
 }
 
 }  // namespace

@@ -14,6 +14,9 @@ constexpr int64_t kCachedBlock = 64 << 10;
 constexpr int64_t kLargestKept = 256 << 10;  // softmax keeps its exponentials for a block of one tile
 constexpr int64_t kMostCells = 1024;
 constexpr int64_t kFewestColumns = 64;
+// The many cells of a large group would leave a tile's rows too short to stream, so it grows, up to a limit.
+constexpr int64_t kStreamingRow = 256;
+constexpr int64_t kLargestTile = 128 << 10;
 // Shorter rows are transposed.
 constexpr int64_t kShortRow = 12;
 
@@ -86,11 +89,12 @@ void SetTiling::choose_sizes() {
     wanted = round_up(std::max<int64_t>(wanted, 1), 4);
   }
   block_cells = std::min(cells, even_piece(cells, std::min(wanted, kMostCells), unit));
-  const bool is_one_tile = values <= (problem.is_softmax() ? kLargestKept : kLargeTile) / block_cells;
+  const int64_t tile =
+      cells_are_columns ? kLargeTile : std::clamp(cells_per_set * kStreamingRow, kLargeTile, kLargestTile);
+  const bool is_one_tile = values <= (problem.is_softmax() ? kLargestKept : tile) / block_cells;
   tile_values =
-      is_one_tile
-          ? values
-          : std::min(values, even_piece(values, kLargeTile / block_cells, cells_are_columns ? 4 : kGroup));
+      is_one_tile ? values
+                  : std::min(values, even_piece(values, tile / block_cells, cells_are_columns ? 4 : kGroup));
 }
 
 TileSource SetTiling::tiles_of(const View& view) const {
