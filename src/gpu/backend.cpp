@@ -55,10 +55,22 @@ class CudaDevice final : public Device {
   Candidates candidates_;
 };
 
+// An older driver starts and counts its devices, and fails only when it is given a kernel.
+void require_recent_driver() {
+  constexpr int kMajor = CUDA_VERSION / 1000;
+  int version = 0;
+  check(cuDriverGetVersion(&version), "to tell its version");
+  if (version / 1000 < kMajor) {
+    fail(fuseprim_runtime_error, "the driver is for CUDA ", version / 1000, ".", version / 10 % 100,
+         ", but one for CUDA ", kMajor, " or later is needed");
+  }
+}
+
 class CudaBackend final : public Backend {
  public:
   int device_count() const override {
     check(cuInit(0), "to start");
+    require_recent_driver();
     int count = 0;
     check(cuDeviceGetCount(&count), "to count devices");
     if (count == 0) fail(fuseprim_runtime_error, "CUDA finds no device");

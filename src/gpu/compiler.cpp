@@ -1,7 +1,9 @@
 #include "gpu/compiler.hpp"
 
+#include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -19,9 +21,23 @@ void check(nvrtcResult result) {
        "NVRTC failed: ", nvrtcGetErrorString(result));
 }
 
+// NVRTC opens this library by its bare name, and the copy in its 13.0 pip package has no run path to find it.
+void* load_builtins() {
+  Dl_info nvrtc{};
+  if (dladdr(reinterpret_cast<const void*>(&nvrtcGetErrorString), &nvrtc) == 0) return nullptr;
+  const auto file =
+      std::filesystem::path(nvrtc.dli_fname).replace_filename("libnvrtc-builtins.so." + compiler_version());
+  return dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+// At load time, because cuDNN compiles with the same NVRTC.
+[[maybe_unused]] const void* const kBuiltins = load_builtins();
+
 enum class Product : uint8_t { cubin, lto_ir };
 
-std::string run_nvrtc(const std::string& source, const std::vector<const char*>& flags, Product product) {
+std::string run_nvrtc(const std::string& source, std::vector<const char*> flags, Product product) {
+  // NVRTC would lift the limit for the whole process meanwhile, and for any child that it starts.
+  flags.push_back("--modify-stack-limit=false");
   nvrtcProgram program = nullptr;
   check(nvrtcCreateProgram(&program, source.c_str(), "fuseprim.cu", kDeviceHeaderNames.size(),
                            kDeviceHeaderTexts.data(), kDeviceHeaderNames.data()));

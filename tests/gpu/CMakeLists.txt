@@ -6,7 +6,7 @@ set(emulator_folder ${PROJECT_BINARY_DIR}/emulator)
 set_target_properties(cuda_emulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
                                                LIBRARY_OUTPUT_DIRECTORY ${emulator_folder})
 target_compile_definitions(cuda_emulator PRIVATE
-  FUSEPRIM_NVRTC="$<TARGET_FILE:CUDA::nvrtc>"
+  FUSEPRIM_NVRTC="libnvrtc.so.${CUDAToolkit_VERSION_MAJOR}"
   FUSEPRIM_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
   FUSEPRIM_EMULATOR_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}/emulator"
   FUSEPRIM_EMULATOR_LIBRARY="$<TARGET_FILE:cuda_emulator>")

@@ -2,7 +2,9 @@
 
 import sys
 
+import pytest
 from outside import run
+from toolkit import libraries_loaded, link_pip_packages, needs_cuda
 
 from tools.dependencies import ROOT
 
@@ -10,18 +12,40 @@ EXAMPLE = ROOT / "examples/residual_block.py"
 PRODUCT = "x = torch.ones(256, 256); assert torch.equal(fuseprim.matmul(x, x), x @ x)"
 
 
-def test_pip_installs_from_git(tmp_path):
-    run("python3", "-m", "venv", tmp_path)
-    python = tmp_path / "bin/python"
-    run(python, "-m", "pip", "install", f"git+file://{ROOT}")
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    run("python3", "-m", "venv", folder)
+    run(folder / "bin/python", "-m", "pip", "install", f"git+file://{ROOT}")
+    return folder
+
+
+def test_pip_installs_from_git(environment):
+    python = environment / "bin/python"
     assert "differs from the float one" in run(python, EXAMPLE)
     report = run(python, "-m", "fuseprim")
     assert "oneDNN 3.13" in report and "cuda" in report
 
-    package = next(tmp_path.glob("lib/python3*/site-packages/fuseprim"))
+    package = next(environment.glob("lib/python3*/site-packages/fuseprim"))
     notices = [f"share/doc/fuseprim/notices/{name}/LICENSE" for name in ("onednn", "libhwy", "nanobind")]
     for name in ("py.typed", "_core.pyi", *notices):
         assert (package / name).exists(), name
+
+
+@needs_cuda
+def test_nvidias_pip_packages_come_before_the_toolkit(environment, tmp_path):
+    links = link_pip_packages(next(environment.glob("lib/python3*/site-packages")))
+    code = """
+import contextlib, fuseprim as fp
+matrix = fp.MemoryDesc((64, 64), "f16")
+attr = fp.Attr().set_implementation("cudnn").set_post_ops(fp.PostOps().append_sum())
+with contextlib.suppress(NotImplementedError):
+    fp.PrimitiveDesc.matmul(fp.Engine("cuda"), matrix, matrix, None, matrix, attr)
+"""
+    loaded = libraries_loaded(environment / "bin/python", "-c", code, log=tmp_path / "log")
+    # The emulator's NVRTC has no version, which the builtins are named by.
+    del links["nvrtc-builtins"]
+    assert set(links.values()) <= loaded
 
 
 def test_a_wheel_loads_before_or_after_pytorch(tmp_path):

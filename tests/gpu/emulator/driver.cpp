@@ -83,6 +83,12 @@ UNSUPPORTED(cuStreamGetCaptureInfo(CUstream, CUstreamCaptureStatus*, cuuint64_t*
 UNSUPPORTED(cuUserObjectCreate(CUuserObject*, void*, CUhostFn, unsigned, unsigned))
 UNSUPPORTED(cuGraphRetainUserObject(CUgraph, CUuserObject, unsigned, unsigned))
 
+CUresult cuDriverGetVersion(int* version) {
+  const char* chosen = std::getenv("FUSEPRIM_EMULATED_DRIVER");
+  *version = chosen == nullptr ? CUDA_VERSION : std::stoi(chosen);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   const SavedDevice& device = saved_device();
   switch (attribute) {
