@@ -65,6 +65,8 @@ std::string find_or_compile(const std::string& source, int architecture, Product
                                  ? text("--gpu-architecture=sm_", architecture, architecture == 90 ? "a" : "")
                                  : text("--gpu-architecture=compute_", architecture);
   std::vector flags{target.c_str(), "--std=c++20", "--device-as-default-execution-space", "--minimal"};
+  // NVRTC's own cache would only repeat ours.
+  flags.push_back("--no-cache");
   if (product == Product::lto_ir) flags.insert(flags.end(), {"--relocatable-device-code=true", "-dlto"});
   Text key;
   write(key, "kernel; NVRTC ", compiler_version(), "; headers ", kDeviceHeadersHash, ";");

@@ -47,14 +47,24 @@ LoadedKernel KernelCache::get(const KernelSource& wanted) {
     newest_first_.splice(newest_first_.begin(), newest_first_, found->second);
     return found->second->second;
   }
-  // Threads compile side by side. Two that want the same kernel each do the work.
+  // Threads compile side by side, and one that wants what another is compiling waits for that.
+  std::packaged_task<LoadedKernel()> task([&] { return load_and_keep(wanted); });
+  const auto [entry, is_first] = in_progress_.try_emplace(source, task.get_future());
+  const std::shared_future<LoadedKernel> result = entry->second;
   lock.unlock();
-  LoadedKernel kernel(context_, compile(source, architecture_), wanted.entry.c_str());
-  lock.lock();
-  if (!by_source_.contains(source)) {
-    newest_first_.emplace_front(source, kernel);
-    by_source_.emplace(newest_first_.front().first, newest_first_.begin());
+  if (is_first) {
+    task();
+    lock.lock();
+    in_progress_.erase(source);
   }
+  return result.get();
+}
+
+LoadedKernel KernelCache::load_and_keep(const KernelSource& source) {
+  LoadedKernel kernel(context_, compile(source.text, architecture_), source.entry.c_str());
+  const std::lock_guard lock(mutex_);
+  newest_first_.emplace_front(source.text, kernel);
+  by_source_.emplace(newest_first_.front().first, newest_first_.begin());
   if (newest_first_.size() > kCapacity) {
     by_source_.erase(newest_first_.back().first);
     newest_first_.pop_back();

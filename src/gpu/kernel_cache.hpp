@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -38,6 +39,8 @@ class KernelCache {
   void prepare(std::vector<const KernelSource*> sources);
 
  private:
+  LoadedKernel load_and_keep(const KernelSource& source);
+
   using Entries = std::list<std::pair<std::string, LoadedKernel>>;
   static constexpr size_t kCapacity = 1024;
 
@@ -46,6 +49,7 @@ class KernelCache {
   std::mutex mutex_;
   Entries newest_first_;
   std::unordered_map<std::string_view, Entries::iterator> by_source_;
+  std::unordered_map<std::string_view, std::shared_future<LoadedKernel>> in_progress_;
 };
 
 }  // namespace fuseprim::impl::gpu

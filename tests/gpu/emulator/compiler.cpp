@@ -38,7 +38,6 @@ std::string kernel_name(const std::string& source) {
 bool compile_for_device(_nvrtcProgram& program, std::vector<const char*> flags) {
   if (std::getenv("FUSEPRIM_EMULATED_NO_SPILLS") != nullptr)
     flags.push_back("--ptxas-options=--warn-on-spills");
-  flags.push_back("--no-cache");
   const nvrtcResult result =
       REAL(nvrtcCompileProgram)(program.real, static_cast<int>(flags.size()), flags.data());
   size_t size = 0;
