@@ -20,6 +20,7 @@ from fuseprim._core import (
     Stream,
 )
 from fuseprim._packing import PackedWeights, pack_weights
+from fuseprim._preparation import preparing
 from fuseprim._primitives.attention import attention, attention_backward
 from fuseprim._primitives.binary import binary
 from fuseprim._primitives.concat import concat
@@ -93,6 +94,7 @@ __all__ = [
     "pack_weights",
     "pool",
     "pool_backward",
+    "preparing",
     "reduce",
     "reorder",
     "resample",

@@ -1,19 +1,23 @@
 """Plans a call that the cache has not seen.
 
 A function hands `dispatch` a planner and its arguments. On a miss the planner gets a `Call` and those
-arguments, with a `Tensor` for each array and a list for each sequence, and returns the primitive descriptor.
+arguments, with a `Tensor` for each array and a list for each sequence, and returns the `Problem`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from concurrent.futures import Future
+from typing import Any, NoReturn, TypeAlias
 
-from fuseprim import _post_ops, _quantization, _shapes
+from fuseprim import _post_ops, _preparation, _quantization, _shapes
 from fuseprim._core import Arg, MemoryDesc, PostOps, PrimitiveDesc, Tensor, promised_alignment
-from fuseprim._devices import autograd_guard, device_of
+from fuseprim._devices import device_of
 from fuseprim._libraries import data_type_of
 from fuseprim._packing import LayoutChosen
 from fuseprim._schedule import Buffer, Schedule, new_attr
 from fuseprim._shapes import Shape
+
+# Makes the primitive descriptor. That may take long, so it can be left to another thread.
+Problem: TypeAlias = Callable[[], PrimitiveDesc]
 
 
 class Call:
@@ -34,8 +38,6 @@ class Call:
         scales = {each.slot for key, each in options.items() if "scale" in key and isinstance(each, Tensor)}
         types = {self._dtype, *(tensor.desc.dtype for tensor in tensors if tensor.slot not in scales)}
         self._is_wide = bool(types & {"f64", "c128"})
-        if any(tensor.requires_grad for tensor in tensors):
-            self.schedule.hooks.append(autograd_guard())
 
     def fail(self, message: str, kind: type[Exception] = ValueError) -> NoReturn:
         raise kind(f"{self.name}: {message}")
@@ -173,15 +175,26 @@ class Call:
 
 
 def make_schedule(
-    planner: Callable[..., PrimitiveDesc],
+    planner: Callable[..., Problem],
     tensors: list[Tensor],
     arguments: list[Any],
     options: dict[str, Any],
-) -> Schedule:
+    is_preparing: bool,
+) -> tuple[Schedule, Future[Schedule] | None]:
+    """With a future, the schedule can only allocate its results so far."""
+    # Other work on the device would disturb a measurement.
+    may_wait = is_preparing and options.get("tuning") != "measure"
     call = Call(planner.__name__.removeprefix("_plan_"), tensors, options)
-    desc = planner(call, *arguments)
+    problem = planner(call, *arguments)
     if call.asks_for_layout:
-        raise LayoutChosen(desc.desc_of(Arg.WEIGHTS))
-    call.schedule.add(desc, call.buffers | call.parameters)
-    call.schedule.close()
-    return call.schedule
+        raise LayoutChosen(problem().desc_of(Arg.WEIGHTS))
+    schedule, buffers = call.schedule, call.buffers | call.parameters
+
+    def complete() -> Schedule:
+        schedule.add(problem(), buffers)
+        schedule.close()
+        return schedule
+
+    if may_wait and schedule.device.compiles:
+        return schedule, _preparation.workers().submit(complete)
+    return complete(), None

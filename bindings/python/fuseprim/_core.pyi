@@ -408,14 +408,17 @@ class Tensor:
     writable: Final[bool]
     conjugated: Final[bool]
     negated: Final[bool]
-    requires_grad: Final[bool]
     by_value: Final[bool]
     overlaps_out: Final[bool]
     is_out: Final[bool]
 
 def dispatch(
-    planner: Callable[..., PrimitiveDesc], arguments: tuple[object, ...], options: Mapping[str, object], /
+    planner: Callable[..., Callable[[], PrimitiveDesc]],
+    arguments: tuple[object, ...],
+    options: Mapping[str, object],
+    /,
 ) -> Any: ...
+def exchange_preparing(is_preparing: bool, /) -> bool: ...
 def cache_statistics() -> tuple[int, int, int, int]: ...
 def clear_cache() -> None: ...
 def set_cache_capacity(capacity: int) -> None: ...

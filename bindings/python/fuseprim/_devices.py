@@ -47,6 +47,8 @@ class Device(ABC):
         self.module = importlib.import_module(module)
         self.index = index
         self.engine = _engine(index)
+        # CPU primitives are quickly made, and for the OpenMP team of the thread that makes them.
+        self.compiles = index != HOST
 
     @abstractmethod
     def allocator(self, desc: MemoryDesc) -> Allocator:
@@ -141,17 +143,3 @@ def _device(library: Kind, index: int) -> Device:
 
 def device_of(tensor: Tensor) -> Device:
     return _device(Kind(kind_of(type(tensor.array))), tensor.device)
-
-
-def autograd_guard() -> Hook:
-    """For calls with a tensor that requires grad, whose gradient would otherwise go missing unnoticed."""
-    is_grad_enabled = importlib.import_module("torch").is_grad_enabled
-
-    def guard(_: object) -> None:
-        if is_grad_enabled():
-            raise ValueError(
-                "a tensor requires grad, but fuseprim's functions are not recorded by autograd; "
-                "use detach() or torch.no_grad()"
-            )
-
-    return guard

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fuseprim._core import Arg, MemoryDesc, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array
 
 if TYPE_CHECKING:
-    from fuseprim._call import Call
+    from fuseprim._call import Call, Problem
 
 
 class PackedWeights(NamedTuple):
@@ -50,13 +50,13 @@ def pack_weights(
     raise TypeError(f"pack_weights: the function must be matmul or conv, got {function!r}")
 
 
-@functools.lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)
 def _shared(layout: MemoryDesc) -> MemoryDesc:
     """The cache knows a layout by its identity, and layers of one shape should share their entries."""
     return layout
 
 
-def _plan_pack_weights(call: Call, w: Tensor, layout: MemoryDesc) -> PrimitiveDesc:
+def _plan_pack_weights(call: Call, w: Tensor, layout: MemoryDesc) -> Problem:
     plain = call.input(Arg.SRC, w)
     call.output((layout.nbytes,), "u8")
-    return PrimitiveDesc.reorder(call.engine, plain, layout, call.attr)
+    return partial(PrimitiveDesc.reorder, call.engine, plain, layout, call.attr)

@@ -31,10 +31,11 @@ class Schedule:
     def __init__(self, device: Device, array_count: int) -> None:
         self.device = device
         self.engine = device.engine
-        self.steps: list[tuple[Primitive, list[tuple[int, int, int]]]] = []
+        self.steps: list[tuple[Primitive, list[tuple[int, int, int]]]] = []  # once it is closed
         self.results: list[int] = []
         self.hooks: list[Hook] = []
         self.allocators: list[Allocator] = []
+        self._added: list[tuple[PrimitiveDesc, Mapping[int, Buffer]]] = []
         self._array_count = array_count
         self._workspace_bytes = 0
 
@@ -51,15 +52,15 @@ class Schedule:
     def add(self, desc: PrimitiveDesc, buffers: Mapping[int, Buffer]) -> None:
         if desc.scratchpad_size:
             buffers = {**buffers, Arg.SCRATCHPAD: self.temporary(desc.desc_of(Arg.SCRATCHPAD))}
-        self.steps.append((Primitive(desc), [(arg, at.slot, at.offset) for arg, at in buffers.items()]))
+        self._added.append((desc, buffers))
 
     def close(self) -> None:
-        if self._workspace_bytes:
-            workspace = self.allocate(MemoryDesc((self._workspace_bytes,), "u8")).slot
-            for _, bindings in self.steps:
-                bindings[:] = [
-                    (arg, workspace if slot == _WORKSPACE else slot, at) for arg, slot, at in bindings
-                ]
+        size = self._workspace_bytes
+        slots = {_WORKSPACE: self.allocate(MemoryDesc((size,), "u8")).slot} if size else {}
+        self.steps = [
+            (Primitive(desc), [(arg, slots.get(at.slot, at.slot), at.offset) for arg, at in buffers.items()])
+            for desc, buffers in self._added
+        ]
 
     def copy(self, source: Buffer, desc: MemoryDesc, attr: Attr | None = None) -> Buffer:
         target = self.temporary(desc)

@@ -23,15 +23,14 @@ constexpr int kPromisedAlignment = 16;
 struct ArrayTraits {
   data_type type = data_type::f32;
   int16_t device = kHost;
+  int16_t item_size = 0;
   uint8_t rank = 0;
-  uint8_t item_size = 0;
   Kind library = Kind::other;
   Overlap overlap = Overlap::none;
   Alignment alignment = Alignment::scalar;
   bool writable = true;
   bool conjugated = false;
   bool negated = false;
-  bool requires_grad = false;
   bool by_value = false;  // on the host in a CUDA call, where its values count and its address does not
 };
 static_assert(std::has_unique_object_representations_v<ArrayTraits>);
@@ -39,6 +38,7 @@ static_assert(std::has_unique_object_representations_v<ArrayTraits>);
 struct Array : ArrayTraits {
   nb::object object;
   char* address = nullptr;
+  bool requires_grad = false;
   std::array<dim, FUSEPRIM_MAX_NDIMS> shape;
   std::array<dim, FUSEPRIM_MAX_NDIMS> strides;  // in elements
 

@@ -32,6 +32,11 @@ class Cache {
     shrink_to(capacity_);
   }
 
+  void erase(std::string_view key) {
+    std::list<Entry> evicted;
+    if (const auto found = index_.find(key); found != index_.end()) unlink(found->second, evicted);
+  }
+
   void clear() {
     hits = misses = 0;
     shrink_to(0);
@@ -54,13 +59,15 @@ class Cache {
     size_t weight() const { return 1 + key.size() / (1 << 16); }
   };
 
+  void unlink(std::list<Entry>::iterator entry, std::list<Entry>& evicted) {
+    evicted.splice(evicted.begin(), entries_, entry);
+    index_.erase(entry->key);
+    weight_ -= entry->weight();
+  }
+
   void shrink_to(size_t weight) {
     std::list<Entry> evicted;
-    while (weight_ > weight) {
-      evicted.splice(evicted.begin(), entries_, std::prev(entries_.end()));
-      index_.erase(evicted.front().key);
-      weight_ -= evicted.front().weight();
-    }
+    while (weight_ > weight) unlink(std::prev(entries_.end()), evicted);
   }
 
   std::list<Entry> entries_;  // the most recent first

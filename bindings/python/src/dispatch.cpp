@@ -1,6 +1,8 @@
 // The path of every function call: walk the arguments, find the plan, run it. Python plans on a miss.
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
+
 #include "cache.hpp"
 
 namespace fuseprim::python {
@@ -11,21 +13,46 @@ using namespace nb::literals;
 // Never destroyed: its plans hold Python objects, and static destructors run after Python is gone.
 Cache& cache = *new Cache;
 
-nb::object plan_and_run(nb::handle planner, const nb::tuple& arguments, const nb::dict& options) {
-  const Signature call(planner, arguments, options, Signature::Purpose::planning);
+thread_local bool is_preparing = false;
+
+// The gradient of such a call would go missing unnoticed.
+void refuse_if_recorded(const Signature& call) {
+  if (std::ranges::none_of(call.arrays, &Array::requires_grad)) return;
+  static const nb::handle is_grad_enabled =
+      nb::getattr(nb::module_::import_("torch"), "is_grad_enabled").release();
+  if (is_grad_enabled().is(Py_True)) {
+    refuse(
+        "a tensor requires grad, but fuseprim's functions are not recorded by autograd; "
+        "use detach() or torch.no_grad()");
+  }
+}
+
+std::shared_ptr<const Plan> make_plan(nb::handle planner, const Signature& call) {
   nb::list tensors;
   for (int slot = 0; slot < std::ssize(call.arrays); ++slot) tensors.append(Tensor{call.arrays[slot], slot});
   const nb::object make_schedule = nb::module_::import_("fuseprim._call").attr("make_schedule");
-  const auto plan = std::make_shared<const Plan>(
-      make_schedule(planner, tensors, call.planner_arguments, call.planner_options));
-  cache.insert(call, plan);
-  return plan->run(call);
+  const nb::object made =
+      make_schedule(planner, tensors, call.planner_arguments, call.planner_options, is_preparing);
+  return std::make_shared<const Plan>(made[0], made[1]);
+}
+
+// A failure leaves nothing in the cache, so the next call starts afresh.
+std::shared_ptr<const Plan> wait_for(const Plan& prepared, const Signature& call) {
+  cache.erase(call.key);
+  return std::make_shared<const Plan>(prepared.completion.attr("result")(), nb::none());
 }
 
 nb::object dispatch(nb::handle planner, const nb::tuple& arguments, const nb::dict& options) {
   const Signature call(planner, arguments, options, Signature::Purpose::lookup);
-  const std::shared_ptr<const Plan> plan = cache.find(call.key);
-  return plan ? plan->run(call) : plan_and_run(planner, arguments, options);
+  refuse_if_recorded(call);
+  std::shared_ptr<const Plan> plan = cache.find(call.key);
+  if (!plan || !(plan->completion.is_none() || is_preparing)) {
+    const Signature whole(planner, arguments, options, Signature::Purpose::planning);
+    plan = plan ? wait_for(*plan, call) : make_plan(planner, whole);
+    cache.insert(whole, plan);
+    return is_preparing ? plan->allocate_results(whole) : plan->run(whole);
+  }
+  return is_preparing ? plan->allocate_results(call) : plan->run(call);
 }
 
 }  // namespace
@@ -40,7 +67,6 @@ void bind_dispatch(nb::module_& module) {
       .def_ro("writable", &Tensor::writable)
       .def_ro("conjugated", &Tensor::conjugated)
       .def_ro("negated", &Tensor::negated)
-      .def_ro("requires_grad", &Tensor::requires_grad)
       .def_ro("by_value", &Tensor::by_value)
       .def_prop_ro("aligned", [](const Tensor& self) { return self.alignment == Alignment::promised; })
       .def_prop_ro("misaligned", [](const Tensor& self) { return self.alignment == Alignment::none; })
@@ -49,6 +75,7 @@ void bind_dispatch(nb::module_& module) {
       .def_prop_ro("is_out", [](const Tensor& self) { return self.overlap == Overlap::same_view; });
 
   module.def("dispatch", dispatch);
+  module.def("exchange_preparing", [](bool wanted) { return std::exchange(is_preparing, wanted); });
   module.def("cache_statistics",
              [] { return nb::make_tuple(cache.hits, cache.misses, cache.size(), cache.capacity()); });
   module.def("clear_cache", [] { cache.clear(); }, "Drops the functions' cached primitives.");

@@ -24,16 +24,28 @@ const stream& wrapped_stream(const engine& on, uintptr_t native) {
   return entry.wrapped;
 }
 
+nb::object gather(const std::vector<int>& results, const Signature& call,
+                  const std::vector<nb::object>& allocated) {
+  const auto array_in = [&](size_t slot) {
+    return slot < call.arrays.size() ? call.arrays[slot].object : allocated[slot - call.arrays.size()];
+  };
+  if (results.size() == 1) return array_in(results.front());
+  nb::list several;
+  for (const int slot : results) several.append(array_in(slot));
+  return nb::tuple(several);
+}
+
 }  // namespace
 
-Plan::Plan(nb::handle schedule)
+Plan::Plan(nb::handle schedule, nb::handle future)
     : on(nb::cast<engine>(schedule.attr("engine"))),
       steps(nb::cast<std::vector<Step>>(schedule.attr("steps"))),
       results(nb::cast<std::vector<int>>(schedule.attr("results"))),
       hooks(nb::getattr(schedule, "hooks")),
       allocators(nb::getattr(schedule, "allocators")),
       current_stream(schedule.attr("device").attr("current_stream")),
-      allocate_on(schedule.attr("device").attr("allocate_on")) {}
+      allocate_on(schedule.attr("device").attr("allocate_on")),
+      completion(nb::borrow(future)) {}
 
 nb::object Plan::run(const Signature& call) const {
   const Array& first = call.arrays.front();
@@ -66,13 +78,13 @@ nb::object Plan::run(const Signature& call) const {
     }
   }
 
-  const auto array_in = [&](size_t slot) {
-    return slot < call.arrays.size() ? call.arrays[slot].object : allocated[slot - call.arrays.size()];
-  };
-  if (results.size() == 1) return array_in(results.front());
-  nb::list several;
-  for (const int slot : results) several.append(array_in(slot));
-  return nb::tuple(several);
+  return gather(results, call, allocated);
+}
+
+nb::object Plan::allocate_results(const Signature& call) const {
+  std::vector<nb::object> allocated;
+  for (const nb::handle allocate : allocators) allocated.push_back(allocate());
+  return gather(results, call, allocated);
 }
 
 }  // namespace fuseprim::python

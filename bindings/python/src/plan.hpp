@@ -13,8 +13,10 @@ struct Plan {
   using Binding = std::tuple<int, int, int64_t>;  // argument id, slot, byte offset
   using Step = std::pair<primitive, std::vector<Binding>>;
 
-  explicit Plan(nb::handle schedule);
+  Plan(nb::handle schedule, nb::handle future);
   nb::object run(const Signature& call) const;
+  // What `run` would return, without the work.
+  nb::object allocate_results(const Signature& call) const;
 
   engine on;
   std::vector<Step> steps;
@@ -23,6 +25,7 @@ struct Plan {
   nb::tuple allocators;
   nb::object current_stream;  // None on the CPU
   nb::object allocate_on;     // for a stream that the caller names
+  nb::object completion;      // None, or the future whole schedule, without which this plan cannot run
 };
 
 }  // namespace fuseprim::python

@@ -1,6 +1,7 @@
+from functools import partial
 from typing import Any, Literal, TypeAlias, Unpack, overload
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, AttentionParams, MemoryDesc, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, Options
 from fuseprim._shapes import memory_order
@@ -115,7 +116,7 @@ def _order(desc: MemoryDesc) -> list[int] | None:
     return order if order and order[-1] == len(order) - 1 else None
 
 
-def _plan_attention(call: Call, return_log_sum_exp: bool, *arguments: Any) -> PrimitiveDesc:
+def _plan_attention(call: Call, return_log_sum_exp: bool, *arguments: Any) -> Problem:
     shared = _shared(call, *arguments)
     query, key, value, mask = shared[2:6]
     rows = query.shape[:-1]
@@ -124,15 +125,16 @@ def _plan_attention(call: Call, return_log_sum_exp: bool, *arguments: Any) -> Pr
     if return_log_sum_exp:
         is_wide = any(desc is not None and desc.dtype == "f64" for desc in (query, key, value, mask, dst))
         log_sum_exp = call.side_output(Arg.LOG_SUM_EXP, rows, "f64" if is_wide else "f32")
-    return PrimitiveDesc.attention(call.engine, *shared, dst, log_sum_exp, call.attr)
+    return partial(PrimitiveDesc.attention, call.engine, *shared, dst, log_sum_exp, call.attr)
 
 
 def _plan_attention_backward(
     call: Call, dst: Tensor, log_sum_exp: Tensor, diff_dst: Tensor, *arguments: Any
-) -> PrimitiveDesc:
+) -> Problem:
     shared = _shared(call, *arguments)
     query, key, value = shared[2:5]
-    return PrimitiveDesc.attention_backward(
+    return partial(
+        PrimitiveDesc.attention_backward,
         call.engine,
         *shared,
         call.input(Arg.DST, dst),

@@ -1,6 +1,7 @@
+from functools import partial
 from typing import Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, MemoryDesc, PostOps, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import ArrayT, BinaryOptions
 from fuseprim._schedule import is_double
@@ -20,7 +21,7 @@ def binary(alg: str, a: ArrayT | complex, b: ArrayT | complex, **options: Unpack
     return result
 
 
-def _plan_binary(call: Call, alg: str, a: Tensor | complex, b: Tensor | complex) -> PrimitiveDesc:
+def _plan_binary(call: Call, alg: str, a: Tensor | complex, b: Tensor | complex) -> Problem:
     if not _TRANSFORMING & call.options.keys():
         for tensor, number, order in ((a, b, "second"), (b, a, "first")):
             if not (isinstance(tensor, Tensor) and isinstance(number, int | float) and is_double(number)):
@@ -31,15 +32,15 @@ def _plan_binary(call: Call, alg: str, a: Tensor | complex, b: Tensor | complex)
     src0, src1, dtype = operands(call, a, b)
     shape = broadcast(src0.shape, src1.shape)
     dst = call.output(shape, _result_type(alg, dtype), leading_order(shape, [src0, src1]))
-    return PrimitiveDesc.binary(call.engine, alg, src0, src1, dst, call.attr)
+    return partial(PrimitiveDesc.binary, call.engine, alg, src0, src1, dst, call.attr)
 
 
-def _with_constant(call: Call, alg: str, tensor: Tensor, number: float, order: str) -> PrimitiveDesc:
+def _with_constant(call: Call, alg: str, tensor: Tensor, number: float, order: str) -> Problem:
     """As a post-op the number is a kernel argument, which saves the launch that would put it in memory."""
     src = call.input(Arg.SRC, tensor, may_be_out=True)
     dst = call.output(src.shape, _result_type(alg, src.dtype), leading_order(src.shape, [src]))
     call.attr.set_post_ops(PostOps().append_binary_scalar(alg, number, order))
-    return PrimitiveDesc.reorder(call.engine, src, dst, call.attr)
+    return partial(PrimitiveDesc.reorder, call.engine, src, dst, call.attr)
 
 
 def _result_type(alg: str, dtype: str) -> str:

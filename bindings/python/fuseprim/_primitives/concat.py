@@ -1,7 +1,8 @@
 from collections.abc import Sequence
+from functools import partial
 from typing import Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, dispatch
 from fuseprim._options import ArrayT, Options
 from fuseprim._shapes import memory_order
@@ -13,7 +14,7 @@ def concat(arrays: Sequence[ArrayT], axis: int = 0, **options: Unpack[Options]) 
     return result
 
 
-def _plan_concat(call: Call, arrays: object, axis: int) -> PrimitiveDesc:
+def _plan_concat(call: Call, arrays: object, axis: int) -> Problem:
     if not (isinstance(arrays, list) and arrays):
         call.fail("arrays must be a list or tuple of at least one array", TypeError)
     srcs = [call.input(Arg.multiple_src(index), array) for index, array in enumerate(arrays)]
@@ -24,4 +25,4 @@ def _plan_concat(call: Call, arrays: object, axis: int) -> PrimitiveDesc:
     # The largest source decides the memory order, since a thin one may have none to speak of.
     order = memory_order(max(alike, key=lambda src: src.shape[axis]))
     dst = call.output(tuple(shape), srcs[0].dtype, order)
-    return PrimitiveDesc.concat(call.engine, axis, srcs, dst, call.attr)
+    return partial(PrimitiveDesc.concat, call.engine, axis, srcs, dst, call.attr)

@@ -1,8 +1,9 @@
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, Unpack, overload
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, ConvolutionParams, MemoryDesc, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, Options, WeightsOptions
 from fuseprim._shapes import Shape, memory_order
@@ -111,7 +112,7 @@ def conv_backward_weights(
     return dispatch(_plan_conv_backward_weights, arguments, options)
 
 
-def _with_batch(planner: Callable[..., PrimitiveDesc], arguments: tuple[Any, ...], options: Any) -> Any:
+def _with_batch(planner: Callable[..., Problem], arguments: tuple[Any, ...], options: Any) -> Any:
     x, w = arguments[:2]
     if not 2 <= getattr(x, "ndim", 0) == getattr(w, "ndim", 0) - 1:
         return dispatch(planner, arguments, options)
@@ -185,15 +186,15 @@ def _forward(
     weights: MemoryDesc,
     bias: Tensor | None,
     shape: Shape,
-) -> PrimitiveDesc:
+) -> Problem:
     added = None if bias is None else call.input(Arg.BIAS, bias)
     call.quantize(Arg.SRC, "src", src.shape, vector_axis=-len(src.shape))
     dtype = "s32" if {src.dtype, weights.dtype} <= {"s8", "u8"} else src.dtype
     dst = call.output(tuple(max(size, 0) for size in shape), dtype, _order_like(src))
-    return PrimitiveDesc.convolution(call.engine, params, src, weights, added, dst, call.attr)
+    return partial(PrimitiveDesc.convolution, call.engine, params, src, weights, added, dst, call.attr)
 
 
-def _plan_conv(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> PrimitiveDesc:
+def _plan_conv(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> Problem:
     src, weights = call.input(Arg.SRC, x), call.input(Arg.WEIGHTS, w)
     window = _window(call, src.shape, weights.shape, *geometry)
     call.quantize(Arg.WEIGHTS, "weights", weights.shape, vector_axis=-len(weights.shape))
@@ -202,9 +203,7 @@ def _plan_conv(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry:
     return _forward(call, window.params(), src, weights, bias, (src.shape[0], weights.shape[0], *sizes))
 
 
-def _plan_conv_transpose(
-    call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any
-) -> PrimitiveDesc:
+def _plan_conv_transpose(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> Problem:
     src, stored = call.input(Arg.SRC, x), call.input(Arg.WEIGHTS, w)
     window = _window(call, src.shape, stored.shape, *geometry[:-1])
     extra = per_axis(call, "output_padding", geometry[-1], len(window.strides), 0)
@@ -227,26 +226,33 @@ def _plan_conv_transpose(
 
 def _plan_conv_backward_data(
     call: Call, diff_dst: Tensor, w: Tensor, x_shape: list[object], *geometry: Any
-) -> PrimitiveDesc:
+) -> Problem:
     gradient, weights = call.input(Arg.DIFF_DST, diff_dst), call.input(Arg.WEIGHTS, w)
     shape = _shape(call, "x_shape", x_shape)
     params = _window(call, shape, weights.shape, *geometry).params()
     order = _order_like(gradient) if len(gradient.shape) == len(shape) else None
     diff_src = exact_output(call, shape, gradient.dtype, order, Arg.DIFF_SRC)
-    return PrimitiveDesc.convolution_backward_data(
-        call.engine, params, weights, gradient, diff_src, call.attr
+    return partial(
+        PrimitiveDesc.convolution_backward_data, call.engine, params, weights, gradient, diff_src, call.attr
     )
 
 
 def _plan_conv_backward_weights(
     call: Call, x: Tensor, diff_dst: Tensor, w_shape: list[object], *rest: Any
-) -> PrimitiveDesc:
+) -> Problem:
     *geometry, bias_gradient = rest
     gradient, src = call.input(Arg.DIFF_DST, diff_dst), call.input(Arg.SRC, x)
     shape = _shape(call, "w_shape", w_shape)
     params = _window(call, src.shape, shape, *geometry).params()
     diff_weights = exact_output(call, shape, src.dtype, _order_like(src), Arg.DIFF_WEIGHTS)
     diff_bias = call.side_output(Arg.DIFF_BIAS, shape[:1], diff_weights.dtype) if bias_gradient else None
-    return PrimitiveDesc.convolution_backward_weights(
-        call.engine, params, src, gradient, diff_weights, diff_bias, call.attr
+    return partial(
+        PrimitiveDesc.convolution_backward_weights,
+        call.engine,
+        params,
+        src,
+        gradient,
+        diff_weights,
+        diff_bias,
+        call.attr,
     )

@@ -1,6 +1,7 @@
+from functools import partial
 from typing import Literal, Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, Tensor, dispatch
 from fuseprim._eltwise_parameters import alpha_and_beta
 from fuseprim._options import Array, ArrayT, Options, SrcOptions
@@ -15,12 +16,12 @@ def eltwise(
     return result
 
 
-def _plan_eltwise(call: Call, alg: str, x: Tensor, alpha: object, beta: object) -> PrimitiveDesc:
+def _plan_eltwise(call: Call, alg: str, x: Tensor, alpha: object, beta: object) -> Problem:
     src = call.input(Arg.SRC, x, may_be_out=True)
     call.quantize(Arg.SRC, "src", src.shape)
     dst = call.output(src.shape, src.dtype, leading_order(src.shape, [src]))
     alpha, beta = alpha_and_beta(call, alg, alpha, beta)
-    return PrimitiveDesc.eltwise(call.engine, alg, alpha, beta, src, dst, call.attr)
+    return partial(PrimitiveDesc.eltwise, call.engine, alg, alpha, beta, src, dst, call.attr)
 
 
 def eltwise_backward(
@@ -40,11 +41,20 @@ def eltwise_backward(
 
 def _plan_eltwise_backward(
     call: Call, alg: str, x: Tensor, diff_dst: Tensor, alpha: object, beta: object, source: str
-) -> PrimitiveDesc:
+) -> Problem:
     at = call.input(Arg.DST if source == "dst" else Arg.SRC, x, may_be_out=True)
     incoming = call.input(Arg.DIFF_DST, diff_dst, may_be_out=True)
     outgoing = call.output(at.shape, at.dtype, leading_order(at.shape, [at, incoming]), Arg.DIFF_SRC)
     alpha, beta = alpha_and_beta(call, alg, alpha, beta)
-    return PrimitiveDesc.eltwise_backward(
-        call.engine, alg, alpha, beta, source, at, incoming, outgoing, call.attr
+    return partial(
+        PrimitiveDesc.eltwise_backward,
+        call.engine,
+        alg,
+        alpha,
+        beta,
+        source,
+        at,
+        incoming,
+        outgoing,
+        call.attr,
     )

@@ -1,9 +1,10 @@
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias, Unpack
 
 from fuseprim import _shapes
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, Attr, FftParams, MemoryDesc, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, Options
 from fuseprim._schedule import Buffer, new_attr
@@ -141,15 +142,15 @@ def _ends_complex(post_ops: object, is_complex: bool) -> bool:
     return is_complex
 
 
-def _describe(call: Call, alg: str, axes: list[int], buffers: dict[int, Buffer], attr: Attr) -> PrimitiveDesc:
+def _describe(call: Call, alg: str, axes: list[int], buffers: dict[int, Buffer], attr: Attr) -> Problem:
     window = buffers[Arg.WINDOW].desc if Arg.WINDOW in buffers else None
     src, dst = buffers[Arg.SRC].desc, buffers[Arg.DST].desc
-    return PrimitiveDesc.fft(call.engine, alg, FftParams(axes=axes), src, window, dst, attr)
+    return partial(PrimitiveDesc.fft, call.engine, alg, FftParams(axes=axes), src, window, dst, attr)
 
 
 def _plan_fft(
     call: Call, alg: str, x: Tensor, s: object, given_axes: object, norm: object, window: Tensor | None
-) -> PrimitiveDesc:
+) -> Problem:
     is_real = alg in ("real_to_complex", "complex_to_real")
     source = call.read(x, may_be_out=not is_real and s is None)
     lengths = _axes_and_lengths(call, alg, source.desc.shape, s, given_axes)
@@ -177,7 +178,7 @@ def _plan_fft(
         wide_type = "c128" if dst.dtype in ("f64", "c128") else complex_type
         buffers[Arg.DST] = call.buffers[Arg.SRC] = call.schedule.temporary(MemoryDesc(spectrum, wide_type))
         first_alg = "inverse" if alg == "complex_to_real" else alg
-        call.schedule.add(_describe(call, first_alg, first, buffers, new_attr()), buffers)
+        call.schedule.add(_describe(call, first_alg, first, buffers, new_attr())(), buffers)
         axes = [axis for axis in axes if axis not in first]
         alg = "forward" if alg == "real_to_complex" else alg
     return _describe(call, alg, axes, call.buffers, call.attr)

@@ -1,6 +1,7 @@
+from functools import partial
 from typing import Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, OptionsWithoutOut
 from fuseprim._schedule import is_double
@@ -12,13 +13,13 @@ def fill(out: ArrayT, value: Array | complex, **options: Unpack[OptionsWithoutOu
     return result
 
 
-def _plan_fill(call: Call, value: Tensor | complex) -> PrimitiveDesc:
+def _plan_fill(call: Call, value: Tensor | complex) -> Problem:
     if not call.has_out:
         call.fail("out must be an array", TypeError)
     like = call.options["out"].desc
     if isinstance(value, int | float) and is_double(value):
         dst = call.output(like.shape, like.dtype)
-        return PrimitiveDesc.fill(call.engine, value, dst, call.attr)
+        return partial(PrimitiveDesc.fill, call.engine, value, dst, call.attr)
     src = call.input(Arg.SRC, value) if isinstance(value, Tensor) else call.operand(Arg.SRC, value)
     dst = call.output(like.shape, like.dtype)
-    return PrimitiveDesc.fill_from_memory(call.engine, src, dst, call.attr)
+    return partial(PrimitiveDesc.fill_from_memory, call.engine, src, dst, call.attr)

@@ -1,6 +1,7 @@
+from functools import partial
 from typing import Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, WeightsOptions
 from fuseprim._shapes import broadcast
@@ -16,7 +17,7 @@ def matmul(a: ArrayT, b: Array, bias: Array | None = None, **options: Unpack[Wei
     return result
 
 
-def _plan_matmul(call: Call, a: Tensor, b: Tensor, bias: Tensor | None) -> PrimitiveDesc:
+def _plan_matmul(call: Call, a: Tensor, b: Tensor, bias: Tensor | None) -> Problem:
     src = call.input(Arg.SRC, a)
     weights = call.input(Arg.WEIGHTS, b)
     added = None if bias is None else call.input(Arg.BIAS, bias)
@@ -25,4 +26,4 @@ def _plan_matmul(call: Call, a: Tensor, b: Tensor, bias: Tensor | None) -> Primi
     columns = weights.shape[-1:] if len(weights.shape) > 1 else ()
     shape = broadcast(src.shape[:-2], weights.shape[:-2]) + src.shape[-2:-1] + columns
     dst = call.output(shape, "s32" if {src.dtype, weights.dtype} <= {"s8", "u8"} else src.dtype)
-    return PrimitiveDesc.matmul(call.engine, src, weights, added, dst, call.attr)
+    return partial(PrimitiveDesc.matmul, call.engine, src, weights, added, dst, call.attr)

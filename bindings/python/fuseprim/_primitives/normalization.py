@@ -4,9 +4,10 @@ With `return_statistics=True` a function returns `(y, mean, variance)`, and `rms
 A gradient returns `(diff_x, diff_weight, diff_bias)`, or `diff_x` alone with `parameter_gradients=False`.
 """
 
+from functools import partial
 from typing import Any, NamedTuple, Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, MemoryDesc, NormalizationParams, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, Options
 from fuseprim._shapes import Shape, leading_order
@@ -190,7 +191,7 @@ def _forward(
     given_mean: Tensor | None,
     given_variance: Tensor | None,
     returns_statistics: bool,
-) -> PrimitiveDesc:
+) -> Problem:
     src = call.input(Arg.SRC, x, may_be_out=True)
     weights, offsets = _optional(call, Arg.WEIGHTS, weight), _optional(call, Arg.BIAS, bias)
     mean, variance = _optional(call, Arg.MEAN, given_mean), _optional(call, Arg.VARIANCE, given_variance)
@@ -205,7 +206,8 @@ def _forward(
         dtype = "f64" if src.dtype == "f64" else "f32"
         mean = None if alg == "rms" else call.side_output(Arg.MEAN, sets.statistics, dtype)
         variance = call.side_output(Arg.VARIANCE, sets.statistics, dtype)
-    return PrimitiveDesc.normalization(
+    return partial(
+        PrimitiveDesc.normalization,
         call.engine,
         alg,
         _epsilon(call, eps),
@@ -232,7 +234,7 @@ def _backward(
     count: object,
     given: bool,
     parameter_gradients: bool,
-) -> PrimitiveDesc:
+) -> Problem:
     src = call.input(Arg.SRC, x, may_be_out=True)
     incoming = call.input(Arg.DIFF_DST, diff_dst, may_be_out=True)
     mean, variance = _optional(call, Arg.MEAN, saved_mean), call.input(Arg.VARIANCE, saved_variance)
@@ -249,39 +251,45 @@ def _backward(
         diff_weights = call.side_output(Arg.DIFF_WEIGHTS, sets.parameters, dtype)
         diff_bias = call.side_output(Arg.DIFF_BIAS, sets.parameters, dtype)
     tensors = (src, weights, mean, variance, incoming, outgoing, diff_weights, diff_bias)
-    return PrimitiveDesc.normalization_backward(
-        call.engine, alg, _epsilon(call, eps), sets.params, *tensors, call.attr
+    return partial(
+        PrimitiveDesc.normalization_backward,
+        call.engine,
+        alg,
+        _epsilon(call, eps),
+        sets.params,
+        *tensors,
+        call.attr,
     )
 
 
 # A planner's name begins the messages of its errors.
-def _plan_layer_norm(call: Call, *arguments: Any) -> PrimitiveDesc:
+def _plan_layer_norm(call: Call, *arguments: Any) -> Problem:
     return _forward(call, "layer", *arguments)
 
 
-def _plan_rms_norm(call: Call, *arguments: Any) -> PrimitiveDesc:
+def _plan_rms_norm(call: Call, *arguments: Any) -> Problem:
     return _forward(call, "rms", *arguments)
 
 
-def _plan_group_norm(call: Call, *arguments: Any) -> PrimitiveDesc:
+def _plan_group_norm(call: Call, *arguments: Any) -> Problem:
     return _forward(call, "group", *arguments)
 
 
-def _plan_batch_norm(call: Call, *arguments: Any) -> PrimitiveDesc:
+def _plan_batch_norm(call: Call, *arguments: Any) -> Problem:
     return _forward(call, "batch", *arguments)
 
 
-def _plan_layer_norm_backward(call: Call, *arguments: Any) -> PrimitiveDesc:
+def _plan_layer_norm_backward(call: Call, *arguments: Any) -> Problem:
     return _backward(call, "layer", *arguments)
 
 
-def _plan_rms_norm_backward(call: Call, *arguments: Any) -> PrimitiveDesc:
+def _plan_rms_norm_backward(call: Call, *arguments: Any) -> Problem:
     return _backward(call, "rms", *arguments)
 
 
-def _plan_group_norm_backward(call: Call, *arguments: Any) -> PrimitiveDesc:
+def _plan_group_norm_backward(call: Call, *arguments: Any) -> Problem:
     return _backward(call, "group", *arguments)
 
 
-def _plan_batch_norm_backward(call: Call, *arguments: Any) -> PrimitiveDesc:
+def _plan_batch_norm_backward(call: Call, *arguments: Any) -> Problem:
     return _backward(call, "batch", *arguments)

@@ -1,7 +1,8 @@
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Unpack, overload
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, MemoryDesc, PoolingParams, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, Options
 from fuseprim._shapes import Shape, memory_order
@@ -144,22 +145,22 @@ def _sliding(call: Call, shape: Shape, window: Sequence[object]) -> tuple[Poolin
 
 def _forward(
     call: Call, alg: str, params: PoolingParams, src: MemoryDesc, sizes: list[int], return_indices: bool
-) -> PrimitiveDesc:
+) -> Problem:
     shape = (*src.shape[:2], *sizes)
     dst = shaped_output(call, shape, src)
     indices = call.side_output(Arg.INDICES, shape, "s64", memory_order(src)) if return_indices else None
-    return PrimitiveDesc.pooling(call.engine, alg, params, src, dst, indices, call.attr)
+    return partial(PrimitiveDesc.pooling, call.engine, alg, params, src, dst, indices, call.attr)
 
 
 def _plan_pool(
     call: Call, alg: str, x: Tensor, count_padding: bool, return_indices: bool, *window: object
-) -> PrimitiveDesc:
+) -> Problem:
     src = call.input(Arg.SRC, x)
     params, sizes = _sliding(call, src.shape, window)
     return _forward(call, _algorithm(call, alg, count_padding), params, src, sizes, return_indices)
 
 
-def _plan_adaptive_pool(call: Call, alg: str, x: Tensor, size: object, return_indices: bool) -> PrimitiveDesc:
+def _plan_adaptive_pool(call: Call, alg: str, x: Tensor, size: object, return_indices: bool) -> Problem:
     src = call.input(Arg.SRC, x)
     sizes = per_axis(call, "size", size, spatial_rank(call, src.shape), 0)
     return _forward(
@@ -175,7 +176,7 @@ def _plan_pool_backward(
     indices: Tensor | None,
     count_padding: bool,
     *window: object,
-) -> PrimitiveDesc:
+) -> Problem:
     incoming = call.input(Arg.DIFF_DST, diff_dst)
     named = None if indices is None else call.input(Arg.INDICES, indices)
     outgoing = gradient_output(call, x_shape, incoming)
@@ -188,4 +189,6 @@ def _plan_pool_backward(
             "without a kernel the pooling is adaptive, and has no stride, padding, dilation or ceil mode"
         )
     alg = _algorithm(call, alg, count_padding)
-    return PrimitiveDesc.pooling_backward(call.engine, alg, params, named, incoming, outgoing, call.attr)
+    return partial(
+        PrimitiveDesc.pooling_backward, call.engine, alg, params, named, incoming, outgoing, call.attr
+    )

@@ -1,8 +1,9 @@
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, MemoryDesc, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import ArrayT, Options
 
@@ -23,7 +24,7 @@ def reduce(
     return result
 
 
-def _plan_reduce(call: Call, alg: str, x: Tensor, axes: object, keepdims: bool) -> PrimitiveDesc:
+def _plan_reduce(call: Call, alg: str, x: Tensor, axes: object, keepdims: bool) -> Problem:
     src = call.input(Arg.SRC, x)
     reduced = call.axes(axes, src.shape)
     kept = [1 if axis in reduced else size for axis, size in enumerate(src.shape)]
@@ -35,5 +36,9 @@ def _plan_reduce(call: Call, alg: str, x: Tensor, axes: object, keepdims: bool) 
     if gives_indices and axes is None:
         flat = MemoryDesc((math.prod(src.shape),), src.dtype)
         call.buffers[Arg.SRC] = call.schedule.row_major(call.buffers[Arg.SRC], src.dtype)
-        return PrimitiveDesc.reduction(call.engine, alg, 1, flat, MemoryDesc((), dst.dtype), call.attr)
-    return PrimitiveDesc.reduction(call.engine, alg, sum(1 << axis for axis in reduced), src, dst, call.attr)
+        return partial(
+            PrimitiveDesc.reduction, call.engine, alg, 1, flat, MemoryDesc((), dst.dtype), call.attr
+        )
+    return partial(
+        PrimitiveDesc.reduction, call.engine, alg, sum(1 << axis for axis in reduced), src, dst, call.attr
+    )

@@ -1,6 +1,7 @@
+from functools import partial
 from typing import Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import ArrayT, SrcOptions
 
@@ -11,8 +12,8 @@ def reorder(x: ArrayT, **options: Unpack[SrcOptions]) -> ArrayT:
     return result
 
 
-def _plan_reorder(call: Call, x: Tensor) -> PrimitiveDesc:
+def _plan_reorder(call: Call, x: Tensor) -> Problem:
     src = call.input(Arg.SRC, x, may_be_out=True)
     call.quantize(Arg.SRC, "src", src.shape)
     dst = call.output(src.shape, src.dtype)
-    return PrimitiveDesc.reorder(call.engine, src, dst, call.attr)
+    return partial(PrimitiveDesc.reorder, call.engine, src, dst, call.attr)

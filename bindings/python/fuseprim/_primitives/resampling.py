@@ -1,8 +1,9 @@
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias, Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, ResamplingParams, Tensor, dispatch
 from fuseprim._options import ArrayT, Options
 from fuseprim._primitives.pooling import gradient_output, shaped_output, spatial_rank
@@ -60,7 +61,7 @@ def _factors(call: Call, given: object, rank: int) -> list[float]:
 
 def _plan_resample(
     call: Call, alg: str, x: Tensor, size: object, given_factors: object, coordinates: str
-) -> PrimitiveDesc:
+) -> Problem:
     src = call.input(Arg.SRC, x)
     rank = spatial_rank(call, src.shape)
     factors = _factors(call, given_factors, rank)
@@ -70,14 +71,14 @@ def _plan_resample(
         size = [math.floor(length * factor) for length, factor in zip(src.shape[2:], factors, strict=True)]
     dst = shaped_output(call, (*src.shape[:2], *per_axis(call, "size", size, rank, 0)), src)
     params = ResamplingParams(coordinates=coordinates, factors=factors)
-    return PrimitiveDesc.resampling(call.engine, alg, params, src, dst, call.attr)
+    return partial(PrimitiveDesc.resampling, call.engine, alg, params, src, dst, call.attr)
 
 
 def _plan_resample_backward(
     call: Call, alg: str, diff_dst: Tensor, x_shape: list[object], given_factors: object, coordinates: str
-) -> PrimitiveDesc:
+) -> Problem:
     incoming = call.input(Arg.DIFF_DST, diff_dst)
     factors = _factors(call, given_factors, spatial_rank(call, incoming.shape))
     outgoing = gradient_output(call, x_shape, incoming)
     params = ResamplingParams(coordinates=coordinates, factors=factors)
-    return PrimitiveDesc.resampling_backward(call.engine, alg, params, incoming, outgoing, call.attr)
+    return partial(PrimitiveDesc.resampling_backward, call.engine, alg, params, incoming, outgoing, call.attr)

@@ -1,6 +1,7 @@
+from functools import partial
 from typing import Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, BinaryOptions
 from fuseprim._primitives.binary import operands
@@ -18,9 +19,9 @@ def select(
     return result
 
 
-def _plan_select(call: Call, condition: Tensor, a: Tensor | complex, b: Tensor | complex) -> PrimitiveDesc:
+def _plan_select(call: Call, condition: Tensor, a: Tensor | complex, b: Tensor | complex) -> Problem:
     mask = call.operand(Arg.CONDITION, condition)
     src0, src1, dtype = operands(call, a, b)
     shape = broadcast(mask.shape, src0.shape, src1.shape)
     dst = call.output(shape, dtype, leading_order(shape, [src0, src1, mask]))
-    return PrimitiveDesc.select(call.engine, mask, src0, src1, dst, call.attr)
+    return partial(PrimitiveDesc.select, call.engine, mask, src0, src1, dst, call.attr)

@@ -1,6 +1,7 @@
+from functools import partial
 from typing import Unpack
 
-from fuseprim._call import Call
+from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, MemoryDesc, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, Options
 from fuseprim._shapes import leading_order
@@ -30,20 +31,27 @@ def _one_axis(call: Call, axis: object, src: MemoryDesc) -> int:
     return call.axes([axis], src.shape)[0]
 
 
-def _plan_softmax(call: Call, x: Tensor, axis: object, alg: str = "plain") -> PrimitiveDesc:
+def _plan_softmax(call: Call, x: Tensor, axis: object, alg: str = "plain") -> Problem:
     src = call.input(Arg.SRC, x, may_be_out=True)
     dst = call.output(src.shape, src.dtype, leading_order(src.shape, [src]))
-    return PrimitiveDesc.softmax(call.engine, alg, _one_axis(call, axis, src), src, dst, call.attr)
+    return partial(PrimitiveDesc.softmax, call.engine, alg, _one_axis(call, axis, src), src, dst, call.attr)
 
 
-def _plan_log_softmax(call: Call, x: Tensor, axis: object) -> PrimitiveDesc:
+def _plan_log_softmax(call: Call, x: Tensor, axis: object) -> Problem:
     return _plan_softmax(call, x, axis, "log")
 
 
-def _plan_softmax_backward(call: Call, y: Tensor, diff_dst: Tensor, axis: object, log: bool) -> PrimitiveDesc:
+def _plan_softmax_backward(call: Call, y: Tensor, diff_dst: Tensor, axis: object, log: bool) -> Problem:
     dst = call.input(Arg.DST, y, may_be_out=True)
     incoming = call.input(Arg.DIFF_DST, diff_dst, may_be_out=True)
     outgoing = call.output(dst.shape, dst.dtype, leading_order(dst.shape, [dst, incoming]), Arg.DIFF_SRC)
-    return PrimitiveDesc.softmax_backward(
-        call.engine, "log" if log else "plain", _one_axis(call, axis, dst), dst, incoming, outgoing, call.attr
+    return partial(
+        PrimitiveDesc.softmax_backward,
+        call.engine,
+        "log" if log else "plain",
+        _one_axis(call, axis, dst),
+        dst,
+        incoming,
+        outgoing,
+        call.attr,
     )
