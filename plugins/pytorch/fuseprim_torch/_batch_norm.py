@@ -51,11 +51,14 @@ def fold_together(calls: Iterable[Call]) -> None:
             if isinstance(operand, Apply) and getattr(operand.args[0], "function", None) is _fold:
                 readers[operand.args[0]].append(operand)
     shared: dict[object, Apply] = {}
-    for folded, operands in readers.items():
+    for index, (folded, operands) in enumerate(readers.items()):
         tensors = list(nodes_in(folded))
         first = value(tensors[0])
         channels = first.shape[0]
         if not isinstance(channels, int) or any(each.op != "placeholder" for each in tensors):
+            continue
+        # A GPU has the first layer to work on while the host gathers the tensors of all the others.
+        if index == 0 and first.is_cuda:
             continue
         kinds = (tuple(map(len, folded.args)), tuple(value(each).dtype for each in tensors))
         key = (*folded.kwargs.values(), kinds, first.device, channels % _ALIGNED_CHANNELS == 0)

@@ -1,10 +1,9 @@
 """Writes the graph that runs: straight-line Python, with one line for each call."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, Node
 
 from fuseprim_torch._calls import Apply, Call
 from fuseprim_torch._fusion import Fusion
@@ -34,35 +33,31 @@ class Emitter:
         self._graph = Graph()
         self._emitted: dict[Node | Apply, Node] = {}
 
-    def compile(self, module: GraphModule) -> Callable[[list[Any]], Any]:
-        """The function empties its list of inputs, so that each is freed after its last use."""
+    def emit(self, traced: Graph) -> Graph:
+        """The graph empties its list of inputs, so that each is freed after its last use."""
         graph = self._graph
         box = graph.placeholder("inputs")
-        placeholders = module.graph.find_nodes(op="placeholder")
+        placeholders = traced.find_nodes(op="placeholder")
         for index, node in enumerate(placeholders):
             self._emitted[node] = graph.call_function(operator.getitem, (box, index))
+            self._emitted[node].meta["val"] = value(node)
         clear = graph.call_method("clear", (box,))
         for node in placeholders:
             if node in self._relaid:
                 self._restore(node, self._emitted[node])
         starts = {call.covers[0] if call.sides else call.result: call for call in self._fusion.calls.values()}
-        for node in module.graph.nodes:
+        for node in traced.nodes:
             if node in starts:
                 self._call(starts[node])
             elif node.op != "placeholder" and node not in self._fusion.covered:
                 self._copy(node)
         graph.eliminate_dead_code(lambda node: node is clear or node.is_impure())
-        forward = GraphModule(module, graph).forward
-
-        def run(inputs: list[Any]) -> Any:
-            return forward(inputs)
-
-        run._boxed_call = True  # type: ignore[attr-defined]
-        return run
+        return graph
 
     def _copy(self, node: Node) -> None:
         if node.target in _METHODS and not node.kwargs:
             self._emitted[node] = self._apply(node.target, node.args, {})
+            self._emitted[node].meta["val"] = value(node)
         else:
             self._emitted[node] = self._graph.node_copy(node, self._emitted.__getitem__)
 

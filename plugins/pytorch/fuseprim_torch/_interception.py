@@ -164,12 +164,14 @@ def _keep_eager_order(module: GraphModule) -> None:
 
 
 @contextlib.contextmanager
-def intercepting(module: GraphModule) -> Iterator[None]:
+def intercepting(module: GraphModule) -> Iterator[bool]:
+    """Gives whether the graph allows it."""
     graphs = [each for each in module.modules() if isinstance(each, GraphModule)]
+    is_allowed = not any(_has_no_rule_for_our_operators(node) for each in graphs for node in each.graph.nodes)
     with contextlib.ExitStack() as stack:
-        if not any(_has_no_rule_for_our_operators(node) for each in graphs for node in each.graph.nodes):
+        if is_allowed:
             for graph in graphs:
                 _keep_eager_order(graph)
             for operator, replacement in _REPLACEMENTS.items():
                 stack.enter_context(_replaced(operator, replacement))
-        yield
+        yield is_allowed

@@ -29,6 +29,13 @@ def is_view(node: Node) -> bool:
     )
 
 
+def viewed(node: Node) -> Node:
+    """The node that this one is a view or a part of, or else itself."""
+    while is_view(node) or node.target is operator.getitem:
+        node = node.all_input_nodes[0]
+    return node
+
+
 def operator_name(node: Node) -> str:
     if isinstance(node.target, OpOverload):
         return str(node.target.overloadpacket)

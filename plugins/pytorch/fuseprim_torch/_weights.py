@@ -3,6 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import fuseprim as fp
@@ -11,7 +12,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuseprim_torch._calls import Call
-from fuseprim_torch._nodes import is_view, value
+from fuseprim_torch._nodes import value, viewed
 
 _SAMPLED_BYTES = 128
 # Checking that a copy is current takes microseconds, which smaller weights do not earn back.
@@ -46,12 +47,10 @@ def pack(call: Call, parameters: set[Node], wanted: bool | None) -> None:
     """Makes the call use packed weights, if it has weights that are worth it."""
     if call.function not in _WITH_PACKED_WEIGHTS:
         return
-    weights = base = call.args[1]
-    while is_view(base):
-        base = base.args[0]
+    weights = call.args[1]
     if wanted is None:
         wanted = value(weights).is_cpu and statically_known_true(value(weights).numel() >= _LEAST_ELEMENTS)
-    if wanted and base in parameters and (call.function is fp.conv or value(weights).ndim == 2):
+    if wanted and viewed(weights) in parameters and (call.function is fp.conv or value(weights).ndim == 2):
         call.function = _WITH_PACKED_WEIGHTS[call.function]
 
 
@@ -94,3 +93,16 @@ def _packed_conv(x: torch.Tensor, w: torch.Tensor, *rest: Any, **options: Any) -
 
 
 _WITH_PACKED_WEIGHTS: dict[object, Callable[..., Any]] = {fp.matmul: _packed_matmul, fp.conv: _packed_conv}
+
+
+def without_keeping(function: Any) -> Any:
+    """For a rehearsal, whose weights hold no values: makes the same calls, but keeps no copy."""
+    for plain, packing in _WITH_PACKED_WEIGHTS.items():
+        if function is packing:
+            return partial(_freshly_packed, plain)
+    return function
+
+
+def _freshly_packed(function: Any, x: torch.Tensor, w: torch.Tensor, *rest: Any, **options: Any) -> Any:
+    packed = fp.pack_weights(function, x, w, *rest, **options) if w.numel() and x.numel() else w
+    return function(x, packed, *rest, **options)

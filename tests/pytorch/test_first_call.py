@@ -1,0 +1,109 @@
+"""The short cuts to a first result: tracing without AOTAutograd, and creating primitives ahead."""
+
+import fuseprim as fp
+import pytest
+import torch
+from comparison import assert_same, check_inference, compiled, taken
+from fuseprim_torch import _backend, _rehearsal
+from torch import nn
+from torch.nn import functional as F
+
+
+@pytest.fixture
+def slow_traces(monkeypatch):
+    calls, trace = [], _backend.aot_autograd
+    monkeypatch.setattr(_backend, "aot_autograd", lambda **kwargs: calls.append(1) or trace(**kwargs))
+    return calls
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.branch = nn.Sequential(nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(inplace=True))
+        self.gate = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(8, 8, 1))
+
+    def forward(self, x):
+        y = self.branch(x)
+        y += x
+        return y * self.gate(y)
+
+
+def blocks(device):
+    model = nn.Sequential(Block(), Block(), nn.Linear(5, 4), nn.SiLU(inplace=True), nn.LayerNorm(4))
+    return model.to(device).eval(), torch.randn(2, 5, 5, 8, device=device).permute(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_plain_inference_is_traced_directly(device, mode, slow_traces):
+    with mode():
+        check_inference(*blocks(device))
+    assert taken().count("conv: convolution normalization relu add") == 2
+    assert not slow_traces
+
+
+def test_calls_share_a_recording_only_if_they_are_alike(slow_traces):
+    def function(x, y, counts):
+        first, second, old = x.exp(), y.exp(), x * 2
+        kept = old + 0
+        old.mul_(kept)
+        signs = 1 / (first * 0.0), 1 / (first * -0.0)
+        return (
+            first - second,
+            first - first,
+            x.t().exp(),
+            old,
+            kept,
+            signs,
+            counts * 1,
+            counts * 1.0,
+            x.max(1),
+        )
+
+    check_inference(function, *torch.randn(2, 3, 3), torch.arange(3))
+    assert not slow_traces
+
+
+def through_a_view(x):
+    y = x * 2
+    y[0].relu_()
+    return y
+
+
+def beside_a_view(x):
+    y = x * 2
+    column = y[:, 0]
+    y.relu_()
+    return column + 1
+
+
+def to_the_input(x):
+    return x.contiguous().relu_() + 1
+
+
+@pytest.mark.parametrize("function", [through_a_view, beside_a_view, to_the_input])
+@torch.no_grad()
+def test_writes_that_others_see_go_through_aot_autograd(function, slow_traces):
+    x = -torch.rand(3, 3)
+    same = x.clone()
+    assert_same((compiled(function)(x), x), (function(same), same))
+    assert slow_traces
+
+
+@pytest.mark.parametrize("packs", [False, True])
+@torch.no_grad()
+def test_the_rehearsal_plans_every_call(device, packs, monkeypatch):
+    sizes, rehearse = [], _backend.rehearse
+    monkeypatch.setattr(_rehearsal, "_needs_compiling", torch.is_tensor)
+    monkeypatch.setattr(
+        _backend, "rehearse", lambda graph: (rehearse(graph), sizes.append(fp.cache_info().size))
+    )
+    model, x = blocks(device)
+    table = torch.randn(1, 4, device=device)
+
+    def function(x):
+        # An index made of uninitialized values would be out of range.
+        return F.embedding((model(x) * 0).long(), table).transpose(0, 1).exp()
+
+    fp.clear_cache()
+    check_inference(function, x, options={"pack_weights": packs})
+    assert sizes == [fp.cache_info().size]
