@@ -63,6 +63,14 @@ TEST_F(CpuConvolution, Int8PairsDoNotSaturateAndWeightsAreNotHalved) {
   }
 }
 
+TEST_F(CpuConvolution, StoresHalfPrecisionFromF32Factors) {
+  for (const data_type type : {bf16, f16}) {
+    const Tensor result = channels_last({1, 36, 3, 3}, type);
+    EXPECT_TRUE(solves(data_gradient_problem(kSame, {{34, 36, 3, 3}}, channels_last({1, 34, 3, 3}), result)));
+    EXPECT_TRUE(solves(layer(1, 34, 3, 36, f32, type)));
+  }
+}
+
 TEST_F(CpuConvolution, LongInt8SumsDoNotPassThroughF32) {
   constexpr dim kChannels = 131;
   for (const data_type src : {s8, u8}) {

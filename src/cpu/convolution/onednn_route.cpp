@@ -54,7 +54,10 @@ std::optional<Call> plan_best(const ConvolutionProblem& problem, const Modes& mo
       dst.type == fuseprim_s32
           ? epilogue.domain == Domain::s64 && steps.empty()
           : epilogue.domain == Domain::f32 && onednn::type_of(dst.type) != dnnl::memory::data_type::undef;
-  if (problem.unknown != Unknown::weights && can_store && has_channels_last(dst, epilogue.dims)) {
+  // It accepts some 16-bit results on processors without the instructions that it then uses for them.
+  const bool can_round = size_of(dst.type) != 2 || onednn::multiplies(dst.type);
+  if (problem.unknown != Unknown::weights && can_store && can_round &&
+      has_channels_last(dst, epilogue.dims)) {
     if (most == steps.size()) {
       if (auto call = plan_with(problem, dst, most, modes, team)) return call;
     }
