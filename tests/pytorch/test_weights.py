@@ -3,7 +3,6 @@
 import copy
 import gc
 
-import fuseprim as fp
 import fuseprim_torch
 import pytest
 import torch
@@ -19,8 +18,8 @@ def small_network(device):
 
 @pytest.fixture
 def packings(monkeypatch):
-    calls, pack = [], fp.pack_weights
-    monkeypatch.setattr(fp, "pack_weights", lambda *args, **kwargs: calls.append(1) or pack(*args, **kwargs))
+    calls, keep = [], _weights._Copy
+    monkeypatch.setattr(_weights, "_Copy", lambda *args: calls.append(1) or keep(*args))
     return calls
 
 
