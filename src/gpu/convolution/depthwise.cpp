@@ -23,16 +23,13 @@ class Strips {
   }
 
   bool fits() const {
-    const int64_t sums = (y().kernel * x().kernel + open_rows() * columns_ + loads()) * width_;
-    const int64_t fetched = loads() * ceil_div(width_ * size_of(form_.data.view.type), 4);
-    const int64_t registers = 28 + sums * size_of(form_.total) / 4 + fetched;
     if (form_.finds_weights()) {
       const int size = size_of(form_.other.view.type);
       const int64_t each =
           form_.other.view.strides[kGroup] == 1 ? ceil_div(width_ * size, 4) : width_ * ceil_div(size, 4);
-      return registers + columns_ * each <= kMostRegisters;
+      return registers() + columns_ * each <= kMostRegisters;
     }
-    return registers + input_registers(along_groups(form_.epilogue), width_, columns_) <= kMostRegisters &&
+    return registers() + input_registers(along_groups(form_.epilogue), width_, columns_) <= kMostRegisters &&
            columns_ * width_ * instruction_estimate(form_.epilogue) <= kMostInstructions;
   }
 
@@ -45,7 +42,9 @@ class Strips {
     const double sharing = std::clamp(waves(rows_) * kResidentBlocks, 1.0, 1.0 * kResidentBlocks);
     const double step = std::max(1.2 * sharing * instructions * size_of(form_.total) / 4, 600.0);
     const double computing = step * steps_in_sequence(rows_) / device_->cycles_per_us;
-    const double moving = (width_ == 1 ? 1.5 : 1.08) * form_.streaming_time(*device_);
+    // A fourth block on each multiprocessor hides more of the memory's latency.
+    const double moving =
+        (width_ == 1 ? 1.5 : 1.1) * (registers() > 128 ? 1.08 : 1) * form_.streaming_time(*device_);
     return (form_.finds_weights() ? 2.5 : 1) * kLaunchTime + std::max(computing, moving) +
            0.1 * std::min(computing, moving);
   }
@@ -70,6 +69,12 @@ class Strips {
   int64_t open_rows() const { return ceil_div(y().kernel, y().stride); }
   int64_t loads() const {
     return std::min(y().stride, y().kernel) * ((columns_ - 1) * x().stride + x().kernel);
+  }
+  // Without those for the epilogue or the gradient.
+  int64_t registers() const {
+    const int64_t sums = (y().kernel * x().kernel + open_rows() * columns_ + loads()) * width_;
+    const int64_t fetched = loads() * ceil_div(width_ * size_of(form_.data.view.type), 4);
+    return 28 + sums * size_of(form_.total) / 4 + fetched;
   }
   Dims grid(int64_t rows) const {
     return {form_.batch(), ceil_div(y().output, rows), ceil_div(x().output, columns_)};

@@ -5,12 +5,15 @@
 #pragma once
 
 #include "convolution_groups.cuh"
+#include "prefetch_intrinsics.cuh"
 
 constexpr int kY = kSpatial + 1;
 constexpr int kX = kSpatial + 2;
 constexpr int kSpan = (kColumns - 1) * kStrideX + kKernelX;
 constexpr int kOpen = (kKernelY + kStrideY - 1) / kStrideY;
 constexpr int kStepRows = kStrideY < kKernelY ? kStrideY : kKernelY;
+// Registers hold too few loads to keep the memory busy, so this many further steps are on their way into L2.
+constexpr int kStepsAhead = (4 + kStepRows - 1) / kStepRows;
 
 using StepValues = Sum[kStepRows][kSpan][kWidth];
 
@@ -37,6 +40,8 @@ struct Strip {
                              static_cast<Index>(geometry.axes[1].data_size))),
         x(Window::of(geometry.axes[2], corner.at[kX]).start) {
     fetch();
+#pragma unroll
+    for (int ahead = 1; ahead <= kStepsAhead; ++ahead) prefetch(ahead);
   }
 
   Index steps() const { return rows + kOpen - 1; }
@@ -44,16 +49,31 @@ struct Strip {
     return y + row < y_limit && x + column < static_cast<Offset>(geometry.axes[2].data_size);
   }
 
+  const Data* address(int row, int column) const {
+    const Offset first =
+        image + times(y + row, geometry.data_strides[kY]) + times(x, geometry.data_strides[kX]);
+    return data + static_cast<Index>(first + times(column, geometry.data_strides[kX]));
+  }
+
   void fetch() {
 #pragma unroll
     for (int row = 0; row < kStepRows; ++row) {
-      const Offset first =
-          image + times(y + row, geometry.data_strides[kY]) + times(x, geometry.data_strides[kX]);
 #pragma unroll
       for (int column = 0; column < kSpan; ++column) {
-        const auto offset = static_cast<Index>(first + times(column, geometry.data_strides[kX]));
         fetched[row][column] = {};
-        if (has(row, column)) fetched[row][column] = Packed<Data, kWidth>::load_whole(data + offset);
+        if (has(row, column)) fetched[row][column] = Packed<Data, kWidth>::load_whole(address(row, column));
+      }
+    }
+  }
+
+  // The columns at the sides are left to the neighbouring strips. With channels first, one stands for all.
+  void prefetch(int ahead) const {
+    constexpr int kOwn = kChannelsFirst ? 1 : kColumns * kStrideX < kSpan ? kColumns * kStrideX : kSpan;
+#pragma unroll
+    for (int row = ahead * kStrideY; row < ahead * kStrideY + kStepRows; ++row) {
+#pragma unroll
+      for (int column = (kSpan - kOwn + 1) / 2; column < (kSpan + kOwn + 1) / 2; ++column) {
+        if (has(row, column)) prefetch_to_l2(address(row, column));
       }
     }
   }
@@ -72,6 +92,7 @@ struct Strip {
     }
     y += kStrideY;
     fetch();
+    prefetch(kStepsAhead);
   }
 };
 

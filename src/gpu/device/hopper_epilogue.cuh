@@ -6,6 +6,7 @@
 
 #include "epilogue.cuh"
 #include "hopper_mainloop.cuh"
+#include "prefetch_intrinsics.cuh"
 
 constexpr int kBandRows = 8;
 constexpr int kBandColumns = 64;
