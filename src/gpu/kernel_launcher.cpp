@@ -14,7 +14,7 @@ CUtensorMap encode(const TensorMapLayout& layout) {
   std::array<cuuint64_t, 5> dims{};
   std::array<cuuint64_t, 5> stride_bytes{};
   std::array<cuuint32_t, 5> box{1, 1, 1, 1, 1};
-  const std::array<cuuint32_t, 5> steps = box;
+  std::array<cuuint32_t, 5> steps = box;
   std::ranges::reverse_copy(layout.box, box.begin());
   for (int axis = 0; axis < rank; ++axis) {
     dims.at(axis) = layout.dims.from_end(axis);
@@ -25,6 +25,21 @@ CUtensorMap encode(const TensorMapLayout& layout) {
                                    : size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
   CUtensorMap map;
+  if (!layout.windows.empty()) {
+    std::array<int, 3> lower{};
+    std::array<int, 3> upper{};
+    for (size_t axis = layout.windows.size(); const TensorMapLayout::Windows& windows : layout.windows) {
+      steps.at(axis--) = windows.stride;
+      lower.at(axis) = windows.first;
+      upper.at(axis) = windows.past_last;
+    }
+    check(cuTensorMapEncodeIm2col(&map, type, rank, reinterpret_cast<void*>(kScratchpadAlignment),
+                                  dims.data(), &stride_bytes[1], lower.data(), upper.data(), box[0], box[1],
+                                  steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                                  CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+          "to describe a convolution's windows to the copy engine");
+    return map;
+  }
   check(cuTensorMapEncodeTiled(&map, type, rank, reinterpret_cast<void*>(kScratchpadAlignment), dims.data(),
                                &stride_bytes[1], box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                                CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,

@@ -9,6 +9,15 @@ struct TensorMapLayout {
   View view;
   Dims dims;
   Dims box;  // the sizes of the inner dimensions; the others are 1
+
+  // Where a convolution's windows start along one axis: from `first` to `past_last` beyond the last position.
+  struct Windows {
+    int first;
+    int past_last;
+    int stride;
+  };
+  // Set for the dimensions between the first and the last, it makes `box` count windows and channels.
+  std::vector<Windows> windows;
 };
 
 // A kernel takes the addresses of its tensors, then its parameters, then any tensor maps.
