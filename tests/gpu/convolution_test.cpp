@@ -71,6 +71,7 @@ TEST_F(KernelFamilies, ConvolutionsCompileOn_cuda) {
   compile("mma", dense.forward());
   compile("mma", dense.weights_gradient());
   compile("mma", Layer{f16, 128, 3, 64, 224, 7, 2}.forward());
+  compile("patch", Layer{f16, 128, 3, 64, 224, 7, 2}.forward());
   compile("depthwise", depthwise.forward());
   compile("depthwise", depthwise.weights_gradient());
   compile("direct", Layer{bf16, 64, 96, 96, 112, 3, 2, 96}.data_gradient());
@@ -128,6 +129,13 @@ TEST_F(ConvolutionKernels, FewChannelsAreFoldedOn_cuda) {
   EXPECT_TRUE(solves_with("mma", "convolution_fold", stem.weights_gradient()));
 }
 
+TEST_F(ConvolutionKernels, PatchesHoldFewChannelsOn_cuda) {
+  for (const Problem& problem :
+       {Layer{f16, 2, 3, 72, 21, 7, 2}.forward(), channels_first(Layer{bf16, 1, 5, 13, 19}.forward())}) {
+    EXPECT_TRUE(solves_with("patch", "convolution_patch", problem));
+  }
+}
+
 TEST_F(ConvolutionKernels, ZeroPointsSkipThePaddingOn_cuda) {
   EXPECT_TRUE(solves_with("mma", "convolution_mma", with_zero_points({u8, 2, 32, 16, 6}, false)));
   EXPECT_TRUE(solves_with("mma", "convolution_fold", with_zero_points({u8, 2, 3, 16, 9, 3, 2}, true)));
@@ -140,19 +148,44 @@ TEST_F(ConvolutionKernels, Tf32RunsOnTensorCoresOn_cuda) {
   EXPECT_TRUE(solves_with("mma", "convolution_mma", problem));
 }
 
+// Scales for each image, or sums for a zero point, do not step evenly through all pixels.
 TEST_F(ConvolutionKernels, TapsAreBoxesOnHopper_cuda) {
   if (!is_hopper(engine_)) GTEST_SKIP() << "the device is no Hopper";
   const Tensor volume = channels_last({2, 16, 3, 4, 5}, bf16);
   for (const Problem& problem : {
-           Layer{f16, 100, 64, 128, 3}.forward(),
-           Layer{bf16, 70, 72, 24, 5, 3, 2, 1, 2}.forward(),
-           Layer{f16, 1, 8, 16, 21}.data_gradient(),
+           Layer{f16, 100, 64, 128, 3}.forward().scale(1, {}),
+           Layer{bf16, 70, 72, 24, 5, 3, 2, 1, 2}.forward().scale(1, {}),
+           Layer{f16, 2, 8, 16, 21}.data_gradient().scale(1, {}),
+           Layer{f16, 2, 8, 16, 20, 3, 9}.forward(),
            with_zero_points({u8, 3, 128, 32, 4}, false),
            convolution_problem({.padding_begin = {1, 0, 2}, .padding_end = {0, 1, 0}}, volume,
-                               channels_last({16, 16, 2, 2, 3}, bf16), volume),
+                               channels_last({16, 16, 2, 2, 3}, bf16), volume)
+               .scale(1, {}),
        }) {
-    EXPECT_TRUE(solves_with("hopper", "hopper_convolution", problem));
+    EXPECT_TRUE(solves_with("hopper", "hopper_convolution kernel", problem));
   }
+}
+
+TEST_F(ConvolutionKernels, WindowsAreWalkedOnHopper_cuda) {
+  if (!is_hopper(engine_)) GTEST_SKIP() << "the device is no Hopper";
+  for (const Problem& problem : {
+           Layer{f16, 3, 136, 72, 7}.forward(),
+           Layer{bf16, 5, 136, 24, 12, 3, 2, 1, 2}.forward(),
+           Layer{s8, 2, 16, 16, 30, 2, 8, 1, 1, 3}.forward(),
+           Layer{f16, 2, 8, 8, 3, 3, 2, 1, 127}.forward(),
+           Layer{f16, 2, 8, 136, 9, 3, 1, 1, 1, 4}.data_gradient(),
+           convolution_problem({.strides = {1, 2, 3}, .padding_begin = {1, 0, 2}, .padding_end = {0, 1, 0}},
+                               channels_last({2, 16, 3, 4, 9}, bf16), channels_last({16, 16, 2, 2, 3}, bf16),
+                               channels_last({2, 16, 3, 2, 3}, bf16)),
+       }) {
+    EXPECT_TRUE(solves_with("hopper", "im2col", problem));
+  }
+}
+
+TEST_F(ConvolutionKernels, ShallowWeightsAreKeptOnHopper_cuda) {
+  if (!is_hopper(engine_)) GTEST_SKIP() << "the device is no Hopper";
+  EXPECT_TRUE(solves_with("hopper", "weights kept", Layer{f16, 2, 8, 32, 136}.forward()));
+  EXPECT_TRUE(solves_with("hopper", "weights kept", Layer{f16, 3, 8, 8, 310, 1}.forward()));
 }
 
 TEST_F(ConvolutionKernels, StripsCoverEveryPixelOn_cuda) {

@@ -10,8 +10,9 @@ namespace {
 using convolution::Method;
 
 std::vector<Method> own_methods() {
-  return {convolution::matmul_method(),    convolution::hopper_method(), convolution::mma_method(),
-          convolution::depthwise_method(), convolution::direct_method(), convolution::general_method()};
+  return {convolution::matmul_method(), convolution::hopper_method(),    convolution::patch_method(),
+          convolution::mma_method(),    convolution::depthwise_method(), convolution::direct_method(),
+          convolution::general_method()};
 }
 
 // `first` if it is our own and takes the problem, and otherwise the best of our own that does.

@@ -45,7 +45,7 @@ double estimate(Gpu& gpu, const ConvolutionProblem& problem, const Modes& /*mode
       100 + width * instruction_estimate(form.epilogue) + form.mean_taps() * (12 + channels * per_channel);
   const double threads = static_cast<double>(form.epilogue.dims.product()) / width;
   const double busy = 1.3 * instructions * threads / 128 / device.multiprocessors;
-  const double waiting = 1000 + 250 * form.mean_taps() * (1 + (channels - 1) / 4);
+  const double waiting = 2000 + 250 * form.mean_taps() * (1 + (channels - 1) / 4);
   const double computing = std::max(busy, waiting) / device.cycles_per_us;
   const double moving = 1.1 * form.streaming_time(device);
   return kLaunchTime + std::max(computing, moving) + 0.2 * std::min(computing, moving);

@@ -90,8 +90,17 @@ double Form::mean_taps() const {
   return taps;
 }
 
+double Form::read_bytes() const {
+  double met = 1;
+  for (const ConvolutionAxis& axis : axes) {
+    if (pass != Pass::transposed && axis.kernel < axis.stride)
+      met *= static_cast<double>(axis.kernel) / static_cast<double>(axis.stride);
+  }
+  return met * data.bytes() + other.bytes();
+}
+
 double Form::streaming_time(const DeviceFacts& device) const {
-  return memory_time(device, data.bytes() + other.bytes() + epilogue_bytes(epilogue));
+  return memory_time(device, read_bytes() + epilogue_bytes(epilogue));
 }
 
 bool is_denser_than_pixels(const View& view, int axis) {

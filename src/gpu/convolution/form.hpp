@@ -58,6 +58,8 @@ struct Form {
   int64_t most_taps(int axis) const { return ceil_div(axes.at(axis).kernel, tap_period(axis)); }
   double mean_taps() const;
 
+  // Of both factors, without the data that strides pass over.
+  double read_bytes() const;
   // The time in which every tensor crosses the memory bus once.
   double streaming_time(const DeviceFacts& device) const;
 };

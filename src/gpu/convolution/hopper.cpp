@@ -32,23 +32,68 @@ std::optional<Declined> check(const DeviceFacts& device, const Form& form,
   return std::nullopt;
 }
 
-// The terms are those of device/hopper_convolution.cuh.
+// What a tile's rows go along.
+enum class Rows : uint8_t {
+  pixels,  // all of them, in device/hopper_convolution_im2col.cuh
+  images,  // these two in device/hopper_convolution.cuh
+  x,
+};
+
+TensorMapLayout::Windows windows_of(const ConvolutionAxis& axis) {
+  return {.first = static_cast<int>(-axis.padding),
+          .past_last = static_cast<int>(axis.end_padding() - (axis.reach() - 1)),
+          .stride = static_cast<int>(axis.stride)};
+}
+
+// The epilogue over [pixels, lines], if the copy engine can walk the windows and every tensor follows evenly.
+std::optional<Epilogue> over_all_pixels(const Form& form) {
+  // The descriptor and the instruction share 16 bits among the axes for each of these.
+  const int limit = form.is_planar() ? 128 : 16;
+  for (const ConvolutionAxis& axis : form.axes) {
+    const auto [first, past_last, stride] = windows_of(axis);
+    if (std::min(first, past_last) < -limit || std::max(first, past_last) >= limit ||
+        axis.reach() > 2 * int64_t{limit} || stride > 8) {
+      return std::nullopt;
+    }
+  }
+  Epilogue flat = form.epilogue;
+  for (Dims* strides : flat.all_strides()) {
+    int64_t pixels = 1;
+    int64_t step = 0;
+    for (int axis = kX; axis >= kOuter; pixels *= flat.dims[axis--]) {
+      if (pixels == 1) step = (*strides)[axis];
+      if (flat.dims[axis] > 1 && (*strides)[axis] != step * pixels) return std::nullopt;
+    }
+    *strides = {step, strides->back()};
+  }
+  flat.dims = {flat.dims.product() / form.lines(), form.lines()};
+  return flat;
+}
+
 class HopperPlan {
  public:
-  // A tile's rows go along `row_axis`, which is the batch or the innermost spatial axis.
-  HopperPlan(Form form, Types types, const HopperTile& tile, int row_axis)
-      : form_(std::move(form)), types_(std::move(types)), tile_(tile) {
-    for (int axis = kOuter; axis < kInner; ++axis) {
-      if (axis != row_axis && (axis != kSpatial || !form_.is_planar())) order_.push_back(axis);
+  static std::optional<HopperPlan> of(const Form& form, const Types& types, const HopperTile& tile,
+                                      Rows rows) {
+    HopperPlan plan(form, types, tile, rows);
+    if (rows == Rows::x && form.axes[2].stride > 1) return std::nullopt;
+    if (rows == Rows::pixels) {
+      std::optional<Epilogue> flat = over_all_pixels(form);
+      if (!flat) return std::nullopt;
+      plan.loop_ = std::move(*flat);
     }
-    order_.push_back(row_axis);
-    order_.push_back(kInner);
+    return plan;
   }
 
   double time(const DeviceFacts& device) const {
     const Route aligned(kVectorBytes);
-    return hopper_kernel_time(device, tile_, tiles() * tile_.cluster_size, types_.first, depth(),
-                              form_.data.bytes() + form_.other.bytes(), loop()) +
+    const bool has_taps = depth() > pitch();
+    // Each tap meets much of the last one's data, which makes copies cheaper than a plain product's.
+    const double copying_share = has_taps ? 0.6 : 1;
+    // Full boxes of narrow pixels measure faster than the same tiles by im2col, and any others slower.
+    const bool suits_boxes = has_taps && pitch() <= 2 * stage_depth() && form_.batch() % tile_.rows() == 0;
+    const double slowness = (rows_ == Rows::pixels) == suits_boxes ? 1.03 : 1;
+    return slowness * hopper_kernel_time(device, tile_, tiles(), types_.first, depth(), form_.read_bytes(),
+                                         loop_, copying_share) +
            (copies_data(aligned) ? 0 : copying_time(device, form_.data)) +
            (copies_weights(aligned) ? 0 : copying_time(device, form_.other)) +
            (pitch() == form_.channels() ? 0 : kLaunchTime);
@@ -66,40 +111,56 @@ class HopperPlan {
     data.strides = ordered(data.strides);
     data.strides.back() = 1;
     const int64_t line_stride = weights.strides[kOuter];
-    weights.strides = Dims::filled(order_.size(), 0);
+    weights.strides = Dims::filled(loop_.dims.size(), 0);
     weights.strides.from_end(1) = line_stride;
     weights.strides.back() = 1;
 
     const Factors factors({data, rows(), {}, types_.first}, {weights, form_.lines(), {}, types_.second});
-    const HopperWalk walk{.family = "hopper_convolution",
-                          .tiles = tiles(),
-                          .src = {data, ordered(form_.data.dims), {tile_.rows(), stage_depth()}},
-                          .pass_parameters = [this](KernelBuilder& kernel) { pass_parameters(kernel); }};
-    return add_hopper_tiles(route, device, tile_, factors, depth(), loop(), form_.compensation, walk);
+    HopperWalk walk{.family = rows_ == Rows::pixels ? "hopper_convolution_im2col" : "hopper_convolution",
+                    .tiles = tiles(),
+                    .weights_period = tiles_across(),
+                    .src = {data, ordered(form_.data.dims), {tile_.rows(), stage_depth()}},
+                    .pass_parameters = [this](KernelBuilder& kernel) { pass_parameters(kernel); }};
+    if (rows_ == Rows::pixels)
+      std::ranges::transform(axes(), std::back_inserter(walk.src.windows), windows_of);
+    return add_hopper_tiles(route, device, tile_, factors, depth(), loop_, form_.compensation, walk);
   }
 
  private:
+  HopperPlan(Form form, Types types, const HopperTile& tile, Rows rows)
+      : form_(std::move(form)), types_(std::move(types)), tile_(tile), rows_(rows), loop_(form_.epilogue) {
+    const int row_axis = rows == Rows::images ? kOuter : kX;
+    for (int axis = kOuter; axis < kInner; ++axis) {
+      if (axis != row_axis && (axis != kSpatial || !form_.is_planar())) order_.push_back(axis);
+    }
+    order_.push_back(row_axis);
+    order_.push_back(kInner);
+    loop_.dims = ordered(loop_.dims);
+    for (Dims* strides : loop_.all_strides()) *strides = ordered(*strides);
+  }
+
   Dims ordered(const Dims& values) const {
     Dims result;
     for (const int64_t axis : order_) result.push_back(values[static_cast<int>(axis)]);
     return result;
   }
-  Epilogue loop() const {
-    Epilogue epilogue = form_.epilogue;
-    epilogue.dims = ordered(epilogue.dims);
-    for (Dims* strides : epilogue.all_strides()) *strides = ordered(*strides);
-    return epilogue;
+  // Those that the kernel's parameters list. Among boxes, the batch is an axis with one tap.
+  std::vector<ConvolutionAxis> axes() const {
+    std::vector<ConvolutionAxis> result;
+    for (const int64_t axis : order_.first(order_.size() - 1)) {
+      if (axis != kOuter) result.push_back(form_.axes.at(axis - kSpatial));
+      if (axis == kOuter && rows_ != Rows::pixels) result.emplace_back();
+    }
+    return result;
   }
 
   int64_t stage_depth() const { return kHopperLineBytes / size_of(types_.first); }
   int64_t pitch() const { return round_up(form_.channels(), stage_depth()); }  // of taps along the depth
   int64_t depth() const { return form_.other.dims.product() / form_.lines() / form_.channels() * pitch(); }
-  int64_t rows() const { return ordered(form_.epilogue.dims).from_end(1); }
+  int64_t rows() const { return loop_.dims.from_end(1); }
   int64_t matrices() const { return form_.epilogue.dims.product() / form_.lines() / rows(); }
   int64_t tiles_across() const { return ceil_div(form_.lines(), tile_.columns); }
-  int64_t tiles() const {
-    return ceil_div(matrices() * ceil_div(rows(), tile_.rows()), tile_.cluster_size) * tiles_across();
-  }
+  int64_t tiles() const { return matrices() * ceil_div(rows(), tile_.rows()) * tiles_across(); }
 
   // Whether tensor copies read a factor as it lies.
   bool copies(const Route& route, const Operand& factor, DataType type) const {
@@ -130,40 +191,43 @@ class HopperPlan {
   }
 
   void pass_parameters(KernelBuilder& kernel) const {
-    std::vector<ConvolutionAxis> axes;
-    for (const int64_t axis : order_.first(order_.size() - 1))
-      axes.push_back(axis == kOuter ? ConvolutionAxis{} : form_.axes.at(axis - kSpatial));
+    const std::vector<ConvolutionAxis> listed = axes();
     kernel.pass_divisor(tiles_across());
-    kernel.pass_divisor(matrices());
     kernel.pass(pitch() / stage_depth());
-    for (const ConvolutionAxis& axis : axes) kernel.pass_divisor(axis.kernel);
+    if (rows_ == Rows::pixels) {
+      kernel.define("kAxes", std::ssize(listed));
+      kernel.pass_divisor(form_.batch());
+      for (const ConvolutionAxis& axis : listed) kernel.pass_divisor(axis.output);
+    } else {
+      kernel.pass_divisor(matrices());
+    }
+    for (const ConvolutionAxis& axis : listed) kernel.pass_divisor(axis.kernel);
     for (const auto field :
          {&ConvolutionAxis::stride, &ConvolutionAxis::dilation, &ConvolutionAxis::padding}) {
-      for (const ConvolutionAxis& axis : axes) kernel.pass(axis.*field);
+      for (const ConvolutionAxis& axis : listed) kernel.pass(axis.*field);
     }
   }
 
   Form form_;
   Types types_;
   HopperTile tile_;
-  Dims order_;  // the form's axes as the kernel's loop has them
+  Rows rows_;
+  Epilogue loop_;
+  Dims order_;  // the form's axes as the data's tensor map has them
 };
 
 std::multimap<double, HopperPlan> ranked_plans(const DeviceFacts& device, const Form& form,
                                                const Types& types) {
   std::multimap<double, HopperPlan> plans;
-  // Neighbouring pixels can share their weights, so unlike matmul's, narrow tiles also come in clusters.
-  std::vector<HopperTile> tiles{{.slabs = 1, .columns = 256, .take_turns = true, .cluster_size = 2},
-                                {.slabs = 1, .columns = 128, .take_turns = true, .cluster_size = 2},
-                                {.slabs = 2, .columns = 64, .take_turns = true, .cluster_size = 2}};
-  std::ranges::transform(kHopperTiles, std::back_inserter(tiles), &NamedHopperTile::tile);
-  for (const HopperTile& tile : tiles) {
+  for (const NamedHopperTile& named : kHopperTiles) {
+    HopperTile tile = named.tile;
+    // Sharing weights in a cluster measures slower than reading them from L2, as all blocks read the same
+    // ones.
+    tile.cluster_size = 1;
     if (tile.columns > 64 && tile.columns >= 2 * form.lines()) continue;
-    for (const int row_axis : {kOuter, kX}) {
-      if (row_axis == kX && form.axes[2].stride > 1) continue;
-      HopperPlan plan(form, types, tile, row_axis);
-      const double time = plan.time(device);
-      plans.emplace(time, std::move(plan));
+    for (const Rows rows : {Rows::pixels, Rows::images, Rows::x}) {
+      if (const std::optional<HopperPlan> plan = HopperPlan::of(form, types, tile, rows))
+        plans.emplace(plan->time(device), *plan);
     }
   }
   return plans;

@@ -17,6 +17,7 @@ struct Method {
 
 Method matmul_method();
 Method hopper_method();
+Method patch_method();
 Method mma_method();
 Method depthwise_method();
 Method direct_method();

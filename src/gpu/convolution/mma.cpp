@@ -12,7 +12,7 @@ namespace {
 constexpr int kLineBytes = 128;
 constexpr int kPanelSide = 64;
 constexpr int kVariants = 4;
-constexpr double kImperfectOverlap = 1.25;
+constexpr double kImperfectOverlap = 1.45;
 
 struct Shape {
   int rows;
@@ -66,23 +66,13 @@ std::vector<Tiling> ranked_tilings(const DeviceFacts& device, const Packing& pac
   return rank_tilings(device, form, std::move(tilings));
 }
 
-void define_instruction(KernelBuilder& kernel, const Form& form) {
-  const auto operand = [](const Operand& factor) {
-    return factor.view.type == fuseprim_f32 ? "tf32" : device_type(factor.view.type);
-  };
-  kernel.declare(text("#define FP_MMA_OPCODE \"mma.sync.aligned.m16n8k", 32 / size_of(form.data.view.type),
-                      ".row.col.", form.total, ".", operand(form.data), ".", operand(form.other), ".",
-                      form.total, "\"\n#define FP_MMA_SUM_KIND \"+", is_integer(form.total) ? "r" : "f",
-                      "\""));
-}
-
 void add_packed(Route& route, const DeviceFacts& device, const Packing& packing, const Tiling& tiling) {
   const Form& form = packing.form();
   const Shape& shape = *std::ranges::find_if(
       kShapes, [&](const Shape& each) { return each.rows == tiling.rows && each.columns == tiling.columns; });
   packing.add_copies(route);
   add_tiles(route, device, "convolution_mma", form, tiling, [&](KernelBuilder& kernel) {
-    define_instruction(kernel, form);
+    define_instruction(kernel, {form.data.view.type, form.other.view.type}, form.total);
     kernel.define("kWarpRows", shape.warp_rows);
     kernel.define("kWarpColumns", shape.warp_columns);
     kernel.define("kStages", shape.stages);
@@ -158,6 +148,13 @@ std::optional<Types> tensor_core_types(const DeviceFacts& device, const Convolut
   const Types converted = multiplied_types(product, device);
   if (is_f8(converted.first)) return Types(fuseprim_f16, fuseprim_f16);
   return size_of(converted.first) == 2 ? std::optional(converted) : std::nullopt;
+}
+
+void define_instruction(KernelBuilder& kernel, const Types& types, DataType total) {
+  const auto operand = [](DataType type) { return type == fuseprim_f32 ? "tf32" : device_type(type); };
+  kernel.declare(text("#define FP_MMA_OPCODE \"mma.sync.aligned.m16n8k", 32 / size_of(types.first),
+                      ".row.col.", total, ".", operand(types.first), ".", operand(types.second), ".", total,
+                      "\"\n#define FP_MMA_SUM_KIND \"+", is_integer(total) ? "r" : "f", "\""));
 }
 
 // Over the taps inside the data, sum (x - a)(w - b) = sum x w - a sum (w - b) - b sum x.

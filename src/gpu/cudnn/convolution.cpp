@@ -139,8 +139,8 @@ class Layer {
     const auto waste = [](int64_t size, int64_t side) {
       return static_cast<double>(round_up(size, side)) / static_cast<double>(size);
     };
-    // Its best fused plan for a large 3 x 3 layer on an H100 takes 1.4 times the model's bare product.
-    const double multiplying = (fuses || is_strict_f32_ ? 1.4 : 1.25) * waste(problem_.input_channels, 16) *
+    // Its best fused plan for a large 3 x 3 layer on an H100 takes 1.6 times the model's bare product.
+    const double multiplying = (fuses ? 1.6 : 1.4) * waste(problem_.input_channels, 16) *
                                waste(problem_.output_channels, 32) *
                                multiply_time(device, type_, !is_strict_f32_, problem_.multiply_adds());
     const double moving = 1.35 * convolution::Form(problem_).streaming_time(device);

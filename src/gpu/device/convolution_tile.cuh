@@ -106,10 +106,12 @@ struct Tile {
     return term;
   }
 
-  // `index` counts the tile's rows or columns. Rows past the last pixel repeat it, and are never stored.
+  // `index` counts the tile's rows or columns. Rows past the last pixel lie far out in the padding:
+  // L2 would be slow to serve them all with the last one.
   Term data_line(int index) const {
-    Term term = kFindsWeights ? piece((first_column() + index) / kPiece, all_pieces)
-                              : pixel(least(first_row() + index, pixels() - 1));
+    Term term =
+        kFindsWeights ? piece((first_column() + index) / kPiece, all_pieces) : pixel(first_row() + index);
+    if (!kFindsWeights && first_row() + index >= pixels()) term.at[2] = Offset{1} << (8 * sizeof(Offset) - 1);
     term.data += times(group(), geometry.data_strides[kGroup]);
     return term;
   }

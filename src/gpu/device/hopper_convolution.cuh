@@ -11,22 +11,20 @@ struct ConvolutionParameters {
   Loop loop;  // the two inner dimensions have size 1, so that it counts matrices
   s64 rows;
   s64 stages;  // of all taps
-  s64 tiles;   // counting a cluster's as one
+  s64 tiles;
   Divisor tiles_across;
-  Divisor matrices;
   s64 stages_per_tap;
+  Divisor matrices;
   Divisor kernel[kAxes];
   s64 strides[kAxes];
   s64 dilations[kAxes];
   s64 padding[kAxes];
 };
 
-// Tiles go across, then from one matrix to the next, so that those in flight share their data in L2. If that
-// leaves the last cluster one short, the extra tile lies below the result.
+// Tiles go across, then from one matrix to the next, so that those in flight share their data in L2.
 inline Place corner_of(Index tile, const ConvolutionParameters& parameters) {
-  Index number = parameters.tiles_across.divide(tile);
+  const Index number = parameters.tiles_across.divide(tile);
   const Index across = tile - number * static_cast<Index>(parameters.tiles_across.value);
-  if (kSharesB) number = number * kClusterSize + rank_in_cluster();
   const Index down = parameters.matrices.divide(number);
   Place corner =
       Place::of(number - down * static_cast<Index>(parameters.matrices.value), parameters.loop.dims);
@@ -60,7 +58,7 @@ inline void produce(Ring ring, const ConvolutionParameters& parameters, const Fa
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, 1) FP_CLUSTER
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
     fuseprim_hopper_convolution(const __grid_constant__ Pointers pointers,
                                 const __grid_constant__ ConvolutionParameters parameters,
                                 const __grid_constant__ Factors factors) {

@@ -86,6 +86,21 @@ void copy_box(u32 destination, const TensorMap& map, const s32 (&at)[5], Barrier
   FP_COPY_IF(5, "%4, %5, %6, %7, %8");
 }
 
+// Copies one tap of many windows, from the one that starts at `at` on. Both lists have the innermost first.
+template <int kAxes>
+void copy_from_windows(u32 destination, const TensorMap& map, const s32 (&at)[5], const u16 (&tap)[3],
+                       Barrier barrier) {
+#define FP_COPY_TAP(dims, coordinates, offsets)                                                             \
+  asm volatile("cp.async.bulk.tensor." #dims                                                                \
+               "d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {" coordinates      \
+               "}], [%2], {" offsets "};" ::"r"(destination),                                               \
+               "l"(&map), "r"(barrier.address), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), \
+               "h"(tap[0]), "h"(tap[1]), "h"(tap[2])                                                        \
+               : "memory")
+  if constexpr (kAxes == 2) FP_COPY_TAP(4, "%3, %4, %5, %6", "%8, %9");
+  if constexpr (kAxes == 3) FP_COPY_TAP(5, "%3, %4, %5, %6, %7", "%8, %9, %10");
+}
+
 inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int kStillRunning>

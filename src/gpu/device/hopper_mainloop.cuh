@@ -2,6 +2,7 @@
 // knows nothing of where the boxes come from or where the sums go. The generated source has defined:
 //   Sum, and FP_WGMMA(sums, a, b, accumulate), one product of 64 rows by kTileColumns;
 //   kSlabs, the groups of 64 rows that each warpgroup owns; kStages; kClusterSize;
+//   kKeepsWeights: whether a stage always gets the same weights, which are then copied only once;
 //   kTakeTurns: whether the warpgroups take alternate tiles, or halves of each;
 //   kAAlongK and kBAlongK: whether a factor's lines are dense along K, or across it (16-bit types only);
 //   kPromotes: whether each stage's sums are added up outside the tensor cores, which f8 needs to stay
@@ -30,6 +31,7 @@ struct Ring {
   u32 barriers;
   u32 index = 0;
   u32 parity = 0;
+  bool has_weights = false;
 
   u32 a() const { return stages + index * kStageBytes; }
   u32 b() const { return a() + kABytes; }
@@ -40,6 +42,7 @@ struct Ring {
     if (++index == kStages) {
       index = 0;
       parity ^= 1;
+      has_weights = kKeepsWeights;
     }
   }
   void skip(u32 count) {
@@ -60,7 +63,7 @@ struct Ring {
   // The producer then starts the copies, whose bytes complete filled().
   void claim() const {
     emptied().wait(parity ^ 1);
-    filled().arrive_and_expect(kStageBytes);
+    filled().arrive_and_expect(has_weights ? kABytes : kStageBytes);
   }
 };
 

@@ -48,6 +48,7 @@ inline void copy_permuted_weights(u32 address, const TensorMap& map, s32 line, s
 
 inline void copy_weights(const Ring& ring, const TensorMap& map, const s64 (&follows)[kRank],
                          const Place& corner, int stage) {
+  if (ring.has_weights) return;
   if constexpr (kPermutes) {
     copy_permuted_weights(ring.b(), map, corner.inner(), stage * kStageDepth, ring.filled());
   } else {

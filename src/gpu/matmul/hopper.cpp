@@ -70,13 +70,34 @@ double packing_time(const DeviceFacts& device, const MatmulProblem& problem, con
          1.3 * memory_time(device, elements * (size_of(factor.view.type) + size_of(factor.multiplied_as)));
 }
 
-// The cycles that a warpgroup's epilogue takes for each sum that a thread holds.
-double finishing_cycles(const Epilogue& epilogue) {
+double full_inputs(const Epilogue& epilogue) {
   const auto is_full = [](const View& input) {
     return input.strides.back() != 0 && input.strides.from_end(1) != 0;
   };
-  const double waiting = 24 + 16 * static_cast<double>(std::ranges::count_if(epilogue.inputs, is_full));
+  return static_cast<double>(std::ranges::count_if(epilogue.inputs, is_full));
+}
+
+// The cycles that a warpgroup's epilogue takes for each sum that a thread holds.
+double finishing_cycles(const Epilogue& epilogue) {
+  const double waiting = 24 + 16 * full_inputs(epilogue);
   return waiting * (epilogue.dims.back() % 4 == 0 ? 1 : 2) + 1.8 * instruction_estimate(epilogue);
+}
+
+// The bytes that a plain copy would move in the time that the kernel needs for its own.
+double effective_bytes(const HopperTile& tile, int64_t line_bytes, double read_bytes,
+                       const Epilogue& epilogue) {
+  // Where tiles meet within a cache line of dst, two multiprocessors write it at different times.
+  const int64_t columns = epilogue.dims.back();
+  const bool splits_lines =
+      columns > tile.columns && columns * size_of(epilogue.dst.type) % kHopperLineBytes != 0;
+  // Beside many sums few inputs are loaded ahead, and a single stage leaves no time to prefetch the others.
+  const bool waits_for_inputs =
+      tile.sums_per_thread() > 64 && line_bytes <= kHopperLineBytes && full_inputs(epilogue) > 0;
+  // Lines shorter than a stage are measured to arrive more slowly.
+  const double reading = line_bytes < kHopperLineBytes ? 1.3 : 1.08;
+  return reading * read_bytes +
+         (1.08 + (splits_lines ? 16.0 / tile.columns : 0) + (waits_for_inputs ? 0.1 : 0)) *
+             epilogue_bytes(epilogue);
 }
 
 double estimate_hopper(const DeviceFacts& device, const MatmulProblem& problem, const Modes& modes,
@@ -97,13 +118,14 @@ double estimate_hopper(const DeviceFacts& device, const MatmulProblem& problem, 
 
 // The constants are in cycles of the highest clock, fitted to the benchmark's sweep on an H100.
 double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, int64_t tiles, DataType type,
-                          int64_t k, double read_bytes, const Epilogue& epilogue) {
+                          int64_t k, double read_bytes, const Epilogue& epilogue, double copying_share) {
   const auto waves = static_cast<double>(ceil_div(tiles, device.multiprocessors));
   const double busy = static_cast<double>(tiles) / waves / device.multiprocessors;
 
   const double promotion = !is_f8(type) ? 1 : tile.take_turns ? 1.6 : 1.1;
   const double multiplying = std::max(250.0, promotion * tile.rows() * tile.columns / 30.5);
-  const double copying = 1.5 * busy * (tile.rows() + static_cast<double>(tile.columns) / tile.cluster_size);
+  const double copying =
+      1.5 * copying_share * busy * (tile.rows() + static_cast<double>(tile.columns) / tile.cluster_size);
   const double main_loop =
       static_cast<double>(ceil_div(k * size_of(type), kHopperLineBytes)) * (multiplying + copying);
   // Rows that are no whole vectors are measured to come out faster from tiles of one slab.
@@ -114,8 +136,8 @@ double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, int
                       : waves * (main_loop + finishing);
   const double computing = cycles / device.cycles_per_us;
   // A few multiprocessors cannot keep the memory busy.
-  const double moving =
-      1.08 * memory_time(device, read_bytes + epilogue_bytes(epilogue)) / std::min(1.0, 0.25 + busy);
+  const double moving = memory_time(device, effective_bytes(tile, k * size_of(type), read_bytes, epilogue)) /
+                        std::min(1.0, 0.25 + busy);
   return kLaunchTime + std::max(computing, moving) + 0.1 * std::min(computing, moving);
 }
 

@@ -178,6 +178,24 @@ int choose_accesses(KernelBuilder& kernel) {
   return width;
 }
 
+struct RingShape {
+  int stages;
+  bool keeps_weights;
+};
+
+// If all of a block's tiles have the same weights, and the ring holds whole tiles, each stage always gets the
+// same weights. Many blocks that read the same few lines over and over would queue up in L2.
+RingShape shape_ring(int room, int stage_bytes, int64_t tile_stages, const HopperWalk& walk,
+                     int64_t clusters) {
+  // What is left over serves as L1, which the epilogue's loads and stores need.
+  const int stages = std::min(kMostRingBytes, room) / stage_bytes;
+  const int64_t whole = tile_stages == stages + 1 ? tile_stages : stages / tile_stages * tile_stages;
+  const bool keeps = walk.weights_period != 0 && clusters % walk.weights_period == 0 &&
+                     4 * whole >= int64_t{3} * stages && whole * stage_bytes <= room &&
+                     walk.tiles / clusters * tile_stages >= 2 * whole;
+  return {keeps ? static_cast<int>(whole) : stages, keeps};
+}
+
 }  // namespace
 
 bool is_copyable(const Route& route, const Factor& factor, int64_t k) {
@@ -213,8 +231,9 @@ std::optional<Declined> add_hopper_tiles(Route& route, const DeviceFacts& device
   const int depth = kHopperLineBytes / size_of(type);
   const int stage_bytes = (tile.rows() + tile.columns) * kHopperLineBytes + 16;
   const int band_bytes = schedule->permutes ? 0 : 8 * kBandBytes;
-  // What is left over serves as L1, which the epilogue's loads and stores need.
-  const int stages = std::min(kMostRingBytes, device.shared_memory_per_block - band_bytes) / stage_bytes;
+  const int64_t clusters = std::min<int64_t>(walk.tiles, device.multiprocessors / tile.cluster_size);
+  const auto [stages, keeps_weights] = shape_ring(device.shared_memory_per_block - band_bytes, stage_bytes,
+                                                  ceil_div(k, depth), walk, clusters);
   kernel.declare(text("using Sum = ", is_int8(type) ? "s32" : "f32", ";"));
   kernel.declare(product_instruction(factors, k, tile.columns));
   kernel.declare(tile.cluster_size > 1 ? "#define FP_CLUSTER __cluster_dims__(kClusterSize, 1, 1)"
@@ -224,6 +243,7 @@ std::optional<Declined> add_hopper_tiles(Route& route, const DeviceFacts& device
   kernel.define("kTakeTurns", tile.take_turns);
   kernel.define("kClusterSize", tile.cluster_size);
   kernel.define("kStages", stages);
+  kernel.define("kKeepsWeights", keeps_weights);
   kernel.define("kStageDepth", depth);
   kernel.define("kPermutes", schedule->permutes);
   kernel.define("kAAlongK", is_along_k(factors.src, k));
@@ -246,12 +266,12 @@ std::optional<Declined> add_hopper_tiles(Route& route, const DeviceFacts& device
                              : tensor_map_of(factors.weights, batch, k, tile.columns, tile.cluster_size > 1));
   kernel.use_shared_memory(stages * stage_bytes + band_bytes);
   kernel.overlap_launch();
-  const int64_t clusters = std::min<int64_t>(walk.tiles, device.multiprocessors / tile.cluster_size);
   kernel.launch(clusters * tile.cluster_size, kThreads,
                 text("K ", k, ", tiles of ", tile.rows(), " x ", tile.columns,
-                     tile.take_turns ? " in turns" : " shared", ", ", stages, " stages, clusters of ",
-                     tile.cluster_size, schedule->permutes ? ", permuted" : ", staged", " runs of ", width,
-                     ", ", schedule->bands_at_once, schedule->loads_ahead ? " bands loaded ahead" : " band"));
+                     tile.take_turns ? " in turns" : " shared", ", ", stages,
+                     keeps_weights ? " stages, weights kept" : " stages", ", clusters of ", tile.cluster_size,
+                     schedule->permutes ? ", permuted" : ", staged", " runs of ", width, ", ",
+                     schedule->bands_at_once, schedule->loads_ahead ? " bands loaded ahead" : " band"));
   return std::nullopt;
 }
 
@@ -266,8 +286,13 @@ std::optional<Declined> add_hopper_kernel(Route& route, const DeviceFacts& devic
   const int64_t rows = factors.src.lines;
   const int64_t down = ceil_div(rows, tile.rows() * tile.cluster_size);
   const int64_t across = ceil_div(factors.weights.lines, tile.columns);
-  // About as many rows as the tiles in flight have columns.
-  const int64_t group_height = std::min<int64_t>(down, 2048 / tile.rows() / tile.cluster_size);
+  // Few weights stay in L2 in any order, and going across first lets a block keep its own.
+  const bool goes_across = factors.weights.dims(batch, 1).product() == factors.weights.lines &&
+                           k * size_of(factors.weights.view.type) <= 4 * kHopperLineBytes &&
+                           device.multiprocessors / tile.cluster_size % across == 0;
+  // Otherwise, about as many rows as the tiles in flight have columns.
+  const int64_t group_height =
+      goes_across ? 1 : std::min<int64_t>(down, 2048 / tile.rows() / tile.cluster_size);
   const auto pass_parameters = [&](KernelBuilder& kernel) {
     kernel.pass_divisor(down * across);
     kernel.pass_divisor(group_height * across);
@@ -278,7 +303,7 @@ std::optional<Declined> add_hopper_kernel(Route& route, const DeviceFacts& devic
     }
   };
   return add_hopper_tiles(route, device, tile, factors, k, std::move(epilogue), compensation,
-                          {"hopper_matmul", batch.product() * down * across,
+                          {"hopper_matmul", batch.product() * down * across, goes_across ? across : 0,
                            tensor_map_of(factors.src, batch, k, tile.rows(), false), pass_parameters});
 }
 

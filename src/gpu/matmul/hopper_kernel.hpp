@@ -25,7 +25,8 @@ bool is_copyable(const Route& route, const Factor& factor, int64_t k);
 // How a kernel on device/hopper_tiles.cuh finds its tiles, and their boxes of src.
 struct HopperWalk {
   std::string_view family;
-  int64_t tiles;  // counting a cluster's as one
+  int64_t tiles;           // counting a cluster's as one
+  int64_t weights_period;  // tiles this far apart have the same weights; 0 if no such distance is known
   TensorMapLayout src;
   std::function<void(KernelBuilder&)> pass_parameters;  // those after `tiles`
 };
