@@ -65,10 +65,8 @@ class AxisWindow {
   Index count() const { return count_; }
   Index positions() const { return kRule == Rule::idle ? 1 : of(kBackward ? axis_.output : axis_.input); }
 
-  // Taps past the window's end repeat its last.
   Index position(Index tap) const {
-    if constexpr (kBackward) return larger<Index>(first_ + smaller<Index>(tap, count_ - 1), 0);
-    return first_ + smaller<Index>(tap, count_ - 1) * (kRule == Rule::dilated ? of(axis_.dilation) : 1);
+    return first_ + tap * (kRule == Rule::dilated && !kBackward ? of(axis_.dilation) : 1);
   }
 
   bool reads(Index position) const {

@@ -1,7 +1,8 @@
 // Pooling, resampling and their gradients. A thread takes one pixel of kWidth lanes, so that it finds the
 // window once for all of them. Neighbouring threads follow the lanes or the columns, whichever lie closer in
 // memory, and windows that overlap meet in L1. Along an axis with kTaps<axis> above 0 all loads are in flight
-// at once. kTeam threads share each of a large window's rows.
+// at once. kTeam threads share each of a large window's rows. A thread takes the same pixel in up to kTurns
+// runs, which follow each other along the outermost axis that its neighbours do not follow.
 #pragma once
 
 #include "epilogue.cuh"
@@ -13,28 +14,35 @@ enum class Combine { max, sum, mean, weighted, matched };
 constexpr Combine kCombine = Combine::FP_COMBINE;
 constexpr int kLaneAxis = kRank - 1;
 constexpr bool kWritesIndices = kCombine == Combine::max && kIndices != 0;
+constexpr int kTurnAxis = kLanesFirst ? 0 : kLaneAxis;
+constexpr int kTurnStep = kLanesFirst ? 1 : kWidth;
+// Taps past a window's end either repeat its last, which needs no condition, or are skipped. Then the
+// addresses in a dense row differ by constants, and a gradient, whose windows differ in size, spares many
+// loads.
+constexpr bool kRepeatsTaps = kCombine == Combine::max || (kLanesFirst && !kBackward);
 
 struct WindowParameters {
   Loop loop;
   s64 runs;
+  s64 turn_axis_size;
   AxisParameters axes[3];
 };
 
 template <Rule kRule>
 using WindowAlong = AxisWindow<Index, T, kRule, kBackward>;
 
-inline Run run_at(Index number, const Loop& loop) {
+inline Place first_place(Index number, const Loop& loop) {
   const Place counted = Place::of(number, loop.dims);
-  Run run{counted};
+  Place place = counted;
   if constexpr (!kLanesFirst)
-    run.place = {counted.at[0], counted.at[2], counted.at[3], counted.at[4], counted.at[1]};
-  run.place.inner() *= kWidth;
-  run.valid = kWholeRuns ? kWidth : valid_in_run(static_cast<Index>(loop.row_length) - run.place.inner());
-  return run;
+    place = {counted.at[0], counted.at[2], counted.at[3], counted.at[4], counted.at[1]};
+  place.inner() *= kWidth;
+  place.at[kTurnAxis] *= kTurns;
+  return place;
 }
 
 // Reaches the run's lanes at any pixel of a tensor.
-template <class Type, bool kIsVector>
+template <class Type, bool kIsVector, bool kHasDenseRows>
 struct Lanes {
   Type* first;
   const s64 (&strides)[kRank];
@@ -47,7 +55,9 @@ struct Lanes {
   }
 
   Index stride(int axis) const {
-    return kIsVector && axis == kLaneAxis ? 1 : static_cast<Index>(strides[axis]);
+    return (kIsVector && axis == kLaneAxis) || (kHasDenseRows && axis == kLaneAxis - 1)
+               ? 1
+               : static_cast<Index>(strides[axis]);
   }
   Index offset(Index layer, Index row, Index column) const {
     return layer * stride(1) + row * stride(2) + column * stride(3);
@@ -75,17 +85,21 @@ struct Lanes {
   }
 };
 
-// Calls visit(position, whether it is in the window).
-template <int kTaps, int kThreadsSharing, bool kIsInner, class Window, class Visit>
+// Calls visit(position, whether it is in the window). kTaps counts those of one thread.
+template <int kTaps, int kThreadsSharing, bool kIsInnermostLoop, class Window, class Visit>
 void for_each_tap(const Window& window, const Visit& visit) {
+  const Index first = threadIdx.x % kThreadsSharing;
   if constexpr (kTaps > 0) {
 #pragma unroll
-    for (int tap = 0; tap < kTaps; ++tap)
-      visit(window.position(tap), tap < window.count() && window.reads(window.position(tap)));
+    for (int step = 0; step < kTaps; ++step) {
+      const Index tap = first + step * kThreadsSharing;
+      const Index position = window.position(kRepeatsTaps ? smaller(tap, window.count() - 1) : tap);
+      visit(position, tap < window.count() && window.reads(position));
+    }
   } else {
-    constexpr int kUnroll = kIsInner ? 4 : 1;
+    constexpr int kUnroll = kIsInnermostLoop ? 4 : 1;
 #pragma unroll kUnroll
-    for (Index tap = threadIdx.x % kThreadsSharing; tap < window.count(); tap += kThreadsSharing)
+    for (Index tap = first; tap < window.count(); tap += kThreadsSharing)
       visit(window.position(tap), window.reads(window.position(tap)));
   }
 }
@@ -151,17 +165,9 @@ struct Totals {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(kThreads)
-    fuseprim_windows(const __grid_constant__ Pointers pointers,
-                     const __grid_constant__ WindowParameters parameters) {
-  follow_previous_kernel();
+inline void compute(const Pointers& pointers, const WindowParameters& parameters, const Run& run,
+                    bool exists) {
   const Loop& loop = parameters.loop;
-  const Index number =
-      static_cast<Index>(blockIdx.x) * (kThreads / kTeam) + static_cast<Index>(threadIdx.x / kTeam);
-  const Index last = static_cast<Index>(parameters.runs) - 1;
-  // Shuffles need the whole warp.
-  if (kTeam == 1 && number > last) return;
-  const Run run = run_at(smaller(number, last), loop);
   const Index(&at)[kRank] = run.place.at;
   // A few operands travel with the window, and many would take its registers.
   constexpr bool kLoadsEarly = kTeam == 1 && kTensors <= 4;
@@ -176,18 +182,19 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     const auto inputs_along = [&](int axis) { return static_cast<Index>(parameters.axes[axis].input.value); };
     return (layer * inputs_along(1) + row) * inputs_along(2) + column;
   };
-  const Lanes<Source, kSourceHasVectors> source(pointers.of[kSource], loop.strides[kSource], run);
-  const Lanes<Position, kIndicesHaveVectors> indices(pointers.of[kIndices], loop.strides[kIndices], run);
+  const Lanes<Source, kSourceHasVectors, kSourceHasDenseRows> source(pointers.of[kSource],
+                                                                     loop.strides[kSource], run);
+  const Lanes<Position, kIndicesHaveVectors, kIndicesHaveDenseRows> indices(pointers.of[kIndices],
+                                                                            loop.strides[kIndices], run);
 
   Totals totals(kBackward ? 0 : in_plane(layers.position(0), rows.position(0), columns.position(0)));
   for_each_tap<kTaps0, 1, false>(layers, [&](Index layer, bool in_layers) {
-    for_each_tap<kTaps1, 1, false>(rows, [&](Index row, bool in_rows) {
+    for_each_tap<kTaps1, 1, (kTaps2 > 0 && kTaps2 <= 2)>(rows, [&](Index row, bool in_rows) {
       for_each_tap<kTaps2, kTeam, true>(columns, [&](Index column, bool in_columns) {
         const bool counts = in_layers && in_rows && in_columns;
-        // A gradient's windows differ in size from pixel to pixel, so it skips the loads that it can.
         decltype(source.load(0)) values{};
         decltype(indices.load(0)) named{};
-        if (!kBackward || counts) {
+        if (kRepeatsTaps || counts) {
           values = source.load(source.offset(layer, row, column));
           if constexpr (kCombine == Combine::matched)
             named = indices.load(indices.offset(layer, row, column));
@@ -206,7 +213,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   });
   if constexpr (kTeam > 1) {
     totals.merge_team();
-    if (number > last || threadIdx.x % kTeam != 0) return;
+    if (!exists || threadIdx.x % kTeam != 0) return;
   }
 
   if constexpr (!kLoadsEarly) inputs.load(pointers, loop, run);
@@ -223,4 +230,24 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   });
   if constexpr (kWritesIndices)
     indices.store(indices.offset(at[1], at[2], at[3]), Packed<Position, kWidth>::rounded(totals.positions));
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads)
+    fuseprim_windows(const __grid_constant__ Pointers pointers,
+                     const __grid_constant__ WindowParameters parameters) {
+  follow_previous_kernel();
+  const Loop& loop = parameters.loop;
+  const Index number =
+      static_cast<Index>(blockIdx.x) * (kThreads / kTeam) + static_cast<Index>(threadIdx.x / kTeam);
+  const Index last = static_cast<Index>(parameters.runs) - 1;
+  // Shuffles need the whole warp.
+  if (kTeam == 1 && number > last) return;
+  Run run{first_place(smaller(number, last), loop)};
+  Index& turning = run.place.at[kTurnAxis];
+#pragma unroll 1
+  for (int turn = 0; turn < kTurns; ++turn, turning += kTurnStep) {
+    if (turn > 0 && turning >= static_cast<Index>(parameters.turn_axis_size)) break;
+    run.valid = kWholeRuns ? kWidth : valid_in_run(static_cast<Index>(loop.row_length) - run.place.inner());
+    compute(pointers, parameters, run, number <= last);
+  }
 }

@@ -16,13 +16,14 @@ constexpr int kMostUnrolledValues = 160;
 constexpr int64_t kLongRow = 9;  // of a window: too long to unroll, and worth sharing
 
 // What tuning may try beside the heuristic's plan.
-enum Variant : uint8_t { kHeuristic, kHalfWidth, kOtherOrder, kSmallBlocks, kVariants };
+enum Variant : uint8_t { kHeuristic, kHalfWidth, kOtherTurns, kSmallBlocks, kVariants };
 
 // How a problem spreads over threads; device/windows.cuh explains the terms.
 struct Spread {
   bool lanes_first;
   int width;
   int team = 1;
+  int turns = 1;
   std::array<int64_t, 3> taps{};
 };
 
@@ -49,7 +50,7 @@ bool prefers_lanes_first(const WindowProblem& problem) {
 int choose_width(const WindowProblem& problem, const KernelBuilder& kernel, bool lanes_first) {
   int held_bytes = 1;
   for (const View& input : problem.epilogue.inputs) held_bytes += input.is_scalar() ? 0 : size_of(input.type);
-  const int index_bytes = problem.indices ? size_of(problem.indices->type) : 1;
+  const int index_bytes = problem.indices && lanes_first ? size_of(problem.indices->type) : 1;
   const int widest =
       std::max({size_of(problem.epilogue.dst.type), index_bytes, size_of(total_type(problem)) / 2});
   const int affordable = floor_power_of_two(
@@ -60,13 +61,13 @@ int choose_width(const WindowProblem& problem, const KernelBuilder& kernel, bool
     }
   }
   // Lanes that are loaded one by one still share the work of finding their window.
-  const int shared = !lanes_first && problem.most_taps() <= 4 ? 8 : 4;
+  const int shared = !lanes_first && problem.most_taps() <= (problem.combine == Combine::max ? 9 : 4) ? 8 : 4;
   return std::min({affordable, shared, ceil_power_of_two(std::min<int64_t>(problem.lanes(), shared))});
 }
 
 Spread choose_spread(const WindowProblem& problem, const KernelBuilder& kernel, const DeviceFacts& device,
                      int variant) {
-  Spread spread{.lanes_first = prefers_lanes_first(problem) != (variant == kOtherOrder)};
+  Spread spread{.lanes_first = prefers_lanes_first(problem)};
   spread.width = choose_width(problem, kernel, spread.lanes_first);
   if (variant == kHalfWidth) spread.width = std::max(spread.width / 2, 1);
 
@@ -82,11 +83,21 @@ Spread choose_spread(const WindowProblem& problem, const KernelBuilder& kernel, 
     if (is_scattered || is_sparse()) spread.team = std::min(kWarp, floor_power_of_two(columns.most_taps()));
     while (spread.width > 1 && is_sparse()) spread.width /= 2;
   }
+  // Further turns share the work of finding a window and its weights. A maximum has little of that, and would
+  // keep the offset of every tap in a register.
+  constexpr int kTurns = 4;
+  const int64_t wave = int64_t{device.multiprocessors} * 2048;
+  const bool fills_device =
+      problem.epilogue.dims.product() / spread.width / kTurns >= (columns.backward ? 1 : 2) * wave;
+  const int64_t along_turns = spread.lanes_first ? problem.epilogue.dims[0] : problem.lanes() / spread.width;
+  const bool gains = fills_device && problem.combine != Combine::max;
+  if (spread.team == 1 && along_turns >= kTurns && gains != (variant == kOtherTurns)) spread.turns = kTurns;
 
   int64_t unrolled = 1;
   for (int axis = 2; axis >= 0; --axis) {
     const WindowAxis& along = problem.axes[axis];
-    const int64_t taps = along.backward ? along.extent(1) : along.most_taps();
+    const int64_t taps =
+        ceil_div(along.backward ? along.extent(1) : along.most_taps(), axis == 2 ? spread.team : 1);
     const bool fits =
         taps < kLongRow && unrolled * taps <= std::min(kMostUnrolledTaps, kMostUnrolledValues / spread.width);
     if (taps == 1 || fits) spread.taps[axis] = taps;
@@ -145,6 +156,8 @@ void add_windows(Route& route, const DeviceFacts& device, const WindowProblem& p
   kernel.define("kSourceHasVectors", access_itself(source));
   kernel.define("kIndices", problem.indices ? source + 1 : 0);
   kernel.define("kIndicesHaveVectors", problem.indices && access_itself(source + 1));
+  kernel.define("kSourceHasDenseRows", problem.source.strides[kLaneAxis - 1] == 1);
+  kernel.define("kIndicesHaveDenseRows", problem.indices && problem.indices->strides[kLaneAxis - 1] == 1);
   kernel.access_by_rows(spread.width);
   kernel.count_up_to(problem.plane());
   for (size_t axis = 0; axis < problem.axes.size(); ++axis) {
@@ -162,11 +175,15 @@ void add_windows(Route& route, const DeviceFacts& device, const WindowProblem& p
   kernel.define("kLanesFirst", spread.lanes_first);
   kernel.define("kWholeRuns", has_whole_runs);
   kernel.define("kTeam", spread.team);
+  kernel.define("kTurns", spread.turns);
 
   Dims counted = problem.epilogue.dims.first(kLaneAxis);
   counted.insert(spread.lanes_first ? kLaneAxis : 1, ceil_div(problem.lanes(), spread.width));
+  int64_t& turning = counted[spread.lanes_first ? 0 : 1];
+  turning = ceil_div(turning, spread.turns);
   kernel.pass_loop(counted, spread.width);
   kernel.pass(counted.product());
+  kernel.pass(problem.epilogue.dims[spread.lanes_first ? 0 : kLaneAxis]);
   for (const WindowAxis& axis : problem.axes) pass_axis(kernel, axis, problem.epilogue.domain);
   kernel.overlap_launch();
   const int threads = variant == kSmallBlocks ? 128 : 256;
