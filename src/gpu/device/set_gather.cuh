@@ -19,21 +19,20 @@ inline void update_pivots(State (&states)[kOwnSets], Chunk& chunk, const KnownSe
 extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks)
     fuseprim_set_gather(const __grid_constant__ Pointers pointers,
                         const __grid_constant__ SetParameters parameters) {
-  const Arguments arguments{pointers, parameters};
   const auto block = static_cast<Index>(blockIdx.x);
   const Index part = parameters.set_blocks.divide(block);
-  const Run start = start_of_sets(block - part * static_cast<Index>(parameters.set_blocks.value), parameters);
+  const Sets sets(pointers, parameters, block - part * static_cast<Index>(parameters.set_blocks.value));
   follow_previous_kernel();
-  const KnownSets known(arguments, start);
+  const KnownSets known(sets);
 
   State states[kOwnSets];
 #pragma unroll
   for (State& state : states) state = {.pivot = kNoLead};
   Index seen = 0;
   for (Index turn = 0; turn < static_cast<Index>(parameters.turns); ++turn) {
-    Chunk chunk(arguments, start, turn * static_cast<Index>(parameters.parts.value) + part);
-#pragma unroll
-    for (int step = 0; step < kRuns; ++step) seen += clamp(chunk.run(step).valid, 0, kAlongRows ? kWidth : 1);
+    Chunk chunk(sets, turn * static_cast<Index>(parameters.parts.value) + part);
+    chunk.complete();
+    seen += chunk.count();
     if (kTakesExponentials || (kHasPivot && turn == 0))
       update_pivots(states, chunk, known, static_cast<T>(seen));
     chunk.for_each(known, [&](const Element& element, int set) { states[set].add(element); });
@@ -47,17 +46,16 @@ extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks)
       states[set].count = count[0];
       leads[set] = states[set].own_lead();
     }
-    if constexpr (kTakesMoments) combine_lanes<2>(count, 0, [](T x, T y) { return plus(x, y); }, parameters);
-    agree_on_pivots(leads, count[0] == 0 ? 0 : inverse(count[0]), parameters);
+    agree_on_pivots(leads, count);
 #pragma unroll
     for (int set = 0; set < kOwnSets; ++set) states[set].move_pivot(leads[set]);
   }
-  add_up_lanes(states, parameters);
-  if (own_lane() != 0 || start.valid == 0) return;
+  add_up_lanes(states);
+  if (own_lane() != 0 || !sets.start.exists) return;
 #pragma unroll
   for (int set = 0; set < kOwnSets; ++set) {
     states[set].count = count[0];
-    *reinterpret_cast<State*>(States::address(arguments, start, set) + part * parameters.part_stride) =
+    *reinterpret_cast<State*>(States::address(sets, sets.start, set) + part * parameters.part_stride) =
         states[set];
   }
 }

@@ -6,34 +6,33 @@
 extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks)
     fuseprim_set_merge(const __grid_constant__ Pointers pointers,
                        const __grid_constant__ SetParameters parameters) {
-  const Arguments arguments{pointers, parameters};
-  const Run start = start_of_sets(static_cast<Index>(blockIdx.x), parameters);
+  const Sets sets(pointers, parameters, static_cast<Index>(blockIdx.x));
   const auto for_each_part = [&](const auto& visit) {
-    if (start.valid == 0) return;
+    if (!sets.start.exists) return;
 #pragma unroll 4
     for (Index number = own_lane(); number < static_cast<Index>(parameters.value_runs); number += kLanes) {
-      const Run at = run_of_values(start, number, parameters);
-      visit(*reinterpret_cast<State*>(States::address(arguments, at)), at);
+      const Position at = sets.run(number);
+      visit(*reinterpret_cast<State*>(States::address(sets, at)), at);
     }
   };
   follow_previous_kernel();
-  const KnownSets known(arguments, start);
+  const KnownSets known(sets);
 
   State whole[1] = {};
   if constexpr (kHasPivot) {
     T leads[1] = {kNoLead};
-    for_each_part([&](State part, const Run&) { leads[0] = lead(leads[0], part.own_lead()); });
-    agree_on_pivots(leads, constant<T>(parameters.share), parameters);
+    for_each_part([&](State part, const Position&) { leads[0] = lead(leads[0], part.own_lead()); });
+    agree_on_pivots(leads, constant<T>(parameters.share));
     whole[0].pivot = leads[0];
   }
-  for_each_part([&](State part, const Run& at) {
+  for_each_part([&](State part, const Position& at) {
     if constexpr (kHasPivot) part.move_pivot(whole[0].pivot);
     Operand<kWeightsVary, FP_WEIGHTS> weights{};
-    weights.load(arguments, at);
+    weights.load(sets, at);
     whole[0].first += weights.at(0, 1) * part.first;
     whole[0].second += weights.at(0, 1) * part.second;
   });
-  add_up_lanes(whole, parameters);
-  settle(whole, known, arguments, start, own_lane() == 0);
-  for_each_part([&](State& part, const Run&) { part = whole[0]; });
+  add_up_lanes(whole);
+  settle(whole, known, sets, own_lane() == 0);
+  for_each_part([&](State& part, const Position&) { part = whole[0]; });
 }

@@ -2,44 +2,10 @@
 // or -1, its type and its access. Weights and statistics are loaded once for a set, unless they vary within.
 #pragma once
 
-#include "set_threads.cuh"
+#include "set_access.cuh"
 
-template <bool kIsUsed, int kNumber, class Type, Access kAccess>
-struct Operand {
-  static constexpr bool kExists = kIsUsed && kNumber >= 0;
-
-  RunOf<Type, kAccess> run;
-
-  void load(const Arguments& arguments, const Run& at) {
-    if constexpr (kExists) {
-      const Loop& loop = arguments.loop();
-      run = load_run<Type, kAccess>(arguments.pointers.of[kNumber], at, loop, loop.strides[kNumber]);
-    }
-  }
-
-  T at(int element, T if_absent = 0) const {
-    if constexpr (kExists) return to<T>(run[element]);
-    return if_absent;
-  }
-
-  void forget_unpacked(u32 zero) {
-    if constexpr (kExists && kAccess == Access::contiguous) {
-#pragma unroll
-      for (u32& word : run.words) forget_derived_values(word, zero);
-    }
-  }
-
-  // For tensors that are written.
-  static Type* address(const Arguments& arguments, const Run& at, int element = 0) {
-    const auto& strides = arguments.loop().strides[kExists ? kNumber : 0];
-    return static_cast<Type*>(arguments.pointers.of[kExists ? kNumber : 0]) + at.place.offset(strides) +
-           element * static_cast<Index>(strides[kRank - 1]);
-  }
-  static void store(const Arguments& arguments, const Run& at, int element, T value) {
-    if constexpr (kExists) *address(arguments, at, element) = to<Type>(value);
-  }
-};
-
+using Source = Operand<true, FP_SRC>;
+using DiffDst = Operand<true, FP_DIFF_DST>;
 using DiffWeights = Operand<true, FP_DIFF_WEIGHTS>;
 using DiffBias = Operand<true, FP_DIFF_BIAS>;
 using MeanOutput = Operand<!kReadsStatistics, FP_MEAN>;
@@ -57,10 +23,22 @@ struct Surroundings {
   Operand<kReadsStatistics && kStatisticsVary == kOfRun, FP_MEAN> mean;
   Operand<kReadsStatistics && kStatisticsVary == kOfRun, FP_VARIANCE> variance;
 
-  void load(const Arguments& arguments, const Run& at) {
-    weights.load(arguments, at);
-    mean.load(arguments, at);
-    variance.load(arguments, at);
+  void load(const Sets& sets, const Position& at) {
+    weights.load(sets, at);
+    mean.load(sets, at);
+    variance.load(sets, at);
+  }
+
+  void complete(const Sets& sets, const Position& at) {
+    weights.complete(sets, at);
+    mean.complete(sets, at);
+    variance.complete(sets, at);
+  }
+
+  void load_edge(const Sets& sets, const Position& at) {
+    weights.load_edge(sets, at);
+    mean.load_edge(sets, at);
+    variance.load_edge(sets, at);
   }
 };
 
@@ -79,11 +57,12 @@ struct Known {
 struct KnownSets {
   Known of[kOwnSets];
 
-  KnownSets(const Arguments& arguments, const Run& start) {
-    Surroundings<false> loaded{};
-    if (start.valid != 0) loaded.load(arguments, {.place = start.place, .valid = kWidth});
+  explicit KnownSets(const Sets& sets) {
+    Surroundings<false> loaded;
+    loaded.load(sets, sets.start);
+    loaded.complete(sets, sets.start);
 #pragma unroll
-    for (int set = 0; set < kOwnSets; ++set) of[set] = Known::from(loaded, set, arguments.parameters);
+    for (int set = 0; set < kOwnSets; ++set) of[set] = Known::from(loaded, set, sets.parameters);
   }
 };
 
@@ -98,84 +77,112 @@ struct Element {
 };
 
 struct Values {
-  Operand<true, FP_SRC> src;
-  Operand<true, FP_DIFF_DST> diff_dst;
+  Source src;
+  DiffDst diff_dst;
   Surroundings<true> surroundings;
 
-  void load(const Arguments& arguments, const Run& at) {
-    src.load(arguments, at);
-    diff_dst.load(arguments, at);
-    surroundings.load(arguments, at);
+  void load(const Sets& sets, const Position& at) {
+    src.load(sets, at);
+    diff_dst.load(sets, at);
+    surroundings.load(sets, at);
+  }
+
+  void complete(const Sets& sets, const Position& at) {
+    diff_dst.complete(sets, at);
+    surroundings.complete(sets, at);
+  }
+
+  void load_edge(const Sets& sets, const Position& at) {
+    src.load_edge(sets, at);
+    diff_dst.load_edge(sets, at);
+    surroundings.load_edge(sets, at);
   }
 
   Element at(int element, const Known& set, const SetParameters& parameters) const {
-    const Known own = Known::from(surroundings, element, parameters);
-    return {src.at(element), diff_dst.at(element), own.weight, kStatisticsVary ? own.mean : set.mean,
-            kStatisticsVary ? own.factor : set.factor};
+    Known own = set;
+    if constexpr (kStatisticsVary) own = Known::from(surroundings, element, parameters);
+    return {src.at(element), diff_dst.at(element), surroundings.weights.at(element, 1), own.mean, own.factor};
   }
 };
 
-// The kRuns runs that a thread holds at a time. A block's make one chunk of each of its sets.
-struct Chunk {
-  const Arguments& arguments;
-  const Run& start;
-  Index first;
-  Values values[kRuns];
+constexpr int kMostEdgesInRow = 2 * (kMargin + kWidth - 1);
+constexpr int kEdges = !kIsRagged ? 0 : kValueRank == 1 ? (kMostEdgesInRow + kLanes - 1) / kLanes : kRuns;
 
-  Chunk(const Arguments& arguments, const Run& start, Index number)
-      : arguments(arguments), start(start), first(number * (kRuns * kLanes) + own_lane()) {
-#pragma unroll
-    for (int step = 0; step < kRuns; ++step) {
-      const Run at = run(step);
-      values[step] = {};
-      if (at.valid == kWidth) values[step].load(arguments, {.place = at.place, .valid = kWidth});
+// The kRuns runs that a thread holds at a time, and after them its edges. A block's make one chunk of each of
+// its sets.
+struct Chunk {
+  static constexpr int kSteps = kRuns + kEdges;
+
+  const Sets& sets;
+  Index number;
+  Values values[kSteps] = {};
+
+  static constexpr int width_of(int step) { return !kIsRagged || step < kRuns ? kWidth : 1; }
+
+  static Position position(const Sets& sets, Index number, int step) {
+    const Index first = number * (kRuns * kLanes) + own_lane();
+    if constexpr (kIsRagged) {
+      // The first chunk of a single row has all its edges.
+      if (step >= kRuns) return kValueRank == 1 && number > 0 ? Position{} : sets.edge(first, step - kRuns);
     }
-    // Partial runs wait for their loads, so they come after all others are under way.
+    return sets.run(first, step);
+  }
+
+  Position position(int step) const { return position(sets, number, step); }
+
+  Chunk(const Sets& sets, Index number) : sets(sets), number(number) {
 #pragma unroll
-    for (int step = 0; kIsRagged && step < kRuns; ++step) {
-      const Run at = run(step);
-      if (at.valid > 0 && at.valid < kWidth) values[step].load(arguments, at);
+    for (int step = 0; step < kSteps; ++step) {
+      const Position at = position(step);
+      if (!at.exists) continue;
+      if (width_of(step) == kWidth) {
+        values[step].load(sets, at);
+      } else {
+        values[step].load_edge(sets, at);
+      }
     }
   }
 
-  Run run(int step) const { return run_of_values(start, first + step * kLanes, arguments.parameters); }
+  // Before any value is used.
+  void complete() {
+    if constexpr (kMargin != 0 || kWraps) {
+#pragma unroll
+      for (int step = 0; step < kRuns; ++step) {
+        if (position(step).exists) values[step].complete(sets, position(step));
+      }
+    }
+  }
 
-  // Calls visit(element, set).
-  template <class Visit>
+  Element at(int step, int index, const KnownSets& known) const {
+    return values[step].at(index, known.of[kAlongRows ? 0 : index], sets.parameters);
+  }
+
+  // How many values the thread holds of each of its sets.
+  template <int kCounted = kSteps>
+  int count() const {
+    int total = 0;
+#pragma unroll
+    for (int step = 0; step < kCounted; ++step)
+      total += !position(step).exists ? 0 : kAlongRows ? width_of(step) : 1;
+    return total;
+  }
+
+  // Calls visit(element, set), where `set` counts the thread's own.
+  template <int kVisited = kSteps, class Visit>
   void for_each(const KnownSets& known, const Visit& visit) {
 #pragma unroll
-    for (int step = 0; step < kRuns; ++step) {
-      for_each_valid(run(step), [&](int element, int set) {
-        visit(values[step].at(element, known.of[set], arguments.parameters), set);
-      });
+    for (int step = 0; step < kVisited; ++step) {
+      if (position(step).exists) {
+#pragma unroll
+        for (int index = 0; index < kWidth; ++index) {
+          if (index < width_of(step)) visit(at(step, index, known), kAlongRows ? 0 : index);
+        }
+      }
       if constexpr (kUnpacksAgain) {
-        values[step].src.forget_unpacked(static_cast<u32>(arguments.parameters.zero));
-        values[step].diff_dst.forget_unpacked(static_cast<u32>(arguments.parameters.zero));
+        if (step >= kRuns) continue;
+        values[step].src.forget_unpacked(static_cast<u32>(sets.parameters.zero));
+        values[step].diff_dst.forget_unpacked(static_cast<u32>(sets.parameters.zero));
       }
     }
   }
-
-  // Runs the epilogue on result_of(element, set). Its operands are loaded for kBatch runs at once.
-  template <class ResultOf>
-  void finish(const KnownSets& known, const ResultOf& result_of) const {
-    Inputs inputs[kBatch];
-#pragma unroll
-    for (int step = 0; step < kRuns; ++step) {
-#pragma unroll
-      for (int ahead = 0; step % kBatch == 0 && ahead < kBatch; ++ahead) {
-        const Run at = run(step + ahead);
-        if (at.valid > 0) inputs[ahead].load(arguments.pointers, arguments.loop(), as_known(at));
-      }
-      const Run at = run(step);
-      if (at.valid <= 0) continue;
-      finish_run(static_cast<Dst*>(arguments.pointers.of[0]), arguments.loop(), as_known(at),
-                 inputs[step % kBatch], [&](int element) {
-                   const int set = kAlongRows ? 0 : element;
-                   return result_of(values[step].at(element, known.of[set], arguments.parameters), set);
-                 });
-    }
-  }
-
-  // Spares the code for partial runs where there are none.
-  static Run as_known(const Run& at) { return {.place = at.place, .valid = kIsRagged ? at.valid : kWidth}; }
 };

@@ -83,28 +83,51 @@ struct alignas(16) State {
 };
 
 // Turns each lane's leads into the sets' pivots. `share` is 1 over the number of values of all lanes.
-inline void agree_on_pivots(T (&leads)[kOwnSets], T share, const SetParameters& parameters) {
-  combine_lanes<0>(leads, kNoLead, [](T x, T y) { return lead(x, y); }, parameters);
+inline void agree_on_pivots(T (&leads)[kOwnSets], T share) {
+  combine_lanes<0>(leads, kNoLead, [](T x, T y) { return lead(x, y); });
 #pragma unroll
   for (T& pivot : leads) pivot *= kTakesExponentials ? 1 : share;
 }
 
-inline void add_up_lanes(State (&states)[kOwnSets], const SetParameters& parameters) {
+// The same for leads that sum counts[0] values. Adds up the counts of the lanes too, if moments need them.
+template <int kCounts>
+void agree_on_pivots(T (&leads)[kOwnSets], T (&counts)[kCounts]) {
+  if constexpr (kTakesExponentials) {
+    agree_on_pivots(leads, 1);
+  } else {
+    T sums[kOwnSets + kCounts];
+#pragma unroll
+    for (int index = 0; index < kOwnSets + kCounts; ++index)
+      sums[index] = index < kOwnSets ? leads[index] : counts[index - kOwnSets];
+    combine_lanes<0>(sums, 0, [](T x, T y) { return plus(x, y); });
+#pragma unroll
+    for (int index = 0; index < kCounts; ++index) counts[index] = sums[kOwnSets + index];
+#pragma unroll
+    for (int set = 0; set < kOwnSets; ++set) leads[set] = counts[0] == 0 ? 0 : sums[set] * inverse(counts[0]);
+  }
+}
+
+// combine(sums) turns an array of the lane's sums into totals.
+template <class Combine>
+void add_up(State (&states)[kOwnSets], const Combine& combine) {
   T sums[kSums * kOwnSets];
 #pragma unroll
   for (int index = 0; index < kSums * kOwnSets; ++index)
     sums[index] = index < kOwnSets ? states[index].first : states[index - kOwnSets].second;
-  combine_lanes<1>(sums, 0, [](T x, T y) { return plus(x, y); }, parameters);
+  combine(sums);
 #pragma unroll
   for (int index = 0; index < kSums * kOwnSets; ++index)
     (index < kOwnSets ? states[index].first : states[index - kOwnSets].second) = sums[index];
 }
 
+inline void add_up_lanes(State (&states)[kOwnSets]) {
+  add_up(states, [](auto& sums) { combine_lanes<1>(sums, 0, [](T x, T y) { return plus(x, y); }); });
+}
+
 // Turns the sums of whole sets into constants. One thread for each set `writes` the side outputs.
-inline void settle(State (&states)[kOwnSets], const KnownSets& known, const Arguments& arguments,
-                   const Run& start, bool writes) {
-  const T share = constant<T>(arguments.parameters.share);
-  writes = writes && start.valid != 0;
+inline void settle(State (&states)[kOwnSets], const KnownSets& known, const Sets& sets, bool writes) {
+  const T share = constant<T>(sets.parameters.share);
+  writes = writes && sets.start.exists;
 #pragma unroll
   for (int set = 0; set < kOwnSets; ++set) {
     State& state = states[set];
@@ -113,14 +136,14 @@ inline void settle(State (&states)[kOwnSets], const KnownSets& known, const Argu
     } else if constexpr (kTakesMoments) {
       state.first = kIsCentered ? state.first * share : 0;
       const T variance = binary_max(state.second * share - state.first * state.first, T{0});
-      state.second = inverse_deviation(variance, arguments.parameters);
+      state.second = inverse_deviation(variance, sets.parameters);
       if (!writes) continue;
-      MeanOutput::store(arguments, start, set, state.pivot + state.first);
-      VarianceOutput::store(arguments, start, set, variance);
+      MeanOutput::store(sets, sets.start, set, state.pivot + state.first);
+      VarianceOutput::store(sets, sets.start, set, variance);
     } else if constexpr (kIs == Operation::normalization_backward) {
       if (writes && !kSumsOverSets) {
-        DiffBias::store(arguments, start, set, state.first);
-        DiffWeights::store(arguments, start, set, state.second);
+        DiffBias::store(sets, sets.start, set, state.first);
+        DiffWeights::store(sets, sets.start, set, state.second);
       }
       state.first = kIsCentered ? state.first * known.of[set].weight * share : 0;
       state.second *= known.of[set].weight * share;

@@ -3,6 +3,10 @@
 //   Otherwise: they come last, and a run is one value each of kWidth sets.
 // A block has kSlots sets, or runs of sets, and each has kLanes threads. From its lowest bits up, a thread's
 // number counts kInnerLanes lanes, the slots, and the other lanes. The blocks that share a set are its parts.
+// With kWraps, runs go on from one row into the next, and the loop counts its inner axis in elements.
+// With kKeepsColumn, a set has two axes and its lanes cover whole rows, so a thread stays in one column.
+// With kIsRagged, rows start anywhere. Their runs start where src is aligned, at least kMargin values from
+// both ends. The values that are left are the row's edges, which threads take one by one.
 #pragma once
 
 #include "epilogue.cuh"
@@ -11,7 +15,6 @@
 constexpr int kLanes = kThreads / kSlots;
 constexpr int kOwnSets = kAlongRows ? 1 : kWidth;
 constexpr int kValueRank = kRank - kKeptRank;
-constexpr int kLargestCluster = 8;
 
 struct SetParameters {
   Loop loop;
@@ -25,13 +28,7 @@ struct SetParameters {
   s64 share;        // 1 over the number of values in a set
   s64 epsilon;
   s64 zero;
-};
-
-struct Arguments {
-  const Pointers& pointers;
-  const SetParameters& parameters;
-
-  const Loop& loop() const { return parameters.loop; }
+  s64 rows_per_step;  // with kKeepsColumn
 };
 
 inline int own_slot() { return threadIdx.x / kInnerLanes % kSlots; }
@@ -39,8 +36,11 @@ inline int own_lane() {
   return threadIdx.x / (kInnerLanes * kSlots) * kInnerLanes + threadIdx.x % kInnerLanes;
 }
 
+// Finds a run along kCount axes.
 template <int kFirst, int kCount>
 void locate(Place& place, Index number, const Loop& loop) {
+  constexpr bool kHasInnerAxis = kFirst + kCount == kRank;
+  if constexpr (kHasInnerAxis && kWraps) number *= kWidth;
 #pragma unroll
   for (int axis = kFirst + kCount - 1; axis > kFirst; --axis) {
     const Index rest = loop.dims[axis].divide(number);
@@ -48,42 +48,92 @@ void locate(Place& place, Index number, const Loop& loop) {
     number = rest;
   }
   place.at[kFirst] = number;
+  if constexpr (kHasInnerAxis && !kWraps) place.inner() *= kWidth;
 }
 
-// The first values of the thread's sets. None are valid past the last set.
-inline Run start_of_sets(Index set_block, const SetParameters& parameters) {
-  const Index number = set_block * kSlots + own_slot();
-  Run run{.valid = number < static_cast<Index>(parameters.set_runs) ? kWidth : 0};
-  locate<(kAlongRows ? 0 : kValueRank), kKeptRank>(run.place, number, parameters.loop);
-  if constexpr (!kAlongRows) run.place.inner() *= kWidth;
-  return run;
-}
+// Of a run, or an edge.
+struct Position {
+  Place place;
+  bool exists;
+};
 
-// Ragged rows start anywhere. Their runs still start where src is aligned, so the first and last are partial.
-inline Run run_of_values(Run run, Index number, const SetParameters& parameters) {
-  const Loop& loop = parameters.loop;
-  if (number >= static_cast<Index>(parameters.value_runs)) run.valid = 0;
-  locate<(kAlongRows ? kKeptRank : 0), kValueRank>(run.place, number, loop);
-  if constexpr (kAlongRows) run.place.inner() *= kWidth;
-  if (kIsRagged && run.valid != 0) {
-    const Index begin =
-        run.place.inner() - (run.place.offset<kRank - 1>(loop.strides[kSource]) & (kWidth - 1));
-    run.place.inner() = begin < 0 ? 0 : begin;
-    run.valid = valid_in_run(static_cast<Index>(loop.row_length) - begin) -
-                static_cast<int>(run.place.inner() - begin);
-  }
-  return run;
-}
+// The thread's set, or run of sets.
+struct Sets {
+  const Pointers& pointers;
+  const SetParameters& parameters;
+  Position start{};
+  Index origins[kTensors];  // the offsets of `start`
 
-// Calls visit(element, set) for each valid element, where `set` counts the thread's own.
-template <class Visit>
-void for_each_valid(const Run& run, const Visit& visit) {
-  if (run.valid <= 0) return;
+  Sets(const Pointers& pointers, const SetParameters& parameters, Index set_block)
+      : pointers(pointers), parameters(parameters) {
+    const Index number = set_block * kSlots + own_slot();
+    start.exists = kSlots == 1 || number < static_cast<Index>(parameters.set_runs);
+    locate<(kAlongRows ? 0 : kValueRank), kKeptRank>(start.place, start.exists ? number : 0, parameters.loop);
 #pragma unroll
-  for (int element = 0; element < kWidth; ++element) {
-    if (!kIsRagged || element < run.valid) visit(element, kAlongRows ? 0 : element);
+    for (int tensor = 0; tensor < kTensors; ++tensor) {
+      origins[tensor] = 0;
+#pragma unroll
+      for (int axis = 0; axis < kKeptRank; ++axis)
+        origins[tensor] += term(start.place, tensor, kAlongRows ? axis : kValueRank + axis);
+    }
   }
-}
+
+  Index row_length() const { return static_cast<Index>(parameters.loop.row_length); }
+  Index stride(int tensor, int axis) const {
+    return static_cast<Index>(parameters.loop.strides[tensor][axis]);
+  }
+
+  // Along rows, this leaves out the inner axis.
+  Index offset(int tensor, const Place& place) const {
+    Index result = origins[tensor];
+#pragma unroll
+    for (int axis = kAlongRows ? kKeptRank : 0; axis < (kAlongRows ? kRank - 1 : kValueRank); ++axis)
+      result += term(place, tensor, axis);
+    return result;
+  }
+
+  // The run that is `step` times the lanes after run `first`. The first kSureSteps need no check: all lanes
+  // have them, and where the set is missing they are in shared memory.
+  Position run(Index first, int step = 0) const {
+    Position at = numbered(first, step);
+    if constexpr (kIsRagged) {
+      at.place.inner() += head(at);
+      at.exists = at.exists && at.place.inner() + kWidth + kMargin <= row_length();
+    }
+    return at;
+  }
+
+  // Edges are numbered like runs. A set of several rows has at least as many runs in each.
+  Position edge(Index first, int step) const {
+    Position at = numbered(first, step);
+    if constexpr (kValueRank == 1) at.exists = start.exists;
+    const Index number = at.place.inner() / kWidth;
+    const Index in_runs = (row_length() - head(at) - kMargin) & -kWidth;
+    at.place.inner() = number < head(at) ? number : number + in_runs;
+    at.exists = at.exists && at.place.inner() < row_length();
+    return at;
+  }
+
+ private:
+  Index term(const Place& place, int tensor, int axis) const { return place.at[axis] * stride(tensor, axis); }
+
+  Index head(const Position& at) const {
+    return kMargin + (kValueRank == 1 || at.exists ? -offset(kSource, at.place) & (kWidth - 1) : 0);
+  }
+
+  Position numbered(Index first, int step) const {
+    const Index number = first + step * kLanes;
+    Position at{start.place,
+                step < kSureSteps || (start.exists && number < static_cast<Index>(parameters.value_runs))};
+    if constexpr (kKeepsColumn) {
+      locate<kKeptRank, kValueRank>(at.place, first, parameters.loop);
+      at.place.at[kRank - 2] += step * static_cast<Index>(parameters.rows_per_step);
+    } else {
+      locate<(kAlongRows ? kKeptRank : 0), kValueRank>(at.place, number, parameters.loop);
+    }
+    return at;
+  }
+};
 
 constexpr int kWarp = 32;
 constexpr int kLanesInWarp = kInnerLanes >= kWarp            ? kWarp
@@ -100,49 +150,32 @@ void combine_in_warp(T (&values)[kCount], const Combine& combine) {
   }
 }
 
-// kUse tells the buffers of one kernel apart, so that no barrier is needed between their uses.
-template <int kUse, int kCount, int kSharers>
-struct Exchange {
-  T values[kCount][kSharers][kSlots];
-
-  template <class Combine>
-  void collect(T (&totals)[kCount], int sharers, T identity, const Combine& combine) const {
-#pragma unroll
-    for (T& total : totals) total = identity;
-#pragma unroll 1
-    for (int sharer = own_lane() % kLanesInWarp; sharer < sharers; sharer += kLanesInWarp) {
-#pragma unroll
-      for (int index = 0; index < kCount; ++index)
-        totals[index] = combine(totals[index], values[index][sharer][own_slot()]);
-    }
-    combine_in_warp(totals, combine);
-  }
-
-  void offer(const T (&own)[kCount], int sharer) {
-#pragma unroll
-    for (int index = 0; index < kCount; ++index) values[index][sharer][own_slot()] = own[index];
-  }
-};
-
-// Gives every lane of a set, in every block of its cluster, the same totals. All threads must call it.
+// Gives every lane of a set in this block the same totals. All threads must call it. kUse tells the buffers
+// of one kernel apart, so that no barrier is needed between their uses.
 template <int kUse, int kCount, class Combine>
-void combine_lanes(T (&values)[kCount], T identity, const Combine& combine, const SetParameters& parameters) {
+void combine_lanes(T (&values)[kCount], T identity, const Combine& combine) {
   combine_in_warp(values, combine);
-  const int lane = own_lane();
-  if constexpr (kLanes > kLanesInWarp) {
-    auto& warps = in_shared_memory<Exchange<2 * kUse, kCount, kLanes / kLanesInWarp>>();
-    if (lane % kLanesInWarp == 0) warps.offer(values, lane / kLanesInWarp);
+  constexpr int kSharers = kLanes / kLanesInWarp;
+  if constexpr (kSharers > 1) {
+    struct Offers {
+      T of[kCount][kSharers][kSlots];
+    };
+    auto& offers = in_shared_memory<Offers>().of;
+    const int lane = own_lane();
+#pragma unroll
+    for (int index = 0; index < kCount; ++index) {
+      if (lane % kLanesInWarp == 0) offers[index][lane / kLanesInWarp][own_slot()] = values[index];
+      values[index] = identity;
+    }
     __syncthreads();
-    warps.collect(values, kLanes / kLanesInWarp, identity, combine);
-  }
-  if constexpr (kIsClustered) {
-    auto& blocks = in_shared_memory<Exchange<2 * kUse + 1, kCount, kLargestCluster>>();
-    const auto parts = static_cast<int>(parameters.parts.value);
-    const auto block = static_cast<Index>(blockIdx.x);
-    if (lane < parts)
-      in_block(blocks, lane).offer(values, static_cast<int>(block - parameters.parts.divide(block) * parts));
-    arrive_in_cluster();
-    wait_in_cluster();
-    blocks.collect(values, parts, identity, combine);
+#pragma unroll 2
+    for (int first = 0; first < kSharers; first += kLanesInWarp) {
+      const int sharer = first + lane % kLanesInWarp;
+#pragma unroll
+      for (int index = 0; index < kCount; ++index) {
+        if (sharer < kSharers) values[index] = combine(values[index], offers[index][sharer][own_slot()]);
+      }
+    }
+    combine_in_warp(values, combine);
   }
 }

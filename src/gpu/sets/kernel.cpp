@@ -1,6 +1,8 @@
 #include "gpu/sets/kernel.hpp"
 
 #include <cstdlib>
+#include <numeric>
+#include <utility>
 
 namespace fuseprim::impl::gpu {
 namespace {
@@ -47,8 +49,13 @@ SetLoop::SetLoop(SetProblem given, const Route& route, const std::optional<View>
                (dims[last] != 1 && std::abs(strides[last]) <= std::abs(strides[kept_rank - 1]));
   for (int moved = 0; !along_rows && moved < kept_rank; ++moved) problem.move_axis(0, last);
   if (!is_merge) choose_width(route);
-  counted = dims;
-  counted.back() = ceil_div(dims.back() + (is_ragged ? width - 1 : 0), width);
+  count_runs();
+}
+
+void SetLoop::count_runs() {
+  counted = problem.epilogue.dims;
+  if (wraps) counted.back() *= std::exchange(counted[counted.size() - 2], 1);
+  counted.back() = (counted.back() - 2 * margin) / width;
 }
 
 void SetLoop::choose_width(const Route& route) {
@@ -61,15 +68,51 @@ void SetLoop::choose_width(const Route& route) {
   const int full =
       std::min({kVectorBytes / size, route.alignment_of(src) / size, most,
                 floor_power_of_two(kInstructionBudget / 4 / instruction_estimate(problem.epilogue))});
-  const auto is_even = [&] {
-    const auto divides = [&](int64_t value) { return value % width == 0; };
-    return divides(length) && std::all_of(src.strides.begin(), src.strides.end() - 1, divides);
+  // The widest runs that are whole and aligned, if the last `axes` axes count as one.
+  const auto even_width = [&](int axes) {
+    const Dims& dims = problem.epilogue.dims;
+    int64_t common = std::gcd(full, axes == 1 ? length : length * dims.from_end(1));
+    for (int axis = 0; axis < dims.size() - axes; ++axis) common = std::gcd(common, src.strides[axis]);
+    return std::min(static_cast<int>(common), floor_power_of_two(length));
   };
-  width = full;
-  while (!is_even()) width /= 2;
-  // Short rows that start anywhere would be mostly partial runs.
-  is_ragged = along_rows && width < full && run_bytes() < 8 && length >= 24 * full;
-  if (is_ragged) width = full;
+  width = even_width(1);
+  if (width == full || run_bytes() >= kVectorBytes / 2) return;
+  const int inner_axes = along_rows ? src.strides.size() - kept_rank : kept_rank;
+  const int wrapped = inner_axes > 1 && src.strides.from_end(1) == length ? even_width(2) : 1;
+  // Short ragged rows would be mostly edges. Where a set has several, each edge needs a run to go with.
+  const int needed_margin = has_rows_in_other_phase() ? full : 0;
+  const int fewest_runs = inner_axes == 1 ? 16 : 2 * (needed_margin + full) + 4;
+  is_ragged = along_rows && wrapped < full && length >= fewest_runs * full;
+  wraps = !is_ragged && wrapped > width;
+  width = is_ragged ? full : std::max(width, wrapped);
+  margin = is_ragged ? needed_margin : 0;
+}
+
+bool SetLoop::has_rows_in_other_phase() const {
+  const auto differs = [&](const std::optional<View>& view) {
+    return view && view->strides.back() == 1 && view->strides != problem.src.strides;
+  };
+  return std::ranges::any_of(problem.epilogue.inputs, differs) || differs(problem.weights) ||
+         differs(problem.diff_dst);
+}
+
+std::optional<SetLoop> SetLoop::staged(const Route& route) const {
+  const Dims& dims = problem.epilogue.dims;
+  const auto is_dense = [&](const View& view) {
+    return view.strides == Dims{dims.back(), 1} && route.alignment_of(view) == kVectorBytes &&
+           !is_complex(view.type);
+  };
+  if (!along_rows || !is_dense(problem.src) || !is_dense(problem.epilogue.dst) ||
+      !is_dense(problem.diff_dst.value_or(problem.src))) {
+    return std::nullopt;
+  }
+  SetLoop loop = *this;
+  loop.is_staged = true;
+  loop.is_ragged = false;
+  loop.margin = 0;
+  loop.width = static_cast<int>(std::gcd(width, dims.back()));
+  loop.count_runs();
+  return loop;
 }
 
 int64_t SetLoop::set_runs() const {
@@ -80,15 +123,21 @@ int64_t SetLoop::set_runs() const {
 
 int SetLoop::words_of(const View& view) const {
   const int size = size_of(view.type);
-  if (view.strides.back() == 1 && (!is_ragged || view.strides == problem.src.strides))
-    return (width * size + 3) / 4;
-  return (view.strides.back() == 0 ? 1 : width) * ((size + 3) / 4);
+  if (view.strides.back() == 1) return (width * size + 3) / 4;
+  const bool is_one_value = view.strides.back() == 0 && (!wraps || view.strides.from_end(1) == 0);
+  return (is_one_value ? 1 : width) * ((size + 3) / 4);
 }
 
 int SetLoop::words_per_run() const {
   int words = words_of(problem.src) + (problem.diff_dst ? words_of(*problem.diff_dst) : 0);
   for (const std::optional<View>& view : {problem.weights, problem.mean, problem.variance})
     words += view && varies_within_sets(problem, view) ? words_of(*view) : 0;
+  return words;
+}
+
+int SetLoop::words_of_inputs() const {
+  int words = 0;
+  for (const View& input : problem.epilogue.inputs) words += words_of(input) * (margin != 0 ? 2 : 1);
   return words;
 }
 
@@ -99,22 +148,62 @@ int SetLoop::affordable_runs(int words) const {
                    floor_power_of_two(kInstructionBudget / instructions)});
 }
 
-bool SetLoop::interleaves_sets() const {
+bool SetLoop::interleaves_sets(int bytes) const {
   const Dims& dims = problem.epilogue.dims;
   return along_rows && dims.size() - kept_rank > 1 && problem.src.strides.back() == 1 &&
-         problem.src.strides[kept_rank - 1] == dims.back() &&
-         dims.back() * size_of(problem.src.type) < kLineBytes;
+         problem.src.strides[kept_rank - 1] == dims.back() && dims.back() * size_of(problem.src.type) < bytes;
 }
 
-Access SetLoop::choose_access(KernelBuilder& kernel, const View& view) const {
-  // In ragged rows a tensor has vectors if it is out of line by as much as src.
+SetLoop::Path SetLoop::choose_path(KernelBuilder& kernel, const View& view, bool is_dst) const {
+  const Dims& strides = view.strides;
+  const int last = strides.size() - 1;
+  // In ragged rows a tensor has vectors if it is out of line by as much as src. Where runs wrap, it must go
+  // on from row to row.
   View relative = view;
-  const int last = view.strides.size() - 1;
   for (int axis = 0; is_ragged && axis < last; ++axis) relative.strides[axis] -= problem.src.strides[axis];
-  if (!kernel.has_vectors(relative, last, width))
-    return view.strides.back() == 0 ? Access::broadcast : Access::strided;
-  kernel.rely_on_vectors(view, width);
-  return Access::contiguous;
+  if (wraps) relative.strides[last - 1] = 0;
+  if (kernel.has_vectors(relative, last, width) &&
+      (!wraps || strides[last - 1] == problem.epilogue.dims[last])) {
+    kernel.rely_on_vectors(view, width);
+    return {Access::contiguous};
+  }
+  if (is_dst) return {Access::strided};
+  if (strides[last] == 0)
+    return wraps && strides[last - 1] != 0 ? Path{Access::strided, Reach::stepping} : Path{Access::broadcast};
+  if (margin != 0 && strides[last] == 1 && width * size_of(view.type) >= 4 && !is_complex(view.type))
+    return {Access::contiguous, Reach::shifted};
+  return {Access::strided, wraps ? Reach::wrapping : Reach::direct};
+}
+
+bool SetLoop::keeps_column(const SetSpread& spread) const {
+  return along_rows && !wraps && counted.size() - kept_rank == 2 && spread.lanes % counted.back() == 0;
+}
+
+bool SetLoop::repeats(const View& view, const SetSpread& spread) const {
+  for (int axis = 0; axis < counted.size() - (keeps_column(spread) ? 1 : 0); ++axis) {
+    if (problem.is_value_axis(axis) && view.strides[axis] != 0) return false;
+  }
+  return !is_ragged;
+}
+
+// The tensors from `source` on are the kernel's own.
+void SetLoop::describe_tensors(Route& route, KernelBuilder& kernel, int source,
+                               const SetSpread& spread) const {
+  static constexpr std::array kReaches{"direct", "shifted", "wrapping", "stepping", "staged"};
+  Text reaches;
+  Text repeating;
+  for (int number = 0; number < kernel.tensors(); ++number) {
+    const View& view = kernel.tensor(number);
+    Path path = choose_path(kernel, view, number == 0);
+    if (is_staged && (number == 0 || number == source || (problem.diff_dst && number == source + 1))) {
+      path.reach = Reach::staged;
+      route.rely_on(view, kVectorBytes);
+    }
+    kernel.set_access(number, number >= source ? Access::own : path.access);
+    write(reaches, "Reach::", kReaches.at(static_cast<size_t>(path.reach)), ", ");
+    write(repeating, repeats(view, spread), ", ");
+  }
+  kernel.declare(text("#define FP_REACHES ", reaches.chars, "\n#define FP_REPEATS ", repeating.chars));
 }
 
 void SetLoop::launch(Route& route, std::string_view kernel_name, const SetSpread& spread,
@@ -139,21 +228,12 @@ void SetLoop::launch(Route& route, std::string_view kernel_name, const SetSpread
     if (view) loop.inputs.push_back(*view);
   }
   KernelBuilder kernel(route, kernel_name, std::move(loop));
-  int input_words = 0;
-  for (int number = 0; number < source; ++number) {
-    const View& view = kernel.tensor(number);
-    const Access access = choose_access(kernel, view);
-    kernel.set_access(number, number == 0 && access == Access::broadcast ? Access::strided
-                              : number != 0 && view.is_scalar()          ? Access::scalar
-                                                                         : access);
-    input_words += number == 0 ? 0 : words_of(view);
-  }
+  describe_tensors(route, kernel, source, spread);
   int number = source;
   for (const auto& [name, view] : operands) {
-    const Access access = view ? choose_access(kernel, *view) : Access::broadcast;
-    kernel.declare(text("#define FP_", name, " ", view ? number : -1, ", ",
-                        view ? device_type(view->type) : "T", ", Access::", name_of(access)));
-    if (view) kernel.set_access(number++, Access::own);
+    kernel.declare(view ? text("#define FP_", name, " ", number++, ", ", device_type(view->type),
+                               ", Access::", name_of(choose_path(kernel, *view, false).access))
+                        : text("#define FP_", name, " -1, T, Access::broadcast"));
   }
   const int64_t blocks = spread.blocks != 0 ? spread.blocks : set_blocks(spread) * spread.parts;
   kernel.count_up_to(set_blocks(spread) * spread.slots() * width + blocks);
@@ -170,11 +250,16 @@ void SetLoop::launch(Route& route, std::string_view kernel_name, const SetSpread
   kernel.define("kKeptRank", kept_rank);
   kernel.define("kAlongRows", along_rows);
   kernel.define("kIsRagged", is_ragged);
+  kernel.define("kWraps", wraps);
+  kernel.define("kKeepsColumn", keeps_column(spread));
+  kernel.define("kMargin", margin);
+  kernel.define("kSureSteps", spread.sure_runs);
   kernel.define("kSlots", spread.slots());
   kernel.define("kInnerLanes", spread.inner_lanes);
   kernel.define("kRuns", spread.runs);
+  const int spare_words = spread.runs * words_per_run() <= 24 ? 16 : 8;
   kernel.define("kBatch",
-                spread.runs % 2 == 0 && input_words <= 8 && spread.runs * words_per_run() <= 24 ? 2 : 1);
+                std::clamp(spare_words / std::max(words_of_inputs(), 1), 1, std::min(spread.runs, 4)));
   // Unpacked, narrow values would crowd out other blocks.
   const bool is_narrow = size_of(problem.src.type) < size_of(type_of(problem.epilogue.domain));
   kernel.define("kUnpacksAgain",
@@ -183,7 +268,7 @@ void SetLoop::launch(Route& route, std::string_view kernel_name, const SetSpread
   kernel.define("kSumsOverSets", spread.sums_over_sets);
   kernel.define("kLeastBlocks", std::max(kRegistersPerMultiprocessor / spread.registers / spread.threads, 1));
 
-  kernel.pass_loop(counted, width);
+  kernel.pass_loop(wraps ? problem.epilogue.dims : counted, width);
   kernel.pass(set_runs());
   kernel.pass(value_runs());
   kernel.pass_divisor(set_blocks(spread));
@@ -194,12 +279,17 @@ void SetLoop::launch(Route& route, std::string_view kernel_name, const SetSpread
   kernel.pass(word_for(1 / static_cast<double>(values_per_set), problem.epilogue.domain));
   kernel.pass(word_for(problem.epsilon, problem.epilogue.domain));
   kernel.pass(0);
+  kernel.pass(spread.lanes / counted.back());
   if (spread.is_clustered) kernel.use_clusters(static_cast<int>(spread.parts));
   kernel.overlap_launch();
-  kernel.launch(blocks, spread.threads,
-                text(along_rows ? "along " : "across ", is_ragged ? "ragged " : "", "rows, ", spread.runs,
-                     " runs of ", width, ", ", spread.lanes, " lanes x ", spread.parts,
-                     spread.is_clustered ? " clustered" : "", " blocks for each set"));
+  kernel.launch(
+      blocks, spread.threads,
+      text(along_rows ? "along " : "across ",
+           is_ragged   ? "ragged "
+           : is_staged ? "staged "
+                       : "",
+           "rows, ", spread.runs, wraps ? " wrapping" : "", " runs of ", width, ", ", spread.lanes,
+           " lanes x ", spread.parts, spread.is_clustered ? " clustered" : "", " blocks for each set"));
 }
 
 }  // namespace fuseprim::impl::gpu

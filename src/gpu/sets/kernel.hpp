@@ -20,6 +20,7 @@ struct SetSpread {
   int64_t blocks = 0;  // if not one for each part of each set block
   int64_t part_stride = 0;
   int registers = 128;  // at most, for a thread
+  int sure_runs = 0;    // of `runs`, which every lane has
   bool is_clustered = false;
   bool sums_over_sets = false;
 
@@ -41,8 +42,14 @@ class SetLoop {
   int words_per_run() const;
   // How many runs a thread can hold in so many registers, and afford copies of the epilogue for.
   int affordable_runs(int words) const;
-  // Whether rows are so short that those of neighbouring sets share cache lines.
-  bool interleaves_sets() const;
+  // Whether a set has several rows, of fewer bytes than this, which lie between those of its neighbours.
+  bool interleaves_sets(int bytes = kLineBytes) const;
+
+  // The registers that the epilogue's operands for one run take.
+  int words_of_inputs() const;
+
+  // The same loop with a block's rows passing through shared memory, if they are dense.
+  std::optional<SetLoop> staged(const Route& route) const;
 
   // `values_per_set` is that of the whole problem, of which this loop may sum a part.
   void launch(Route& route, std::string_view kernel_name, const SetSpread& spread,
@@ -53,12 +60,33 @@ class SetLoop {
   bool along_rows = true;
   int width = 1;
   bool is_ragged = false;
-  Dims counted;  // the dims, with the inner one in runs
+  int margin = 0;
+  bool wraps = false;
+  bool is_staged = false;
+  Dims counted;  // the dims, with the inner one in runs; that takes in the next if runs wrap
 
  private:
+  // How device/set_access.cuh reaches a run of a tensor.
+  enum class Reach : uint8_t {
+    direct,    // as its Access says
+    shifted,   // a dense run that is not aligned, from the aligned vectors around it
+    wrapping,  // each element on its own, in this row or the next
+    stepping,  // one element for this row, and one for the next
+    staged,    // in shared memory
+  };
+  struct Path {
+    Access access;
+    Reach reach = Reach::direct;
+  };
+
   void choose_width(const Route& route);
-  Access choose_access(KernelBuilder& kernel, const View& view) const;
+  bool has_rows_in_other_phase() const;
+  void count_runs();
+  Path choose_path(KernelBuilder& kernel, const View& view, bool is_dst) const;
+  bool keeps_column(const SetSpread& spread) const;
+  bool repeats(const View& view, const SetSpread& spread) const;
   int words_of(const View& view) const;
+  void describe_tensors(Route& route, KernelBuilder& kernel, int source, const SetSpread& spread) const;
 
   bool has_states_;
 };

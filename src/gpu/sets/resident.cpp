@@ -7,15 +7,18 @@ namespace {
 constexpr int kLargestCluster = 8;
 constexpr int kSectorBytes = 32;
 constexpr int kSmallBlock = 128;
+constexpr int kHeldWords = 32;  // at most, by a thread
 
 // A set gets more lanes until each holds `words` registers of it, or the block has `threads`. Then it fills
-// the registers, then a cluster, and then larger blocks.
+// the registers, then a cluster, and then larger blocks. But one block of up to `lone_threads` beats a
+// cluster.
 struct Preference {
   int words;
   int threads;
+  int lone_threads;
 };
 constexpr std::array<Preference, kResidentVariants> kPreferences{
-    {{16, 256}, {8, 512}, {32, 128}, {32, 1024}}};
+    {{16, 256, 512}, {8, 512, 512}, {32, 128, 128}, {32, 1024, 1024}}};
 
 // Few counts, so that new sizes rarely compile.
 int rounded_runs(int64_t runs) {
@@ -25,13 +28,23 @@ int rounded_runs(int64_t runs) {
 
 // The neighbouring sets that a block must take for its loads to cover so many bytes in a row.
 int slots_for(const SetLoop& loop, int bytes) {
+  // The sums that the slots exchange must fit in shared memory.
+  const int most = loop.problem.epilogue.domain == Domain::f32 ? kWarpThreads : kWarpThreads / 2;
   if (!loop.along_rows)
     return std::min(
-        {floor_power_of_two(bytes / loop.run_bytes()), ceil_power_of_two(loop.counted.back()), kWarpThreads});
+        {floor_power_of_two(bytes / loop.run_bytes()), ceil_power_of_two(loop.counted.back()), most});
   const bool pairs_up =
       loop.interleaves_sets() && std::has_single_bit(static_cast<uint64_t>(loop.counted.back()));
-  return pairs_up ? std::min(floor_power_of_two(bytes / loop.run_bytes() / loop.counted.back()), kWarpThreads)
-                  : 1;
+  return pairs_up ? std::min(floor_power_of_two(bytes / loop.run_bytes() / loop.counted.back()), most) : 1;
+}
+
+// Whether a thread that holds all it can still gets by with 64 registers, which lets a multiprocessor hold
+// twice as much.
+bool is_light(const SetLoop& loop) {
+  constexpr int kMostInstructions = 24;
+  return loop.along_rows && loop.problem.epilogue.domain == Domain::f32 && loop.words_of_inputs() <= 16 &&
+         instruction_estimate(loop.problem.epilogue) <= kMostInstructions &&
+         !(loop.is_ragged && loop.counted.size() - loop.kept_rank > 1);
 }
 
 std::optional<SetSpread> fit(const SetLoop& loop, const DeviceFacts& device, Preference preferred, int slots,
@@ -39,13 +52,21 @@ std::optional<SetSpread> fit(const SetLoop& loop, const DeviceFacts& device, Pre
   const int64_t runs = loop.value_runs();
   const bool has_many_states = !loop.along_rows && loop.width > 1;
   const int most_threads = !has_many_states ? 1024 : slots <= 16 ? 512 : 256;
-  const int usual_lanes = std::max(std::min(preferred.threads, most_threads) / slots, kLargestCluster);
+  const bool fits_alone = is_light(loop) && runs * slots <= int64_t{preferred.lone_threads} * most_runs &&
+                          runs * slots > int64_t{preferred.threads} * most_runs;
+  const int usual_lanes =
+      std::max(std::min(fits_alone ? preferred.lone_threads : preferred.threads, most_threads) / slots,
+               kLargestCluster);
   const int usual_runs =
       std::min(most_runs, loop.affordable_runs(preferred.words + (loop.problem.diff_dst ? 8 : 0)));
-  // Along rows, each load of a set's lanes should cover whole sectors.
-  const int fewest = loop.along_rows ? std::min(ceil_power_of_two(runs), 4) : 1;
+  // Along rows, each store of a set's lanes should cover whole sectors.
+  const int stored_bytes = !loop.along_rows || loop.is_staged ? 0
+                           : loop.is_ragged                   ? kLineBytes
+                                                              : 2 * kSectorBytes;
+  const int fewest =
+      std::min({ceil_power_of_two(runs), floor_power_of_two(stored_bytes / loop.run_bytes()), usual_lanes});
   int lanes = std::clamp(ceil_power_of_two(ceil_div(runs, usual_runs)), fewest, usual_lanes);
-  while (lanes < usual_lanes && lanes < runs &&
+  while (lanes < usual_lanes && lanes < runs && !loop.is_staged &&
          loop.set_runs() * lanes < device.multiprocessors * kSmallBlock)
     lanes *= 2;
   while (int64_t{lanes} * most_runs * most_parts < runs) {
@@ -56,25 +77,71 @@ std::optional<SetSpread> fit(const SetLoop& loop, const DeviceFacts& device, Pre
   const int inner_lanes = !loop.along_rows ? 1
                           : slots == 1     ? lanes
                                            : std::min<int>(lanes, loop.counted.back());
-  return SetSpread{.threads = std::max(lanes * slots, kSmallBlock),
+  const auto held = static_cast<int>(ceil_div(runs, lanes * parts));
+  // A cluster is as slow as its fullest block, so its count is exact.
+  SetSpread spread{.threads = std::max(lanes * slots, kSmallBlock),
                    .lanes = lanes,
                    .inner_lanes = inner_lanes,
-                   .runs = rounded_runs(ceil_div(runs, lanes * parts)),
+                   .runs = parts > 1 ? held : rounded_runs(held),
                    .parts = parts,
                    .is_clustered = parts > 1};
+  if (parts == 1 && !loop.is_ragged && (loop.is_staged || spread.slots() == 1)) {
+    while (rounded_runs(spread.sure_runs + 1) < spread.runs) ++spread.sure_runs;
+  }
+  return spread;
+}
+
+// Short rows without whole vectors would leave few bytes in flight, and store parts of sectors. So they pass
+// through shared memory, which changes the loop.
+std::optional<SetSpread> fit_staged(SetLoop& loop, const Route& route, const DeviceFacts& device,
+                                    Preference preferred, int most_values) {
+  constexpr int kLongestRow = 512;  // in bytes, as is the next
+  constexpr int kStageBytes = 40 << 10;
+  const SetProblem& problem = loop.problem;
+  const int64_t bytes = problem.epilogue.dims.back() * size_of(problem.src.type);
+  if (bytes % kVectorBytes == 0 || bytes > kLongestRow || (loop.is_ragged && loop.width > 4))
+    return std::nullopt;
+  std::optional<SetLoop> staged = loop.staged(route);
+  if (!staged) return std::nullopt;
+  const int most_runs = std::min(staged->affordable_runs(kHeldWords), most_values / staged->width);
+  std::optional<SetSpread> spread = fit(*staged, device, preferred, 1, most_runs, 1);
+  if (!spread) return std::nullopt;
+  int value_bytes = 0;
+  for (const std::optional<View>& view : {{problem.src}, {problem.epilogue.dst}, problem.diff_dst}) {
+    if (!view) continue;
+    value_bytes += size_of(view->type);
+    // Every block's rows must start at an aligned address.
+    spread->threads = std::max(spread->threads, spread->lanes * kVectorBytes / size_of(view->type));
+  }
+  if (spread->threads > 512 || spread->threads * spread->runs * staged->width * value_bytes > kStageBytes)
+    return std::nullopt;
+  loop = std::move(*staged);
+  return spread;
 }
 
 // Blocks stay on the device, and each thread sums the gradients of its own weights over all its sets.
 bool add_with_parameter_sums(Route& route, const DeviceFacts& device, SetLoop loop, Preference preferred) {
-  constexpr int kSumBytes = 64;  // of a thread, for each gradient
+  constexpr int kResidentThreads = 512;  // on a multiprocessor
   const Domain domain = loop.problem.epilogue.domain;
-  if (!loop.along_rows || loop.is_ragged || loop.interleaves_sets()) return false;
-  const int most_runs = std::min(loop.affordable_runs(48), kSumBytes / size_of(type_of(domain)) / loop.width);
-  std::optional<SetSpread> spread = fit(loop, device, preferred, 1, most_runs, 1);
-  if (!spread || spread->threads > 512) return false;
+  if (!loop.along_rows || loop.wraps || loop.interleaves_sets() ||
+      (loop.is_ragged && loop.counted.size() > 2))
+    return false;
+  // The sums of each gradient take 16 registers of a thread, or 24 if a row needs them.
+  const int values = 64 / size_of(type_of(domain));
+  std::optional<SetSpread> spread = fit_staged(loop, route, device, preferred, values);
+  const int most_runs = std::min(loop.affordable_runs(48), values / loop.width);
+  if (!spread) spread = fit(loop, device, preferred, 1, most_runs, 1);
+  if (spread && spread->threads > kResidentThreads && loop.run_bytes() == kVectorBytes && loop.width == 8)
+    spread = fit(loop, device, preferred, 1, most_runs * 3 / 2, 1);
+  if (!spread || spread->threads > kResidentThreads) return false;
   spread->sums_over_sets = true;
-  const int64_t resident = int64_t{device.multiprocessors} * (512 / spread->threads);
-  spread->blocks = ceil_div(loop.set_blocks(*spread), ceil_div(loop.set_blocks(*spread), resident));
+  // In ragged rows, all the sets of a thread must be out of line by the same amount.
+  const int unit = loop.is_ragged ? loop.width : 1;
+  const int64_t resident =
+      std::max(device.multiprocessors * (kResidentThreads / spread->threads) / unit, 1) * int64_t{unit};
+  spread->blocks =
+      round_up(ceil_div(loop.set_blocks(*spread), ceil_div(loop.set_blocks(*spread), resident)), unit);
+  spread->blocks = std::min(spread->blocks, loop.set_blocks(*spread));
 
   Dims dims = loop.problem.epilogue.dims;
   std::fill_n(dims.begin(), loop.kept_rank, 1);
@@ -85,11 +152,19 @@ bool add_with_parameter_sums(Route& route, const DeviceFacts& device, SetLoop lo
         reserve_partial_sums(route.scratchpad(), dims, spread->blocks * spread->slots(), domain);
     totals.push_back(total_of(sums, **gradient, domain));
     *gradient = sums.first_part;
+    std::fill_n((*gradient)->strides.begin(), loop.kept_rank, 0);
     spread->part_stride = sums.part_stride;
   }
   loop.launch(route, "set_resident", *spread, loop.problem.values_per_set());
-  for (const ReductionProblem& total : totals) add_final_reduction(route, device, total);
+  for (const ReductionProblem& total : totals) add_total(route, device, total);
   return true;
+}
+
+// Whether the rows of neighbouring sets share so many sectors that it is better to read across them twice.
+bool is_better_split(const SetLoop& loop) {
+  const int64_t bytes = loop.counted.back() * loop.run_bytes();
+  if (loop.interleaves_sets() && bytes < 2 * kSectorBytes) return slots_for(loop, kLineBytes) == 1;
+  return loop.interleaves_sets(2 * kLineBytes) && loop.run_bytes() < 8;
 }
 
 }  // namespace
@@ -105,28 +180,23 @@ std::optional<Declined> add_resident_sets(Route& route, const DeviceFacts& devic
     add_parameter_gradients(route, device, problem);
     rest.diff_weights = rest.diff_bias = std::nullopt;
   }
-  const SetLoop loop(rest, route);
+  SetLoop loop(rest, route);
   const bool is_small = problem.epilogue.dims.product() * size_of(problem.src.type) < device.l2_bytes / 8;
-  const bool has_short_rows =
-      loop.interleaves_sets() && loop.counted.back() * loop.run_bytes() < 2 * kSectorBytes;
-  if (!is_small && has_short_rows && slots_for(loop, kLineBytes) == 1)
-    return Declined{"its rows are parts of sectors"};
+  if (!is_small && is_better_split(loop)) return Declined{"its rows are parts of sectors"};
 
   const int most_parts = device.architecture >= 90 ? kLargestCluster : 1;
+  std::optional<SetSpread> best = fit_staged(loop, route, device, preferred, 4 * kHeldWords);
   // Shorter stretches of memory are worth it for smaller blocks, several of which share a multiprocessor so
   // that one loads while another computes. Where L2 holds everything, they cost little.
-  std::optional<SetSpread> best;
-  for (int bytes = kLineBytes; bytes >= (is_small ? 1 : 2) * kSectorBytes; bytes /= 2) {
+  for (int bytes = kLineBytes; !loop.is_staged && bytes >= (is_small ? 1 : 2) * kSectorBytes; bytes /= 2) {
     const std::optional<SetSpread> spread =
-        fit(loop, device, preferred, slots_for(loop, bytes), loop.affordable_runs(32), most_parts);
+        fit(loop, device, preferred, slots_for(loop, bytes), loop.affordable_runs(kHeldWords), most_parts);
     if (spread && (!best || best->threads > std::max(spread->threads, preferred.threads))) best = spread;
   }
   if (!best)
     return Declined{text("a set of ", problem.values_per_set(), " values does not fit in the registers")};
-  const bool is_light = loop.along_rows && loop.counted.size() == 2 && !loop.is_ragged &&
-                        !problem.is_backward() && problem.epilogue.inputs.empty() &&
-                        problem.epilogue.domain == Domain::f32;
-  if (is_light && best->threads == 512) best->registers = 64;
+  // The code for sm_100 would spill at 64.
+  if (is_light(loop)) best->registers = device.architecture < 100 ? 64 : 80;
   loop.launch(route, "set_resident", *best, problem.values_per_set());
   return std::nullopt;
 }

@@ -9,17 +9,27 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kBlocksPerMultiprocessor = 2;
+constexpr int kUsualTurns = 4;
 constexpr int kStateValues = 4;  // see device/set_operations.cuh
 
-SetSpread streaming_spread(const SetLoop& loop, int words) {
+int64_t wave_of(const DeviceFacts& device) {
+  return int64_t{device.multiprocessors} * kBlocksPerMultiprocessor;
+}
+
+SetSpread streaming_spread(const SetLoop& loop, const DeviceFacts& device, int words) {
   const int64_t runs = loop.value_runs();
   SetSpread spread{.threads = kThreads,
                    .runs = std::min(loop.affordable_runs(words), ceil_power_of_two(runs))};
   const int slots = loop.along_rows ? 1
                                     : std::min({ceil_power_of_two(loop.counted.back()),
                                                 2 * kLineBytes / loop.run_bytes(), kWarpThreads});
-  const int fewest = loop.along_rows ? std::min(ceil_power_of_two(runs), 4) : 1;
+  const int fewest = loop.along_rows ? std::min(ceil_power_of_two(runs), loop.is_ragged ? 16 : 4) : 1;
   spread.lanes = std::clamp(ceil_power_of_two(ceil_div(runs, spread.runs)), fewest, kThreads / slots);
+  // Across rows a thread has many constants and sums, so it should have many values too.
+  while (!loop.along_rows && spread.lanes > 1 && runs < int64_t{spread.lanes} * spread.runs * kUsualTurns &&
+         ceil_div(loop.set_runs() * spread.lanes / 2, kThreads) >= wave_of(device) * 9 / 10) {
+    spread.lanes /= 2;
+  }
   spread.inner_lanes = loop.along_rows ? spread.lanes : 1;
   return spread;
 }
@@ -61,11 +71,14 @@ PartialSums add_gather(Route& route, const DeviceFacts& device, SetProblem probl
   problem.epilogue = {.dims = problem.epilogue.dims, .domain = domain, .dst = states.first_part};
 
   const SetLoop loop(problem, route, states.first_part);
-  SetSpread spread = streaming_spread(loop, problem.is_backward() ? 40 : 32);
-  // One wave of blocks, or so many that the last hardly counts.
-  const int64_t wave = int64_t{device.multiprocessors} * kBlocksPerMultiprocessor << variant;
+  SetSpread spread = streaming_spread(loop, device, problem.is_backward() ? 40 : 32);
+  // One wave of blocks, or so many that the last hardly counts. Short sets that fill half a wave stay whole.
+  const int64_t wave = wave_of(device) << variant;
   const int64_t set_blocks = loop.set_blocks(spread);
-  const int64_t wanted = 4 * set_blocks <= wave ? wave / set_blocks : ceil_div(4 * wave, set_blocks);
+  const bool stays_whole = 2 * set_blocks > wave && chunks_of(loop, spread) < 4 * kUsualTurns;
+  const int64_t wanted = stays_whole              ? 1
+                         : 4 * set_blocks <= wave ? wave / set_blocks
+                                                  : ceil_div(4 * wave, set_blocks);
   spread.turns = ceil_div(chunks_of(loop, spread), wanted);
   states.parts = spread.parts = ceil_div(chunks_of(loop, spread), spread.turns);
   route.scratchpad().reserve({states.parts, states.dims.product(), kStateValues}, type_of(domain));
@@ -79,7 +92,7 @@ void add_gradients_from(Route& route, const DeviceFacts& device, const SetProble
   // A State's second value is the sum for the bias, and its third that for the weights.
   for (const std::optional<View>& gradient : {problem.diff_bias, problem.diff_weights}) {
     states.first_part.offset += size_of(states.first_part.type);
-    if (gradient) add_reduction(route, device, total_of(states, *gradient, problem.epilogue.domain));
+    if (gradient) add_total(route, device, total_of(states, *gradient, problem.epilogue.domain));
   }
 }
 
@@ -106,17 +119,31 @@ void add_apply(Route& route, const DeviceFacts& device, SetProblem problem, cons
   if (!problem.is_backward() && !problem.has_given_statistics) problem.mean = problem.variance = std::nullopt;
   problem.diff_weights = problem.diff_bias = std::nullopt;
   const SetLoop loop(problem, route, states);
-  SetSpread spread =
-      streaming_spread(loop, (loop.along_rows || variant != 0 ? 16 : 32) + (problem.diff_dst ? 8 : 0));
+  SetSpread spread = streaming_spread(
+      loop, device, (loop.along_rows || variant != 0 ? 16 : 32) + (problem.diff_dst ? 8 : 0));
   // Across rows a thread has many constants to load, which further turns pay for while blocks stay plenty.
-  constexpr int kFewestWaves = 8;
+  const int fewest_waves = spread.lanes < 8 ? 2 : 8;
   const int64_t chunks = chunks_of(loop, spread);
-  const int64_t waves =
-      chunks * loop.set_blocks(spread) / (device.multiprocessors * kBlocksPerMultiprocessor);
-  spread.turns =
-      loop.along_rows ? 1 : std::clamp<int64_t>(waves / kFewestWaves, 1, std::min<int64_t>(chunks, 4));
+  const int64_t waves = chunks * loop.set_blocks(spread) / wave_of(device);
+  spread.turns = loop.along_rows
+                     ? 1
+                     : std::clamp<int64_t>(waves / fewest_waves, 1, std::min<int64_t>(chunks, kUsualTurns));
   spread.parts = ceil_div(chunks, spread.turns);
   loop.launch(route, "set_apply", spread, problem.values_per_set());
+}
+
+// Every cell has its set's State. But the rows of a set may only together have whole vectors.
+void add_apply_in_widest_runs(Route& route, const DeviceFacts& device, const SetProblem& cells,
+                              int value_axes, const View& states, int variant) {
+  SetProblem sets = cells;
+  sets.value_axes = value_axes;
+  View of_sets = states;
+  for (int axis = 0; axis < of_sets.strides.size(); ++axis) {
+    if (sets.is_value_axis(axis)) of_sets.strides[axis] = 0;
+  }
+  const SetLoop by_cells(cells, route, states);
+  const bool joins = by_cells.along_rows && SetLoop(sets, route, of_sets).width > by_cells.width;
+  add_apply(route, device, joins ? sets : cells, joins ? of_sets : states, variant);
 }
 
 // The value axes that are better left to the merge: those of channels whose weights a gradient takes, and an
@@ -141,6 +168,12 @@ int axes_to_merge(const SetProblem& problem) {
 }
 
 }  // namespace
+
+void add_total(Route& route, const DeviceFacts& device, const ReductionProblem& total) {
+  constexpr int kMostPartsOfOneLaunch = 2048;
+  if (total.reduced_dims.product() > kMostPartsOfOneLaunch) return add_reduction(route, device, total);
+  add_final_reduction(route, device, total);
+}
 
 void add_parameter_gradients(Route& route, const DeviceFacts& device, const SetProblem& problem) {
   const std::optional<View>& gradient = problem.diff_weights ? problem.diff_weights : problem.diff_bias;
@@ -173,7 +206,7 @@ void add_split_sets(Route& route, const DeviceFacts& device, const SetProblem& p
   // Such weights are in the sums already.
   if (varies_within_sets(cells, cells.weights)) whole.weights.reset();
   add_merge(route, whole, states);
-  add_apply(route, device, cells, states.first_part, variant);
+  add_apply_in_widest_runs(route, device, cells, whole.value_axes, states.first_part, variant);
 }
 
 }  // namespace fuseprim::impl::gpu
