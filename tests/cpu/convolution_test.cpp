@@ -138,6 +138,19 @@ TEST_F(CpuConvolution, StridedPointwiseGradientsTakeFewChannels) {
   EXPECT_TRUE(solves(data_gradient_problem({.strides = {2, 2}}, {{8, 4, 1, 1}}, dst, src).then_sum()));
 }
 
+TEST_F(CpuConvolution, ResultsMayHaveAnotherTypeThanTheFactors) {
+  const convolution_params params{.dilations = {2, 1}, .padding_begin = {0, 1}, .padding_end = {0, 1}};
+  for (const data_type type : {f32, bf16, f16}) {
+    const Tensor weights = channels_last({32, 32, 3, 3}, type);
+    for (const data_type result : {bf16, f16}) {
+      EXPECT_TRUE(solves(data_gradient_problem(params, weights, channels_last({2, 32, 1, 3}, type),
+                                               channels_last({2, 32, 5, 3}, result))));
+      EXPECT_TRUE(solves(convolution_problem(params, channels_last({2, 32, 5, 3}, type), weights,
+                                             channels_last({2, 32, 1, 3}, result))));
+    }
+  }
+}
+
 TEST_F(CpuConvolution, ClampsKeepNanAndStopInfinity) {
   for (const data_type type : {f32, bf16}) {
     const auto of = [&](Real value, data_type dst) {
@@ -168,6 +181,17 @@ TEST_F(CpuConvolution, NanStaysAtItsPosition) {
     EXPECT_TRUE(solves(
         convolution_problem({}, src, filled({32, channels, 1, 1}, 1, bf16), channels_last({1, 32, 1, 32}))
             .expect({static_cast<Real>(channels), kNotANumber})));
+  }
+}
+
+TEST_F(CpuConvolution, WeightsGradientsIgnoreWhatLiesPastARow) {
+  for (const dim columns : {1, 3, 4, 34}) {
+    // Only the last tap meets the last column.
+    Tensor src = channels_last({1, 1, 1, columns + 1}, bf16);
+    src.values.assign(columns, 1);
+    src.values.push_back(kEndless);
+    EXPECT_TRUE(solves(weights_gradient_problem({}, src, filled({1, 1, 1, columns}, 1, bf16), {{1, 1, 1, 2}})
+                           .expect({static_cast<Real>(columns), kEndless})));
   }
 }
 

@@ -92,6 +92,7 @@ class DirectPass {
     list_terms(problem);
     const auto terms = std::ssize(terms_);
     const auto positions = std::ssize(rows_);
+    reads_one_matrix_ = !windows_.is_copied() && problem.taps() == 1 && positions > 1 && rows_[1] == terms;
     const bool packs = panels.plain_term_stride.has_value();
     const int64_t cached_depth = (packs ? kPackedBytes : kWeightsBytes) / (unit_ * method.size);
     depth_ = even_piece(terms, method.accumulator == fuseprim_s32 ? exact_depth(problem) : cached_depth);
@@ -211,6 +212,7 @@ class DirectPass {
       product.terms = &terms_[first];
       product.term_count = std::min(depth_, std::ssize(terms_) - first);
       product.accumulate = first != 0;
+      if (reads_one_matrix_) product.fetched_ahead = kProductRows * (std::ssize(terms_) + first);
       if (packer_) {
         packer_->run(factor + first * panels_.plain_term_stride.value_or(0) * size_of(weights.type),
                      {product.term_count, product.lanes}, panel);
@@ -238,8 +240,9 @@ class DirectPass {
   std::vector<int64_t> sum_rows_;
   std::vector<Term> terms_;
   std::vector<std::array<int64_t, 3>> taps_;
-  int64_t depth_ = 0;  // terms per kernel call
-  int64_t strip_ = 0;  // lanes per kernel call
+  bool reads_one_matrix_ = false;  // in place, so each tile's rows come from memory
+  int64_t depth_ = 0;              // terms per kernel call
+  int64_t strip_ = 0;              // lanes per kernel call
   std::optional<BlockReader> packer_;
   std::optional<TailPlan> tail_;
   std::optional<BoxMap> finisher_;

@@ -107,6 +107,15 @@ class GatherTile {
     const T* const factor = opaque(static_cast<const T*>(product.factor) + origin.factor);
     const Term* term = product.terms;
     const Term* const end = term + product.term_count;
+    if (!kSideBySide && kRows == kProductRows && product.fetched_ahead != 0) {
+      const T* upcoming = data[0] + product.fetched_ahead;
+      do {
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += kRows;
+        add_term(data, term->data, opaque(factor + term->factor), sums);
+      } while (++term != end);
+      return;
+    }
     if (any_skipped == 0) {
       do {
         add_term(data, term->data, opaque(factor + term->factor), sums);
@@ -173,7 +182,7 @@ class GatherTile {
           const auto values = is_whole ? hn::LoadU(d, addend + at) : hn::LoadN(d, addend + at, last_lanes);
           t = hn::MulAdd(values, hn::Set(d, tail.addend_scale), t);
         }
-        t = at_most(at_least(t, hn::Set(d, tail.low)), hn::Set(d, tail.high));
+        t = clamped(t, tail.clamp.low, tail.clamp.high);
         is_whole ? hn::StoreU(t, d, dst + at) : hn::StoreN(t, d, dst + at, last_lanes);
       }
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/epilogue/clamp.hpp"
 #include "cpu/kernels/kernels.hpp"
 
 namespace fuseprim::impl::cpu::convolution {
@@ -19,8 +20,7 @@ struct Tail {
   const float* addend;  // may be null
   const int64_t* addend_rows;
   float addend_scale;
-  float low;
-  float high;
+  Clamp clamp;
   float* dst;
   const int64_t* dst_rows;
 };
@@ -42,6 +42,8 @@ struct GatheredProduct {
   void* sums;
   const int64_t* sum_rows;
   bool accumulate = false;
+  // If not 0, the data is one dense matrix, and each tile fetches its share of it from this far ahead.
+  int64_t fetched_ahead = 0;
   const Tail* tail = nullptr;  // takes the sums in their place
   // Only side by side: for each row, a bit for each term that falls in the padding.
   const uint64_t* skipped = nullptr;

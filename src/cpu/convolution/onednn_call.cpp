@@ -26,6 +26,9 @@ bool is_ordinary(const ConvolutionAxis& axis) {
          std::max(axis.padding, axis.end_padding()) <= axis.reach() / 2 && -axis.end_padding() < axis.stride;
 }
 
+// A 16-bit weights gradient sums each row in equal pieces of whole pairs, each no longer than a tile.
+bool fills_tiles(int64_t columns) { return columns % (2 * ceil_div(columns, kTileRowBytes / 2)) == 0; }
+
 bool sums_are_exact_in_f32(const ConvolutionProblem& problem) {
   const int64_t largest = problem.input.type == fuseprim_s8 && !problem.data_zero_point ? 128 : 255;
   return problem.input_channels * problem.taps() <= (1 << 24) / (largest * 128);
@@ -50,6 +53,10 @@ bool is_fast_and_right(const ConvolutionProblem& problem, std::string_view name)
   if ((!name.starts_with("brg") && !name.starts_with("brdgmm") && !name.starts_with("jit")) ||
       name.ends_with("sse41"))
     return false;
+  // Without AMX it widens f16 in its inner loop. The direct kernels do so once, which pays if values are
+  // reused.
+  if (problem.data().type == fuseprim_f16 && !is_depthwise(problem))
+    return name.find("amx") != std::string_view::npos;
   return !is_integer_product(problem) || (!name.ends_with("avx512_core") && !name.ends_with("avx2"));
 }
 
@@ -79,6 +86,9 @@ const char* reason_to_avoid_onednn(const ConvolutionProblem& problem) {
   if (onednn::has_amx() && size_of(data) == 2 && problem.unknown != Unknown::weights &&
       !is_depthwise(problem) && summed_channels(problem) * size_of(data) % kTileRowBytes != 0)
     return "a NaN could spread to other positions with this number of channels";
+  if (size_of(data) == 2 && problem.unknown == Unknown::weights && !is_depthwise(problem) &&
+      !fills_tiles(problem.axes[2].output))
+    return "it would multiply what lies past rows of this length by zero, which can give NaN";
   const bool skips_inputs = problem.taps() == 1 && std::ranges::any_of(problem.axes, [](const auto& axis) {
                               return axis.stride > 1;
                             });
@@ -113,6 +123,10 @@ std::optional<onednn::PostOpChain::Operand> describe_operand(const ConvolutionPr
 
 std::optional<dnnl::primitive_desc_base> plan_call(const ConvolutionProblem& problem, DataType result,
                                                    const onednn::PostOpChain& chain, int team) {
+  // It accepts other results, and then fails to make the kernel, or uses instructions that the processor
+  // lacks.
+  if (!is_integer_product(problem) && result != fuseprim_f32 && result != problem.data().type)
+    return std::nullopt;
   const ThreadScope scope(team);
   const auto type = [&](Unknown tensor) {
     const bool is_data = tensor == (problem.unknown == Unknown::input ? Unknown::output : Unknown::input);

@@ -1,5 +1,6 @@
 #include "cpu/convolution/onednn_call.hpp"
 #include "cpu/convolution/routes.hpp"
+#include "cpu/epilogue/clamp.hpp"
 
 namespace fuseprim::impl::cpu::convolution {
 namespace {
@@ -11,13 +12,6 @@ constexpr int64_t kLongSum = 512;
 // Below this many the memory sets the pace, and the direct kernels fetch further ahead.
 constexpr int64_t kShortSum = 160;
 constexpr int64_t kLargeWeights = 1 << 20;
-
-// These commute with rounding, so they can follow it.
-bool only_clamps(const Step& step) {
-  const Eltwise& function = step.eltwise;
-  return step.kind == StepKind::eltwise && (function.alg == fuseprim_eltwise_clip ||
-                                            (function.alg == fuseprim_eltwise_relu && function.alpha == 0));
-}
 
 // One call, with as much of the epilogue as it can take.
 struct Call {
@@ -61,7 +55,8 @@ std::optional<Call> plan_best(const ConvolutionProblem& problem, const Modes& mo
     if (most == steps.size()) {
       if (auto call = plan_with(problem, dst, most, modes, team)) return call;
     }
-    if (has_post_ops && !steps.empty() && only_clamps(steps.back()) && !is_integer(dst.type)) {
+    // A clamp commutes with rounding, so it can follow that.
+    if (has_post_ops && !steps.empty() && Clamp::of(steps.back()) && !is_integer(dst.type)) {
       if (auto call = plan_with(problem, dst, most - 1, modes, team)) return call;
     }
   }

@@ -32,12 +32,9 @@ bool TailPlan::take(Place place) {
 }
 
 bool TailPlan::add(const Epilogue& epilogue, const Step& step) {
-  if (step.kind == StepKind::eltwise) {
-    const Eltwise& function = step.eltwise;
-    const bool clips = function.alg == fuseprim_eltwise_clip || function.alg == fuseprim_eltwise_clip_v2;
-    low_ = static_cast<float>(function.alpha);
-    if (clips) high_ = static_cast<float>(function.beta);
-    return (clips ? low_ <= high_ : function.alg == fuseprim_eltwise_relu && low_ == 0) && take(clamp);
+  if (const std::optional<Clamp> limits = Clamp::of(step)) {
+    clamp_ = *limits;
+    return take(clamp);
   }
   const bool is_sum = step.kind == StepKind::sum && step.sum_zero_point == 0;
   const bool adds = step.kind == StepKind::binary && step.binary == fuseprim_binary_add;
@@ -83,8 +80,7 @@ Tail TailPlan::at(Slots slots, const Dims& origin, int64_t lanes, char* buffer) 
           .addend = addend_ ? floats(*addend_) : nullptr,
           .addend_rows = addend_rows_.data(),
           .addend_scale = addend_scale_,
-          .low = low_,
-          .high = high_,
+          .clamp = clamp_,
           .dst = floats(dst_),
           .dst_rows = dst_rows_.data()};
 }

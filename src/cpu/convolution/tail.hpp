@@ -29,8 +29,7 @@ class TailPlan {
   std::array<PerLane, 3> per_lane_{{{1}, {0}, {1}}};
   std::optional<View> addend_;
   float addend_scale_ = 1;
-  float low_ = -std::numeric_limits<float>::infinity();
-  float high_ = std::numeric_limits<float>::infinity();
+  Clamp clamp_;
   View dst_;
   std::vector<int64_t> addend_rows_;
   std::vector<int64_t> dst_rows_;

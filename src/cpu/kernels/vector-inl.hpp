@@ -44,7 +44,7 @@ HWY_INLINE V one_if(hn::MFromD<hn::DFromV<V>> condition) {
   return hn::IfThenElseZero(condition, like(V{}, 1));
 }
 
-// These two keep a NaN in x. x86's minimum and maximum return their second operand for one.
+// These keep a NaN in x. x86's minimum and maximum return their second operand for one.
 template <class V>
 HWY_INLINE V at_most(V x, V limit) {
   return HWY_TARGET <= HWY_SSE2 ? hn::Min(limit, x) : hn::IfThenElse(x > limit, limit, x);
@@ -52,6 +52,11 @@ HWY_INLINE V at_most(V x, V limit) {
 template <class V>
 HWY_INLINE V at_least(V x, V limit) {
   return HWY_TARGET <= HWY_SSE2 ? hn::Max(limit, x) : hn::IfThenElse(x < limit, limit, x);
+}
+template <class V>
+HWY_INLINE V clamped(V x, hn::TFromV<V> low, hn::TFromV<V> high) {
+  const hn::DFromV<V> d;
+  return at_most(at_least(x, hn::Set(d, low)), hn::Set(d, high));
 }
 
 // And these a NaN on either side.
