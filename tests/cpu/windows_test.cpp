@@ -49,5 +49,24 @@ TEST_F(CpuWindows, FollowsTheRowsOfFewLanes) {
                "along rows");
 }
 
+TEST_F(CpuWindows, FollowsLongRowsOfPlanesInSeveralTiles) {
+  expect_route(pooling_problem(pooling_alg::max, halving_, {{1, 9, 10, 2200}}, {{1, 9, 5, 1100}}),
+               "along rows");
+  expect_route(resampling_problem(resampling_alg::linear, {}, {{1, 9, 3, 4, 9}, bf16}, {{1, 9, 4, 7, 21}}),
+               "along rows");
+}
+
+TEST_F(CpuWindows, ClampsInRegisters) {
+  const Tensor src{{1, 19, 13, 40}};
+  const Tensor dst{{1, 19, 7, 20}};
+  for (const Function& clamp : {Function{eltwise_alg::relu}, Function{eltwise_alg::clip, -0.5, 0.25}}) {
+    expect_route(pooling_problem(pooling_alg::max, halving_, src, dst).then(clamp), "clamped in registers");
+    expect_route(
+        resampling_problem(resampling_alg::linear, {}, with_channels_last(src), with_channels_last(dst))
+            .then(clamp),
+        "clamped in registers");
+  }
+}
+
 }  // namespace
 }  // namespace fuseprim::test

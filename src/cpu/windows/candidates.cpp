@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kLaneAxis = WindowProblem::kLaneAxis;
 
-// For each tile: finds its windows, brings in the source, has a kernel make each row, and runs the epilogue.
+// For each tile: finds its windows, brings in the source, has a kernel combine it, and runs the epilogue.
 class WindowPass {
  public:
   WindowPass(const WindowProblem& problem, Route& route)
@@ -19,8 +19,11 @@ class WindowPass {
         tiling_(choose_tiling(problem, route.threads())),
         reads_indices_(problem.combine == Combine::matched),
         writes_indices_(problem.indices && !reads_indices_),
-        kernel_(tiling_.by_columns ? column_kernel(problem.combine)
-                                   : lane_kernel(tiling_.type, problem.combine, writes_indices_)),
+        fetches_source_(!tiling_.stages_source && problem.lanes() == tiling_.lanes &&
+                        problem.source.strides[3] == tiling_.lanes &&
+                        problem.axes[2].extent(1) * tiling_.pixel_bytes() <= kPrefetchBytes),
+        lane_kernel_(lane_kernel(tiling_.type, problem.combine, writes_indices_)),
+        column_kernel_(column_kernel(problem.combine)),
         threads_(route.threads()) {
     const Epilogue& epilogue = problem.epilogue;
     const auto add_map = [&](std::optional<TileMap>& target, const Epilogue& map) {
@@ -50,7 +53,9 @@ class WindowPass {
     return text("windows in ", tiling_.type, tiling_.by_columns ? " along rows" : " across lanes",
                 ", tiles of ", tiling_.tile.rows, " x ", tiling_.tile.columns, " x ", tiling_.lanes,
                 tiling_.stages_source ? ", read through a buffer" : ", read in place",
-                tiling_.stages_results ? ", with the epilogue" : "");
+                tiling_.stages_results ? ", with the epilogue"
+                : tiling_.clamp        ? ", clamped in registers"
+                                       : "");
   }
 
   void run(Slots slots) const {
@@ -105,7 +110,14 @@ class WindowPass {
             {slice.count() * pitch, slice.columns * pitch, pitch}};
   }
 
-  void list_lines(const Source& source, const Taps& rows, Worker& worker) const {
+  // Where the kernel puts a tile. Pitches are in elements.
+  struct Results {
+    char* data;
+    int64_t row_pitch;
+    int64_t column_pitch;
+  };
+
+  void list_lines(const Source& source, const Taps& rows, int64_t first_cold_row, Worker& worker) const {
     const WindowAxes& axes = problem_.axes;
     const Taps& layers = worker.tables[0].taps()[0];
     const auto weight = [&](int axis, const Taps& taps, int64_t tap) {
@@ -119,7 +131,8 @@ class WindowPass {
         const int64_t row = rows.first + row_tap * worker.tables[1].step();
         worker.lines.push_back({source.origin + layer * source.strides[0] + row * source.strides[1],
                                 (layer * axes[1].positions() + row) * axes[2].positions(),
-                                weight(0, layers, layer_tap) * weight(1, rows, row_tap)});
+                                weight(0, layers, layer_tap) * weight(1, rows, row_tap),
+                                fetches_source_ && row >= first_cold_row});
       }
     }
   }
@@ -129,7 +142,7 @@ class WindowPass {
     const Dims& dims = problem_.epilogue.dims;
     const TileShape tile{std::min(tiling_.tile.rows, dims[2] - origin[2]),
                          std::min(tiling_.tile.columns, dims[3] - origin[3])};
-    const int64_t lanes = std::min(tiling_.lanes, dims[kLaneAxis] - origin[kLaneAxis]);
+    const int64_t lanes = lanes_from(origin);
     worker.tables[0].fill(axes[0], problem_.combine, origin[1], 1);
     worker.tables[1].fill(axes[1], problem_.combine, origin[2], tile.rows);
     const bool has_new_columns = worker.tables[2].fill(axes[2], problem_.combine, origin[3], tile.columns);
@@ -138,53 +151,90 @@ class WindowPass {
       worker.columns.fill(worker.tables[2], problem_.combine, lanes, source.strides[2]);
 
     const View& dst = problem_.epilogue.dst;
-    char* const results = write_results_ ? worker.buffer + results_offset_ : address_at(dst, slots, origin);
-    const int64_t dense_row_bytes = tile.columns * tiling_.pixel_bytes();
-    const int64_t row_bytes = write_results_ ? dense_row_bytes : dst.strides[2] * size_of(dst.type);
+    const Results results =
+        write_results_ ? Results{worker.buffer + results_offset_, tile.columns * tiling_.lanes, tiling_.lanes}
+                       : Results{address_at(dst, slots, origin), dst.strides[2], dst.strides[3]};
+    if (tiling_.by_columns) {
+      combine_along_rows(source, results, worker);
+    } else {
+      combine_across_lanes(source, results, worker, origin, address_at(dst, slots, origin));
+    }
+    if (write_results_) write_results_->run(slots, origin, tile, lanes, results.data);
+    if (move_indices_ && writes_indices_)
+      move_indices_->run(slots, origin, tile, lanes, worker.buffer + indices_offset_);
+  }
+
+  void combine_along_rows(const Source& source, const Results& results, const Worker& worker) const {
+    const Window columns = worker.tables[2].span();
+    const int64_t pitch = source.strides[2];
+    column_kernel_({.source = reinterpret_cast<const float*>(source.data),
+                    .origin = source.origin + columns.first * pitch,
+                    .line_length = columns.count == 0 ? 0 : (columns.count - 1) * pitch + tiling_.lanes,
+                    .results = reinterpret_cast<float*>(results.data),
+                    .results_pitch = results.row_pitch,
+                    .row_length = std::ssize(worker.tables[2].taps()) * tiling_.lanes,
+                    .layers = worker.tables[0].with_stride(source.strides[0]),
+                    .rows = worker.tables[1].with_stride(source.strides[1]),
+                    .elements = worker.columns.view(),
+                    .clamp = tiling_.clamp});
+  }
+
+  void combine_across_lanes(const Source& source, const Results& results, Worker& worker, const Dims& origin,
+                            const char* first_of_dst) const {
+    const WindowAxis& axis = problem_.axes[1];
+    const Dims& dims = problem_.epilogue.dims;
+    const View& dst = problem_.epilogue.dst;
     char* const indices = problem_.indices ? worker.buffer + indices_offset_ : nullptr;
     WindowRow work{.source = source.data,
                    .source_pitch = source.strides[2],
-                   .results_pitch = write_results_ ? tiling_.lanes : dst.strides[3],
+                   .results_pitch = results.column_pitch,
                    .indices = indices,
                    .indices_pitch = tiling_.lanes,
-                   .lanes = lanes,
+                   .lanes = lanes_from(origin),
                    .columns = worker.tables[2].taps(),
                    .weights = worker.tables[2].weights(),
-                   .by_element = worker.columns.view(),
                    .step = worker.tables[2].step(),
-                   .divides = is_integer(problem_.source.type)};
-    const bool fetches_dst = write_results_ && dst.strides[kLaneAxis] == 1 && lanes >= kGroup;
+                   .divides = is_integer(problem_.source.type),
+                   .clamp = tiling_.clamp};
+    const int64_t dense_row_bytes = std::ssize(work.columns) * tiling_.pixel_bytes();
+    const int64_t row_bytes = results.row_pitch * size_of(tiling_.type);
+    const bool fetches_dst = dst.strides[kLaneAxis] == 1 && work.lanes >= kGroup;
+    const int64_t ahead = write_results_ ? 0 : kPrefetchBytes;
     // Enlarging by the nearest value repeats whole rows.
-    const bool copies_rows = axes[1].rule == WindowAxis::Rule::nearest && !axes[1].backward &&
-                             work.results_pitch == tiling_.lanes && lanes == tiling_.lanes;
+    const bool copies_rows = axis.rule == WindowAxis::Rule::nearest && !axis.backward &&
+                             work.results_pitch == tiling_.lanes && work.lanes == tiling_.lanes;
     const std::span<const Taps> rows = worker.tables[1].taps();
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      work.results = results + row * row_bytes;
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
+      work.results = results.data + row * row_bytes;
       if (copies_rows && row > 0 && rows[row].first == rows[row - 1].first) {
-        std::memcpy(work.results, results + (row - 1) * row_bytes, dense_row_bytes);
+        std::memcpy(work.results, results.data + (row - 1) * row_bytes, dense_row_bytes);
         continue;
       }
-      list_lines(source, rows[row], worker);
+      list_lines(source, rows[row], row == 0 ? 0 : rows[row - 1].first + rows[row - 1].count, worker);
       work.lines = worker.lines;
       if (writes_indices_) work.indices = indices + row * dense_row_bytes;
       work.divisor = worker.tables[0].taps()[0].divisor * rows[row].divisor;
       work.first_position = (origin[1] * dims[2] + origin[2] + row) * dims[3] + origin[3];
       if (fetches_dst) {
         const int64_t size = size_of(dst.type);
-        work.upcoming = {address_at(dst, slots, origin) + row * dst.strides[2] * size, dst.strides[3] * size,
-                         lanes * size};
+        work.upcoming = {first_of_dst + row * dst.strides[2] * size + ahead, dst.strides[3] * size,
+                         work.lanes * size};
       }
-      kernel_(work);
+      lane_kernel_(work);
     }
-    if (write_results_) write_results_->run(slots, origin, tile, lanes, results);
-    if (move_indices_ && writes_indices_) move_indices_->run(slots, origin, tile, lanes, indices);
+  }
+
+  int64_t lanes_from(const Dims& origin) const {
+    return std::min(tiling_.lanes, problem_.lanes() - origin[kLaneAxis]);
   }
 
   WindowProblem problem_;
   WindowTiling tiling_;
   bool reads_indices_;
   bool writes_indices_;
-  WindowKernel kernel_;
+  bool fetches_source_;  // wide windows stream well enough by themselves
+  LaneKernel lane_kernel_;
+  ColumnKernel column_kernel_;
   Threads threads_;
 
   std::optional<TileMap> read_source_;

@@ -3,6 +3,7 @@
 #include <hwy/foreach_target.h>
 
 #include "cpu/kernels/vector-inl.hpp"
+#include "cpu/windows/along_rows-inl.hpp"
 #include "cpu/windows/kernels.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,14 +19,8 @@ class Gather {
     const Taps taps = row.columns[column];
     Gather gather(row, kWritesIndices ? row.lines[0].position + taps.first : row.first_position + column,
                   lane);
-    // The usual window of linear resampling is so small that its loops would cost more than its values.
-    if (kCombine == Combine::weighted && taps.count == 2 && row.lines.size() == 2) {
-#pragma GCC unroll 4
-      for (int tap = 0; tap < 4; ++tap) gather.take(row.lines[tap / 2], taps, tap % 2);
-    } else {
-      for (const Line& line : row.lines) {
-        for (int64_t tap = 0; tap < taps.count; ++tap) gather.take(line, taps, tap);
-      }
+    for (const Line& line : row.lines) {
+      for (int64_t tap = 0; tap < taps.count; ++tap) gather.take(line, taps, tap);
     }
     gather.finish(taps, column);
   }
@@ -95,7 +90,7 @@ class Gather {
         const auto divisor = static_cast<T>(row_.divisor * taps.divisor);
         total = row_.divides ? total / hn::Set(D{}, divisor) : total * hn::Set(D{}, 1 / divisor);
       }
-      store(total, D{}, row_.results, column * row_.results_pitch + part * kWidth);
+      store(finished(total, row_.clamp), D{}, row_.results, column * row_.results_pitch + part * kWidth);
       if constexpr (kWritesIndices)
         store(indices_[part], Indices{}, row_.indices, column * row_.indices_pitch + part * kWidth);
     }
@@ -106,6 +101,56 @@ class Gather {
   V totals_[kCount];
   hn::Vec<Indices> indices_[kCount];
 };
+
+// The usual window of linear resampling is so small that loops over it would cost more than its values.
+template <class T>
+HWY_INLINE void blend_corners(const WindowRow& row, int64_t column) {
+  const Tag<T> d;
+  const Taps taps = row.columns[column];
+  const T* corners[4];
+  Vector<T> weights[4];
+#pragma GCC unroll 4
+  for (int corner = 0; corner < 4; ++corner) {
+    const Line& line = row.lines[corner / 2];
+    corners[corner] = static_cast<const T*>(row.source) +
+                      (line.offset + (taps.first + corner % 2 * row.step) * row.source_pitch);
+    weights[corner] = hn::Set(d, static_cast<T>(line.weight * row.weights[taps.first_weight + corner % 2]));
+  }
+  const auto blend = [&](const auto& load) HWY_ATTR {
+    Vector<T> total = hn::Zero(d);
+#pragma GCC unroll 4
+    for (int corner = 0; corner < 4; ++corner)
+      total = hn::MulAdd(load(corners[corner]), weights[corner], total);
+    return finished(total, row.clamp);
+  };
+  T* const results = static_cast<T*>(row.results) + column * row.results_pitch;
+  int64_t lane = 0;
+  for (; lane + kLanes<T> <= row.lanes; lane += kLanes<T>) {
+    hn::StoreU(blend([&](const T* from) HWY_ATTR { return hn::LoadU(d, from + lane); }), d, results + lane);
+  }
+  if (const int64_t rest = row.lanes - lane; rest != 0) {
+    hn::StoreN(blend([&](const T* from) HWY_ATTR { return hn::LoadN(d, from + lane, rest); }), d,
+               results + lane, rest);
+  }
+}
+
+// The loops over a window hold too few loads in flight to keep the memory busy.
+HWY_INLINE void fetch_ahead(const WindowRow& row, int64_t column, int64_t size) {
+  const auto fetch = [](const char* first, int64_t bytes) {
+    for (int64_t byte = 0; byte < bytes; byte += kCacheLine) __builtin_prefetch(first + byte, 0, 2);
+  };
+  fetch(row.upcoming.data + column * row.upcoming.pitch, row.upcoming.length);
+  const Taps& taps = row.columns[column];
+  const int64_t next =
+      column + 1 < std::ssize(row.columns) ? row.columns[column + 1].first : taps.first + taps.count;
+  const int64_t bytes = std::min(next - taps.first, taps.count) * row.lanes * size;
+  for (const Line& line : row.lines) {
+    if (!line.is_cold) continue;
+    fetch(
+        static_cast<const char*>(row.source) + (line.offset + taps.first * row.lanes) * size + kPrefetchBytes,
+        bytes);
+  }
+}
 
 template <class T, Combine kCombine, bool kWritesIndices = false>
 void gather_row(const WindowRow& given) {
@@ -121,8 +166,13 @@ void gather_row(const WindowRow& given) {
     }
   }
   for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t byte = 0; byte < row.upcoming.length; byte += kCacheLine)
-      __builtin_prefetch(row.upcoming.data + column * row.upcoming.pitch + byte, 0, 2);
+    fetch_ahead(row, column, sizeof(T));
+    if constexpr (kCombine == Combine::weighted) {
+      if (row.lines.size() == 2 && row.columns[column].count == 2) {
+        blend_corners<T>(row, column);
+        continue;
+      }
+    }
     int64_t lane = 0;
     if constexpr (sizeof(T) <= 4) {
       for (; lane + 4 * kLanes<T> <= row.lanes; lane += 4 * kLanes<T>)
@@ -138,76 +188,19 @@ void gather_row(const WindowRow& given) {
   }
 }
 
-// Combines the windows of one vector of a row's elements.
-template <Combine kCombine, bool kIsClose>
-HWY_INLINE Vector<float> gather_elements(const WindowRow& row, int64_t first, Stretch stretch) {
-  const ElementTaps& taps = row.by_element;
-  const Tag<float> d;
-  const Tag<int32_t> integers;
-  constexpr int64_t kWidth = kLanes<float>;
-  const auto start = hn::Set(d, kCombine == Combine::max ? -kInfinity : 0);
-  const auto counts = hn::LoadU(integers, taps.counts + first);
-  const auto offsets = hn::LoadU(integers, taps.offsets + first);
-  auto total = start;
-  for (int32_t tap = 0; tap < taps.most_taps; ++tap) {
-    const auto exists = hn::RebindMask(d, hn::Set(integers, tap) < counts);
-    const int64_t shift = tap * row.step * row.source_pitch;
-    const int64_t left = std::max<int64_t>(stretch.length - shift, 0);
-    for (const Line& line : row.lines) {
-      const float* const source =
-          static_cast<const float*>(row.source) + (line.offset + stretch.begin + shift);
-      auto values = start;
-      if constexpr (kIsClose) {
-        const auto low = hn::LoadN(d, source, left);
-        const auto high = hn::LoadN(d, source + kWidth, std::max<int64_t>(left - kWidth, 0));
-        values = hn::IfThenElse(
-            exists, hn::TwoTablesLookupLanes(d, low, high, hn::IndicesFromVec(d, offsets)), start);
-      } else {
-        values = hn::MaskedGatherIndexOr(start, exists, d, source, offsets);
-      }
-      if constexpr (kCombine == Combine::max) {
-        total = maximum(total, values);
-      } else if constexpr (kCombine == Combine::weighted) {
-        const auto weights =
-            hn::LoadU(d, taps.factors + tap * taps.padded_size + first) * like(total, line.weight);
-        total = hn::MulAdd(values, weights, total);
-      } else {
-        total += values;
-      }
-    }
-  }
-  if (kCombine != Combine::mean) return total;
-  return total / (hn::LoadU(d, taps.factors + first) * like(total, row.divisor));
-}
-
-template <Combine kCombine>
-void gather_along_row(const WindowRow& given) {
-  const WindowRow row = given;
-  const Tag<float> d;
-  const int64_t elements = std::ssize(row.columns) * row.lanes;
-  const Stretch* stretch = row.by_element.stretches;
-  for (int64_t first = 0; first < elements; first += kLanes<float>, ++stretch) {
-    const auto totals = stretch->is_close ? gather_elements<kCombine, true>(row, first, *stretch)
-                                          : gather_elements<kCombine, false>(row, first, *stretch);
-    float* const results = static_cast<float*>(row.results) + first;
-    const int64_t left = elements - first;
-    left >= kLanes<float> ? hn::StoreU(totals, d, results) : hn::StoreN(totals, d, results, left);
-  }
-}
-
 int64_t floats_in_vector() { return kLanes<float>; }
 
-WindowKernel find_column_kernel(Combine combine) {
+ColumnKernel find_column_kernel(Combine combine) {
   switch (combine) {
-    case Combine::max: return &gather_along_row<Combine::max>;
-    case Combine::mean: return &gather_along_row<Combine::mean>;
-    case Combine::weighted: return &gather_along_row<Combine::weighted>;
-    default: return &gather_along_row<Combine::sum>;
+    case Combine::max: return &AlongRows<Combine::max>::run;
+    case Combine::mean: return &AlongRows<Combine::mean>::run;
+    case Combine::weighted: return &AlongRows<Combine::weighted>::run;
+    default: return &AlongRows<Combine::sum>::run;
   }
 }
 
 template <class T>
-WindowKernel kernel_for(Combine combine, bool writes_indices) {
+LaneKernel kernel_for(Combine combine, bool writes_indices) {
   if constexpr (hwy::IsFloat<T>()) {
     if (combine == Combine::mean) return &gather_row<T, Combine::mean>;
     if (combine == Combine::weighted) return &gather_row<T, Combine::weighted>;
@@ -217,7 +210,7 @@ WindowKernel kernel_for(Combine combine, bool writes_indices) {
   return writes_indices ? &gather_row<T, Combine::max, true> : &gather_row<T, Combine::max>;
 }
 
-WindowKernel find_lane_kernel(DataType type, Combine combine, bool writes_indices) {
+LaneKernel find_lane_kernel(DataType type, Combine combine, bool writes_indices) {
   switch (type) {
     case fuseprim_s8: return &gather_row<int8_t, Combine::max>;
     case fuseprim_u8: return &gather_row<uint8_t, Combine::max>;
@@ -236,11 +229,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fuseprim::impl::cpu {
 
-WindowKernel lane_kernel(DataType type, Combine combine, bool writes_indices) {
+LaneKernel lane_kernel(DataType type, Combine combine, bool writes_indices) {
   return FUSEPRIM_FOR_TARGET(find_lane_kernel)(type, combine, writes_indices);
 }
 
-WindowKernel column_kernel(Combine combine) { return FUSEPRIM_FOR_TARGET(find_column_kernel)(combine); }
+ColumnKernel column_kernel(Combine combine) { return FUSEPRIM_FOR_TARGET(find_column_kernel)(combine); }
 
 int64_t column_kernel_width() { return FUSEPRIM_FOR_TARGET(floats_in_vector)(); }
 

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kRows = 2;
 constexpr int kColumns = 3;
+constexpr size_t kMostKeptEntries = 8192;
 
 bool joins_rows(const Epilogue& map) {
   const auto continues = [&](const View& view) {
@@ -26,19 +27,25 @@ Epilogue shaped_like_blocks(Epilogue map, bool joins, int64_t lanes) {
 }  // namespace
 
 bool AxisTable::fill(const WindowAxis& axis, Combine combine, int64_t first_index, int64_t count) {
-  if (std::exchange(first_index_, first_index) == first_index) return false;
-  taps_.clear();
-  taps_.reserve(count);
-  weights_.clear();
+  if (std::exchange(chosen_, {first_index, count}).first == first_index) return false;
+  if (first_index < first_index_ || first_index > first_index_ + std::ssize(taps_) ||
+      taps_.size() + weights_.size() > kMostKeptEntries) {
+    first_index_ = first_index;
+    taps_.clear();
+    weights_.clear();
+  }
+  if (taps_.empty()) taps_.reserve(count);
   step_ = axis.step();
-  int64_t begin = axis.positions();
-  int64_t end = 0;
-  for (int64_t index = first_index; index < first_index + count; ++index) {
+  for (int64_t index = first_index_ + std::ssize(taps_); index < first_index + count; ++index) {
     const Window window = axis.window(index);
     const auto divisor = static_cast<double>(combine == Combine::mean ? axis.divisor(index) : 1);
     taps_.push_back({window.first, window.count, divisor, std::ssize(weights_)});
     for (int64_t tap = 0; combine == Combine::weighted && tap < window.count; ++tap)
       weights_.push_back(axis.weight(index, window.first + tap * step_));
+  }
+  int64_t begin = axis.positions();
+  int64_t end = 0;
+  for (const Taps& window : taps()) {
     if (window.count == 0) continue;
     begin = std::min(begin, window.first);
     end = std::max(end, window.first + (window.count - 1) * step_ + 1);
@@ -49,24 +56,26 @@ bool AxisTable::fill(const WindowAxis& axis, Combine combine, int64_t first_inde
 
 void ColumnTable::fill(const AxisTable& columns, Combine combine, int64_t lanes, int64_t source_pitch) {
   const int64_t size = round_up(std::ssize(columns.taps()) * lanes, kGroup);
-  most_taps_ = std::ranges::max(columns.taps(), {}, &Taps::count).count;
+  const int64_t most_taps = std::ranges::max(columns.taps(), {}, &Taps::count).count;
   offsets_.assign(size, 0);
   counts_.assign(size, 0);
-  factors_.assign(combine == Combine::weighted ? most_taps_ * size : size, combine == Combine::mean ? 1 : 0);
+  factors_.assign(combine == Combine::weighted ? most_taps * size : size, combine == Combine::mean ? 1 : 0);
   int64_t element = 0;
   for (const Taps& taps : columns.taps()) {
     for (int64_t lane = 0; lane < lanes; ++lane, ++element) {
-      offsets_[element] = static_cast<int32_t>(taps.first * source_pitch + lane);
+      offsets_[element] = static_cast<int32_t>(
+          taps.count == 0 ? 0 : (taps.first - columns.span().first) * source_pitch + lane);
       counts_[element] = static_cast<int32_t>(taps.count);
       if (combine == Combine::mean) factors_[element] = static_cast<float>(taps.divisor);
       for (int64_t tap = 0; combine == Combine::weighted && tap < taps.count; ++tap)
         factors_[tap * size + element] = static_cast<float>(columns.weights()[taps.first_weight + tap]);
     }
   }
-  find_stretches(columns.step() * source_pitch);
+  distance_ = most_taps > 1 ? columns.step() * source_pitch : 0;
+  find_stretches();
 }
 
-void ColumnTable::find_stretches(int64_t tap_distance) {
+void ColumnTable::find_stretches() {
   constexpr int32_t kNone = std::numeric_limits<int32_t>::max();
   const int64_t width = column_kernel_width();
   stretches_.clear();
@@ -74,16 +83,15 @@ void ColumnTable::find_stretches(int64_t tap_distance) {
     int32_t begin = kNone;
     for (int64_t element = first; element < first + width; ++element)
       begin = counts_[element] == 0 ? begin : std::min(begin, offsets_[element]);
-    int64_t length = 0;
-    bool is_close = tap_distance >= 0;
+    int32_t most_taps = 0;
+    bool is_close = true;
     for (int64_t element = first; element < first + width; ++element) {
       int32_t& offset = offsets_[element];
       offset = counts_[element] == 0 ? 0 : offset - begin;
-      if (counts_[element] != 0)
-        length = std::max(length, offset + (counts_[element] - 1) * tap_distance + 1);
+      most_taps = std::max(most_taps, counts_[element]);
       is_close = is_close && offset < 2 * width;
     }
-    stretches_.push_back({begin == kNone ? 0 : begin, static_cast<int32_t>(length), is_close});
+    stretches_.push_back({begin == kNone ? 0 : begin, most_taps, is_close});
   }
 }
 

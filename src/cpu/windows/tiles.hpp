@@ -12,37 +12,42 @@ class AxisTable {
   // Returns false if it holds these already.
   bool fill(const WindowAxis& axis, Combine combine, int64_t first_index, int64_t count);
 
-  std::span<const Taps> taps() const { return taps_; }
+  std::span<const Taps> taps() const {
+    return std::span(taps_).subspan(chosen_.first - first_index_, chosen_.count);
+  }
   const double* weights() const { return weights_.data(); }
   int64_t step() const { return step_; }
+  OuterTaps with_stride(int64_t stride) const { return {taps(), weights(), stride, step_}; }
   // The positions that they span together, which may be none.
   Window span() const { return span_; }
 
  private:
-  int64_t first_index_ = -1;
+  Window chosen_{-1, 0};
+  // It keeps the windows before those too, since the next plane or image will ask for them again.
+  int64_t first_index_ = 0;
   std::vector<Taps> taps_;
   std::vector<double> weights_;
   int64_t step_ = 1;
   Window span_;
 };
 
-// The columns' windows, in the form that vectors along a row need.
+// The columns' windows, in the form that vectors along a row need. Offsets count from their span.
 class ColumnTable {
  public:
   void fill(const AxisTable& columns, Combine combine, int64_t lanes, int64_t source_pitch);
   ElementTaps view() const {
     return {offsets_.data(), counts_.data(),      stretches_.data(),
-            factors_.data(), std::ssize(counts_), most_taps_};
+            factors_.data(), std::ssize(counts_), distance_};
   }
 
  private:
-  void find_stretches(int64_t tap_distance);
+  void find_stretches();
 
   std::vector<int32_t> offsets_;
   std::vector<int32_t> counts_;
   std::vector<Stretch> stretches_;
   std::vector<float> factors_;
-  int64_t most_taps_ = 0;
+  int64_t distance_ = 0;
 };
 
 // Runs a map between tensors and a buffer that holds a tile of pixels, row after row.

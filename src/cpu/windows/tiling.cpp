@@ -1,6 +1,7 @@
 #include "cpu/windows/tiling.hpp"
 
 #include "cpu/indexing.hpp"
+#include "cpu/windows/kernels.hpp"
 
 namespace fuseprim::impl::cpu {
 namespace {
@@ -11,7 +12,9 @@ constexpr int64_t kResultBytes = 32 * 1024;     // for one of results alone, whi
 constexpr int64_t kMostBufferBytes = 16 << 20;  // beyond which huge windows give up whole vectors
 constexpr int64_t kMostColumns = 2048;
 constexpr int64_t kMostWeights = 64 * 1024;
-constexpr int64_t kFewRows = 4;  // enough that the rows which two tiles share are a small part
+constexpr int64_t kFewRows = 4;       // enough that the rows which two tiles share are a small part
+constexpr int64_t kSmallPlane = 128;  // in results; a tile for each of these would cost more than its values
+constexpr int64_t kFewLanes = 4;      // in one pixel of a line that is read whole
 
 DataType value_type(const WindowProblem& problem) {
   // A maximum needs no wider type than its integers have, and that of one value only moves bits.
@@ -30,17 +33,17 @@ bool has_dense_lanes(const WindowProblem& problem) {
          (problem.source.strides[kLaneAxis] == 1 && problem.epilogue.dst.strides[kLaneAxis] == 1);
 }
 
-// Shuffles cost more than plain loads, but less than mostly empty vectors, or than transposing only to copy.
+// Shuffles cost more than plain loads, but less than mostly empty vectors, or than transposing long rows.
 bool prefers_columns(const WindowProblem& problem, DataType type) {
   const WindowAxis& columns = problem.axes[2];
-  const double reach = static_cast<double>(columns.positions()) *
-                       static_cast<double>(std::max(std::abs(problem.source.strides[3]), kGroup));
-  if (type != fuseprim_f32 || problem.indices || reach >= 0x1p30 || columns.dilation > columns.input)
+  if (type != fuseprim_f32 || problem.indices ||
+      columns.extent(std::min(columns.indices(), kGroup)) > WindowTile::kLongestLine / kFewLanes)
     return false;
-  if (has_dense_lanes(problem)) return problem.lanes() <= 4 && columns.indices() * problem.lanes() >= kGroup;
-  const bool only_copies =
-      problem.combine == Combine::max && problem.most_taps() == 1 && problem.epilogue.steps.empty();
-  return columns.indices() >= kGroup && (problem.lanes() <= 8 || only_copies);
+  if (has_dense_lanes(problem))
+    return problem.lanes() <= kFewLanes && columns.indices() * problem.lanes() >= kGroup;
+  const bool has_large_planes = problem.source.strides[3] == 1 && problem.epilogue.dst.strides[3] == 1 &&
+                                problem.axes[1].indices() * columns.indices() >= kSmallPlane;
+  return columns.indices() >= kGroup && (problem.lanes() <= 8 || has_large_planes);
 }
 
 // Whole rows can be read as one run, which is worth a few unused columns.
@@ -64,7 +67,8 @@ int64_t choose_lanes(const WindowProblem& problem, const WindowTiling& tiling) {
   return std::clamp<int64_t>(kMostBufferBytes / window_bytes, 1, std::min(lanes, line));
 }
 
-TileShape largest_tile(const WindowAxes& axes, const WindowTiling& tiling) {
+TileShape largest_tile(const WindowProblem& problem, const WindowTiling& tiling) {
+  const WindowAxes& axes = problem.axes;
   const bool staged = tiling.stages_source;
   const auto bytes = [&](TileShape tile) {
     return (tile.count() + (staged ? source_pixels(axes, tile) : 0)) * tiling.pixel_bytes();
@@ -76,6 +80,9 @@ TileShape largest_tile(const WindowAxes& axes, const WindowTiling& tiling) {
   const int64_t most_rows = skips_rows ? 1 : axes[1].indices();
   const int64_t most_columns = std::clamp<int64_t>(kMostWeights / axes[2].most_taps(), 1, kMostColumns);
   TileShape tile{std::min(most_rows, staged ? kFewRows : 1), even_piece(axes[2].indices(), most_columns)};
+  const int64_t pitch = staged ? tiling.lanes : problem.source.strides[3];
+  while (tiling.by_columns && axes[2].extent(tile.columns) * pitch > WindowTile::kLongestLine)
+    tile.columns = ceil_div(tile.columns, 2);
   while (bytes(tile) > budget) {
     int64_t& side = tile.columns > 4 * tile.rows || tile.rows == 1 ? tile.columns : tile.rows;
     side = ceil_div(side, 2);
@@ -97,14 +104,19 @@ WindowTiling choose_tiling(const WindowProblem& problem, Threads threads) {
   const auto is_direct = [&](const View& view) {
     return view.type == tiling.type && (view.strides[kLaneAxis] == 1 || tiling.lanes == 1);
   };
-  tiling.stages_source = !is_direct(problem.source) || problem.combine == Combine::matched;
-  tiling.stages_results = !is_direct(epilogue.dst) || !epilogue.steps.empty() ||
-                          (tiling.by_columns && epilogue.dst.strides[3] != tiling.lanes);
+  const int64_t pitch = problem.source.strides[3];
+  tiling.stages_source = !is_direct(problem.source) || problem.combine == Combine::matched ||
+                         (tiling.by_columns && (pitch < tiling.lanes || pitch > kFewLanes));
+  const bool stores =
+      is_direct(epilogue.dst) && (!tiling.by_columns || epilogue.dst.strides[3] == tiling.lanes);
+  if (stores && tiling.type == fuseprim_f32 && epilogue.domain == Domain::f32 && epilogue.steps.size() == 1)
+    tiling.clamp = Clamp::of(epilogue.steps[0]);
+  tiling.stages_results = !stores || (!epilogue.steps.empty() && !tiling.clamp);
 
   const double values = static_cast<double>(problem.source_dims().product()) +
                         static_cast<double>(dims.product()) * static_cast<double>(problem.most_taps());
   const int team = threads.planned_for(values * size_of(tiling.type));
-  TileShape& tile = tiling.tile = largest_tile(problem.axes, tiling);
+  TileShape& tile = tiling.tile = largest_tile(problem, tiling);
   const auto counts = [&] {
     return Dims{ceil_div(dims[3], tile.columns), dims[0], ceil_div(dims[kLaneAxis], tiling.lanes), dims[1],
                 ceil_div(dims[2], tile.rows)};

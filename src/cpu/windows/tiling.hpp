@@ -2,6 +2,7 @@
 
 #include "common/problems/windows.hpp"
 #include "cpu/epilogue/access.hpp"
+#include "cpu/epilogue/clamp.hpp"
 #include "cpu/threads.hpp"
 
 namespace fuseprim::impl::cpu {
@@ -13,6 +14,7 @@ struct WindowTiling {
   bool by_columns;  // its vectors lie along rows, and not across lanes
   bool stages_source;
   bool stages_results;
+  std::optional<Clamp> clamp;  // the whole epilogue, if the kernel applies it
   int64_t lanes;
   TileShape tile;
   bool reads_whole_rows;
