@@ -19,6 +19,18 @@ TEST_F(CpuFft, SplitsALongLineWithItsWindowAndEpilogue) {
   EXPECT_TRUE(solves(problem));
 }
 
+TEST_F(CpuFft, TransposesShortInterleavedLinesInBundles) {
+  const Tensor full{{70, 6, 3}, c64};
+  const Tensor half{{70, 4, 3}, c64};
+  for (const Problem& problem :
+       {fft_problem(fft_alg::forward, {1}, full, full).then_sum(),
+        fft_problem(fft_alg::real_to_complex, {1}, {{70, 6, 3}, bf16}, half),
+        fft_problem(fft_alg::complex_to_real, {1}, half, {{70, 6, 3}}).then({eltwise_alg::abs})}) {
+    EXPECT_NE(problem.describe(engine_).plan().find("in bundles of 3"), std::string::npos);
+    EXPECT_TRUE(solves(problem));
+  }
+}
+
 TEST_F(CpuFft, GivesRightResultsWithAnyThreadLimit) {
   for (const int threads : {1, 3, 7}) {
     engine_ = engine::cpu(threads);

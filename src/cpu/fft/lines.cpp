@@ -18,9 +18,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
 
+// pocketfft takes a buffer for each call, and aligned_alloc costs more than a short transform. Without its
+// own vectors it calls these instead, which keep their distance from malloc's address in the byte before.
+inline void* malloc(size_t bytes) {
+  auto* const start = static_cast<uint8_t*>(std::malloc(bytes + kCacheLine));
+  if (start == nullptr) return nullptr;
+  const uint8_t distance = kCacheLine - reinterpret_cast<uintptr_t>(start) % kCacheLine;
+  start[distance - 1] = distance;
+  return start + distance;
+}
+inline void free(void* buffer) {
+  if (auto* const bytes = static_cast<uint8_t*>(buffer)) std::free(bytes - bytes[-1]);
+}
+
 // Each target gets a copy of its own. Only the one-dimensional plans are used, which take any vector type.
 #undef POCKETFFT_HDRONLY_H
 #define POCKETFFT_NO_MULTITHREADING
+#define POCKETFFT_NO_VECTORS
 #include <pocketfft_hdronly.h>
 
 namespace {

@@ -19,6 +19,7 @@ constexpr int64_t kVeryLongLine = 1 << 15;
 constexpr int64_t kShortestPart = 16;
 // Short lines go through the window and the epilogue in blocks of about this many elements.
 constexpr int64_t kBlockElements = 2048;
+constexpr int64_t kLargestBundle = 1024;  // in elements
 
 // Lanes run along the last batch dimension, so it should be able to fill them. Returns where the one that
 // is now last has come from.
@@ -32,6 +33,22 @@ int choose_lane_axis(FftProblem& pass, int64_t lanes) {
   if (pass.window) lists.push_back(&pass.window->strides);
   for (Dims* values : lists) std::swap((*values)[last], (*values)[longest]);
   return longest;
+}
+
+// Lines along a middle axis lie interleaved, a few at a time. If the lanes run along an outer axis, a block
+// takes those whole, so that it can transpose them as one run.
+struct Bundle {
+  int axis = 0;
+  int64_t lines = 1;
+};
+
+Bundle find_bundle(FftProblem& pass, int axis) {
+  const int64_t lines = pass.dims[axis];
+  const auto is_one_run = [&](const Dims* strides) { return strides->back() == (*strides)[axis] * lines; };
+  const bool bundles = axis != pass.dims.size() - 2 && lines * pass.length() <= kLargestBundle &&
+                       is_one_run(&pass.src.strides) && (!pass.window || is_one_run(&pass.window->strides)) &&
+                       std::ranges::all_of(pass.epilogue.all_strides(), is_one_run);
+  return bundles ? Bundle{axis, lines} : Bundle{};
 }
 
 // pocketfft scales in its last copy.
@@ -55,7 +72,7 @@ struct Division {
 };
 
 // The blocks of `sharing` neighbouring indices in the batch read the same cache lines.
-Division divide(const FftProblem& pass, Threads threads, int64_t sharing) {
+Division divide(const FftProblem& pass, Threads threads, int64_t sharing, Bundle bundle) {
   const int64_t size = size_of(type_of(pass.epilogue.domain));
   const int64_t length = pass.length();
   const int64_t lines = pass.dims.product() / length;
@@ -72,18 +89,14 @@ Division divide(const FftProblem& pass, Threads threads, int64_t sharing) {
   const int64_t lanes = std::max<int64_t>(bytes / size, 1);
   const int64_t block_lines = std::min(
       round_up(std::clamp<int64_t>(kBlockElements / length / sharing, 1, available), lanes), neighbours);
-  const bool stages = !pass.reads_src_as_is() || !pass.stores_result_as_is();
+  const bool stages = bundle.lines > 1 || !pass.reads_src_as_is() || !pass.stores_result_as_is();
   const auto bytes_of = [&](int64_t count) {
     return round_up(MemoryDesc::dense({count, length + 1, 2}, type_of(pass.epilogue.domain)).bytes().size(),
                     kScratchpadAlignment);
   };
-  const int64_t blocks = lines / neighbours * ceil_div(neighbours, block_lines);
-  return {static_cast<int>(std::min<int64_t>(wanted, blocks)),
-          bytes,
-          lanes,
-          block_lines,
-          bytes_of(lanes),
-          stages ? bytes_of(block_lines) : 0};
+  const int64_t blocks = lines / neighbours / bundle.lines * ceil_div(neighbours, block_lines);
+  return {static_cast<int>(std::min<int64_t>(wanted, blocks)), bytes, lanes, block_lines, bytes_of(lanes),
+          stages ? bytes_of(block_lines * bundle.lines) : 0};
 }
 
 // One end of a pass: the tensor itself, or a map between it and the staging buffer.
@@ -91,12 +104,22 @@ class End {
  public:
   explicit End(const View& direct) : view_(direct) {}
   // `map_for` makes the map from a view of the buffer, which is laid out like `tensor`.
-  End(const View& tensor, DataType type, const Dims& dims, int64_t block_lines,
+  End(const View& tensor, DataType type, const Dims& dims, int64_t block_lines, Bundle bundle,
       const std::function<Epilogue(const View&)>& map_for)
-      : across_(has_interleaved_lines(tensor) && block_lines >= kGroup / 2), length_(dims.back()) {
+      : tensor_(tensor),
+        across_(bundle.lines > 1 || (has_interleaved_lines(tensor) && block_lines >= kGroup / 2)),
+        length_(dims.back() * bundle.lines) {
     const Dims block = across_ ? Dims{1, block_lines} : Dims{length_, 1};
     view_ = {.slot = kBlockSlot, .type = type, .strides = joined(Dims::filled(dims.size() - 2, 0), block)};
+    if (bundle.lines > 1) {
+      view_.strides[bundle.axis] = block_lines;
+      view_.strides.back() *= bundle.lines;
+    }
     Epilogue map = map_for(view_);
+    if (bundle.lines > 1) {
+      map.dims.back() *= std::exchange(map.dims[bundle.axis], 1);
+      for (Dims* strides : map.all_strides()) strides->back() = std::exchange((*strides)[bundle.axis], 0);
+    }
     if (across_) {
       std::swap(map.dims.from_end(1), map.dims.back());
       for (Dims* strides : map.all_strides()) std::swap(strides->from_end(1), strides->back());
@@ -106,8 +129,19 @@ class End {
 
   Grid grid(Slots slots, const Dims& origin, char* staging) const {
     const int64_t size = size_of(view_.type);
-    return {map_ ? staging : address_at(view_, slots, origin), view_.strides.from_end(1) * size,
-            view_.strides.back() * size};
+    char* const first = map_ ? staging + offset_at(origin.first(origin.size() - 1), view_.strides) * size
+                             : address_at(view_, slots, origin);
+    return {first, view_.strides.from_end(1) * size, view_.strides.back() * size};
+  }
+
+  // Of bundles, which the transposition would meet in an order that the processor does not foresee.
+  void prefetch(Slots slots, const Dims& origin, int64_t begin, int64_t end) const {
+    const int64_t size = size_of(tensor_.type);
+    const Grid bundles{address_at(tensor_, slots, origin), tensor_.strides.from_end(1) * size, size};
+    for (int64_t line = begin; line < end; ++line) {
+      for (int64_t byte = 0; byte < length_ * size; byte += kCacheLine)
+        __builtin_prefetch(bundles.at(line, 0) + byte, 0, 2);
+    }
   }
 
   void run_map(Slots slots, Dims origin, int64_t lines, char* staging) const {
@@ -117,21 +151,27 @@ class End {
   }
 
  private:
+  View tensor_;
   View view_;
   std::optional<BlockMap> map_;
   bool across_ = false;
   int64_t length_ = 0;
 };
 
-End input_of(const FftProblem& pass, int64_t block_lines) {
-  if (pass.reads_src_as_is()) return End(pass.src);
-  return {pass.src, pass.input_type(), pass.src_dims(), block_lines,
-          [&](const View& buffer) { return pass.loading(buffer); }};
+End input_of(const FftProblem& pass, int64_t block_lines, Bundle bundle) {
+  if (bundle.lines == 1 && pass.reads_src_as_is()) return End(pass.src);
+  return {pass.src,        pass.input_type(),
+          pass.src_dims(), block_lines,
+          bundle,          [&](const View& buffer) { return pass.loading(buffer); }};
 }
 
-End output_of(const FftProblem& pass, int64_t block_lines) {
-  if (pass.stores_result_as_is()) return End(pass.epilogue.dst);
-  return {pass.epilogue.dst, pass.result_type(), pass.epilogue.dims, block_lines,
+End output_of(const FftProblem& pass, int64_t block_lines, Bundle bundle) {
+  if (bundle.lines == 1 && pass.stores_result_as_is()) return End(pass.epilogue.dst);
+  return {pass.epilogue.dst,
+          pass.result_type(),
+          pass.epilogue.dims,
+          block_lines,
+          bundle,
           [&](const View& buffer) { return pass.epilogue.reading(buffer); }};
 }
 
@@ -140,6 +180,7 @@ struct Pass {
   Division division;
   Dims batch;
   int lane_axis;  // blocks follow each other as if the last batch dimension were here
+  Bundle bundle;
   double scale;
   int64_t buffers;  // in the scratchpad: each thread's work, then its two staging buffers
   End input;
@@ -149,6 +190,7 @@ struct Pass {
   void operator()(Slots slots) const {
     Dims blocks = batch;
     blocks.back() = ceil_div(batch.back(), division.block_lines);
+    blocks[bundle.axis] /= bundle.lines;
     std::swap(blocks.back(), blocks[lane_axis]);
     threads.deal(division.threads, blocks.product(), [&](int thread, int64_t block) {
       Dims origin = index_at(block, blocks);
@@ -164,8 +206,17 @@ struct Pass {
     char* const loaded = work + division.work_bytes;
     char* const results = loaded + division.staging_bytes;
     input.run_map(slots, origin, lines, loaded);
-    transform->run(input.grid(slots, origin, loaded), output.grid(slots, origin, results),
-                   {origin.back(), lines}, scale, work);
+    Dims at = origin;
+    for (int64_t part = 0; part < bundle.lines; ++part, ++at[bundle.axis]) {
+      if (bundle.lines > 1) {
+        const int64_t begin = part * lines / bundle.lines;
+        const int64_t end = (part + 1) * lines / bundle.lines;
+        output.prefetch(slots, origin, begin, end);
+        input.prefetch(slots, origin, lines + begin, lines + end);
+      }
+      transform->run(input.grid(slots, at, loaded), output.grid(slots, at, results), {origin.back(), lines},
+                     scale, work);
+    }
     output.run_map(slots, origin, lines, results);
   }
 };
@@ -174,20 +225,23 @@ void add_lines(Route& route, FftProblem pass, int64_t twiddle_order = 0) {
   const int lane_axis =
       choose_lane_axis(pass, LineTransform::widest_vector_bytes() / size_of(type_of(pass.epilogue.domain)));
   const double scale = take_leading_scale(pass.epilogue);
+  const Bundle bundle = find_bundle(pass, lane_axis);
   const Division division =
-      divide(pass, route.threads(), lane_axis == pass.dims.size() - 2 ? 1 : pass.dims[lane_axis]);
+      divide(pass, route.threads(), lane_axis == pass.dims.size() - 2 ? 1 : pass.dims[lane_axis], bundle);
   const Dims all_buffers{division.threads, division.work_bytes + 2 * division.staging_bytes};
   const int64_t buffers = route.scratchpad().reserve(all_buffers, fuseprim_u8).offset;
-  route.add(text("pocketfft ", pass.alg, " over ", pass.dims, ", ", division.lanes, " lines at a time"),
+  route.add(text("pocketfft ", pass.alg, " over ", pass.dims, ", ", division.lanes, " lines at a time",
+                 bundle.lines > 1 ? text(", in bundles of ", bundle.lines) : ""),
             [=, threads = route.threads()]() -> Stage {
               return Pass{threads,
                           division,
                           pass.dims.first(pass.dims.size() - 1),
                           lane_axis,
+                          bundle,
                           scale,
                           buffers,
-                          input_of(pass, division.block_lines),
-                          output_of(pass, division.block_lines),
+                          input_of(pass, division.block_lines, bundle),
+                          output_of(pass, division.block_lines, bundle),
                           LineTransform::create({pass.alg, pass.epilogue.domain, pass.length(),
                                                  division.vector_bytes, twiddle_order})};
             });
