@@ -90,24 +90,32 @@ class TileCursor {
     if (plan_.diff_dst) arguments.diff_dst = read(*plan_.diff_dst, converted_[1], shape);
     if (plan_.is_weighted && plan_.weights) arguments.weights = read(*plan_.weights, converted_[2], shape);
     if (plan_.is_weighted && plan_.bias) arguments.bias = read(*plan_.bias, converted_[3], shape);
-    arguments.result = results_;
+    arguments.result = kept();
     // The sums leave the memory idle, which can meanwhile bring in the lines that the results will go to.
     if (!plan_.epilogue && tile_count() == 1) arguments.upcoming = dst();
+    if (keeps_in_dst()) arguments.upcoming = arguments.src;
     // Bands of rows defeat the processor's own prefetching.
     if (plan_.cells_are_columns && plan_.src.is_direct() && tile_count() > 1)
-      arguments.upcoming.data = static_cast<T*>(arguments.src.data) + kRowsAhead * arguments.src.pitch;
+      arguments.upcoming = ahead(arguments.src, kRowsAhead * arguments.src.pitch);
   }
 
-  void run(Sweep sweep) const { plan_.kernel(sweep)(arguments); }
+  void run(Sweep sweep) {
+    if (sweep == Sweep::kept_exponentials && keeps_in_dst())
+      arguments.upcoming = ahead(arguments.result, kPrefetchBytes / sizeof(T));
+    plan_.kernel(sweep)(arguments);
+  }
 
   // Runs the last sweep and the epilogue.
   void finish() {
-    arguments.upcoming = arguments.src;
-    if (plan_.src.is_direct() && !plan_.cells_are_columns && tile_count() == 1 &&
-        block_origin[plan_.cell_axis] + 2 * cells <= plan_.problem.epilogue.dims[plan_.cell_axis]) {
-      arguments.upcoming.data = static_cast<T*>(arguments.src.data) + cells * arguments.src.pitch;
-    }
-    if (plan_.keeps_exponentials) arguments.src = results_;
+    const bool has_next =
+        !plan_.cells_are_columns && tile_count() == 1 &&
+        block_origin[plan_.cell_axis] + 2 * cells <= plan_.problem.epilogue.dims[plan_.cell_axis];
+    const auto next = [&](const TileSource& source, const SweepArguments::Matrix& tile) {
+      return has_next && source.is_direct() ? ahead(tile, cells * tile.pitch) : tile;
+    };
+    arguments.upcoming = next(plan_.src, arguments.src);
+    if (plan_.diff_dst) arguments.upcoming_diff_dst = next(*plan_.diff_dst, arguments.diff_dst);
+    if (plan_.keeps_exponentials) arguments.src = kept();
     if (!plan_.epilogue) arguments.result = dst();
     run(plan_.last_sweep);
     if (plan_.epilogue)
@@ -145,6 +153,16 @@ class TileCursor {
     converted = {converted.values, first, shape};
     return {converted.values, source.pitch()};
   }
+
+  static SweepArguments::Matrix ahead(const SweepArguments::Matrix& tile, int64_t elements) {
+    return {static_cast<T*>(tile.data) + elements, tile.pitch};
+  }
+
+  // A buffer would crowd a long row out of the cache. Narrow tiles of dst may fall into few of its sets.
+  bool keeps_in_dst() const {
+    return plan_.keeps_exponentials && !plan_.epilogue && !plan_.cells_are_columns;
+  }
+  SweepArguments::Matrix kept() const { return keeps_in_dst() ? dst() : results_; }
 
   SweepArguments::Matrix dst() const {
     const View& view = plan_.problem.epilogue.dst;

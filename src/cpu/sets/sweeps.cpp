@@ -121,6 +121,7 @@ class Sweeper {
     // Stores what is to be stored, and gives the terms of the sums.
     HWY_INLINE Pair run() const {
       __builtin_prefetch(in(tile.upcoming), 0, 2);
+      if constexpr (kSweep >= softmax_gradient) __builtin_prefetch(in(tile.upcoming_diff_dst), 0, 2);
       Pair terms{value(), hn::Zero(d)};
       if constexpr (kSums == 2) terms.second = terms.first * (kSweep == moments ? terms.first : z());
       if constexpr (kStores) store(terms.first, in(tile.result));

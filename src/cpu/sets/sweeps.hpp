@@ -50,6 +50,7 @@ struct SweepArguments {
   std::array<const void*, kConstants> constants{};  // each may be read a whole group past its end
   std::array<void*, 2> sums{};                      // are added to
   Matrix upcoming;                                  // is fetched meanwhile; its pitch is in elements too
+  Matrix upcoming_diff_dst;                         // likewise, by the last sweep of a gradient
 };
 
 using SweepKernel = void (*)(const SweepArguments&);
