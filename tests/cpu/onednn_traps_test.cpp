@@ -120,6 +120,21 @@ TEST_F(CpuOnednnTrap, NanSurvivesPostOps) {
   EXPECT_TRUE(solves(of_nan(s8).expect({0})));
 }
 
+TEST_F(CpuOnednnTrap, AClampFollowsALongProductInAPassOfItsOwn) {
+  const Problem problem = product(20, 30, 256).then(add, Tensor{{30}}).then({eltwise_alg::relu});
+  EXPECT_NE(problem.describe(engine_).plan().find("launch: clamp"), std::string::npos);
+  EXPECT_TRUE(solves(problem));
+}
+
+TEST_F(CpuOnednnTrap, BlocksOfWeightsWithARoundPitchArePacked) {
+  const auto with_rows = [](dim rows) {
+    return matmul_problem({{rows, 256}}, {{256, 65}, f32, {1024, 1}}, {{rows, 65}}).then({eltwise_alg::abs});
+  };
+  EXPECT_EQ(with_rows(20).describe(engine_).implementation(), "general");
+  EXPECT_NE(with_rows(512).describe(engine_).plan().find("pack into panels"), std::string::npos);
+  EXPECT_TRUE(solves(with_rows(512)));
+}
+
 TEST_F(CpuOnednnTrap, NanFromAScaleSurvivesAQuantizedProduct) {
   for (const data_type dst : {f32, s8}) {
     Problem problem = matmul_problem(holding({20, 8}, {1}, u8), holding({8, 20}, {1}, s8), {{20, 20}, dst});

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "cpu/indexing.hpp"
 #include "cpu/matmul/blocking.hpp"
 #include "cpu/matmul/candidates.hpp"
@@ -12,6 +14,7 @@ constexpr TileShape kUnit{32, 32};
 constexpr TileShape kLargest{512, 256};
 constexpr TileShape kLargestOfF32{256, 256};
 constexpr int64_t kRowsThatPayForConversion = 32;
+constexpr int64_t kRowsThatPayForPacking = 512;
 constexpr double kWorkThatPaysForACall = 128 * 1024;
 
 struct FactorTypes {
@@ -31,6 +34,18 @@ std::vector<FactorTypes> native_types(const Matmul& matmul) {
   if (fits_bf16(src) && fits_bf16(weights) && onednn::multiplies(fuseprim_bf16))
     return {{fuseprim_bf16, fuseprim_bf16}};
   return {};
+}
+
+// Rows a round number of bytes apart fall into few cache sets. oneDNN copies such weights, but not a block of
+// them.
+bool crowds_cache_sets(const Matmul& matmul) {
+  constexpr int64_t kPage = 4096;
+  constexpr int64_t kCacheBytes = 1 << 20;
+  if (matmul.weights.type != fuseprim_f32 || matmul.packed_weights || matmul.weights.strides.back() != 1 ||
+      matmul.n() < kPanel)
+    return false;
+  const int64_t period = std::gcd(matmul.weights.strides.from_end(1) * size_of(fuseprim_f32), kPage);
+  return period >= kPage / 4 && matmul.k >= kCacheBytes / period;
 }
 
 // Makes `factor` one that oneDNN takes, through a copy with rows of `length` if need be. Returns the shift.
@@ -115,6 +130,7 @@ std::optional<Route> extended(Route route, const Matmul& given, FactorTypes type
   Matmul matmul = given;
   Shifts shifts{.src = prepare(route, "src", matmul.src, matmul.stored_src_dims(), types.src,
                                padded_depth(matmul, types.src))};
+  if (crowds_cache_sets(matmul)) add_packing(route, matmul);
   if (!matmul.packed_weights)
     shifts.weights = prepare(route, "the weights", matmul.weights, matmul.stored_weights_dims(),
                              types.weights, matmul.n());
@@ -177,6 +193,8 @@ const char* add_onednn_blocks(Route& route, const Matmul& matmul) {
       batches > 1 && matmul.work() < batches * smallest) {
     return "a call for each of these small matrices would cost more than it gains";
   }
+  if (crowds_cache_sets(matmul) && matmul.m() < kRowsThatPayForPacking)
+    return "it is slow on weights with this pitch, and too few rows would pay for packing them";
   for (const FactorTypes& types : native_types(matmul)) {
     if (size_of(types.weights) > size_of(matmul.weights.type) && matmul.m() < kRowsThatPayForConversion) {
       return "too few rows to pay for converting the weights";

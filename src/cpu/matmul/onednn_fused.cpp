@@ -1,3 +1,4 @@
+#include "cpu/epilogue/clamp.hpp"
 #include "cpu/matmul/candidates.hpp"
 #include "cpu/matmul/onednn_product.hpp"
 #include "cpu/onednn_post_ops.hpp"
@@ -59,6 +60,25 @@ const char* reason_to_decline(const Matmul& matmul) {
   return nullptr;
 }
 
+// oneDNN's relu and clip lose NaN. After long sums, a pass of ours over a dst that is still in the caches
+// costs less than dividing the product into blocks.
+const char* add_with_own_clamp(Route& route, const Matmul& matmul, const Modes& modes) {
+  constexpr int64_t kLongSum = 256;
+  constexpr int64_t kCachedElements = 256 * 1024;  // for each thread
+  const Epilogue& epilogue = matmul.epilogue;
+  if (matmul.src.type != fuseprim_f32 || epilogue.dst.type != fuseprim_f32 ||
+      !Clamp::of(epilogue.steps.back()) || matmul.k < kLongSum ||
+      epilogue.dims.product() > route.threads().planned() * kCachedElements)
+    return "its post-ops lose NaN";
+  Matmul unclamped = matmul;
+  unclamped.epilogue.steps.pop_back();
+  if (const char* reason = add_onednn_fused(route, unclamped, modes)) return reason;
+  Epilogue clamp = conversion(epilogue.dims, epilogue.dst, epilogue.dst);
+  clamp.steps.push_back(epilogue.steps.back());
+  route.add_map("clamp", {clamp});
+  return nullptr;
+}
+
 }  // namespace
 
 const char* add_onednn_fused(Route& route, const Matmul& matmul, const Modes& modes) {
@@ -72,7 +92,7 @@ const char* add_onednn_fused(Route& route, const Matmul& matmul, const Modes& mo
   // The general kernel is only a match for oneDNN's in f32.
   if (chain.may_overwrite_operand() && matmul.src.type != fuseprim_f32)
     return "it would overwrite an operand that is dst";
-  if (!chain.keeps_nan(modes)) return "its post-ops lose NaN";
+  if (!chain.keeps_nan(modes)) return add_with_own_clamp(route, matmul, modes);
 
   const OnednnProduct product{
       .src = plain_desc(matmul.src, matmul.m(), matmul.k, batches),

@@ -118,6 +118,17 @@ void add_packing(Route& route, const Epilogue& map, const PackedLayout& layout) 
                   .dims = {elements / panels.panel_elements(), width}, .domain = Domain::s64, .dst = *sums}});
 }
 
+void add_packing(Route& route, Matmul& matmul) {
+  const Dims dims = matmul.stored_weights_dims();
+  const Panels panels(1, kPanel, dims, fuseprim_f32);
+  matmul.packed_weights =
+      std::make_shared<PackedLayout>(PackedLayout{fuseprim_cpu, panels.bytes(), {1, kPanel}});
+  const View packed{kScratchpadSlot, route.scratchpad().reserve(panels.bytes()), fuseprim_f32,
+                    joined(panels.batch_strides(panels.matrix_elements()), {0, 0})};
+  add_packing(route, conversion(dims, matmul.weights, packed), *matmul.packed_weights);
+  matmul.weights = packed;
+}
+
 void add_unpacking(Route& route, Matmul& matmul) {
   const Dims dims = matmul.stored_weights_dims();
   const View plain = route.scratchpad().reserve(dims, matmul.weights.type);

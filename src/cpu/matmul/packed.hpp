@@ -44,6 +44,8 @@ class Panels {
 
 MemoryDesc choose_packed_weights(const MemoryDesc& src, const MemoryDesc& weights);
 void add_packing(Route& route, const Epilogue& map, const PackedLayout& layout);
+// Leaves `matmul`, whose weights are f32, with packed ones in the scratchpad.
+void add_packing(Route& route, Matmul& matmul);
 // Leaves `matmul` with plain weights in the scratchpad.
 void add_unpacking(Route& route, Matmul& matmul);
 
