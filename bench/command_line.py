@@ -46,7 +46,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--each-implementation", action="store_true", help="also time every implementation, forced")
     add("--variants", type=_positive, default=0, metavar="N", help="and up to N variants of each")
     add("--threads", type=_positive, default=len(os.sched_getaffinity(0)), help="for every CPU contender")
-    add("--rounds", type=_positive, help="turns for each contender (default: 25 on a GPU, up to 7 on a CPU)")
+    add(
+        "--rounds", type=_positive, help="turns for each contender (default: 25 on a GPU, 5 or more on a CPU)"
+    )
     add("--timeout", type=_positive, default=60, metavar="SECONDS", help="for one row (default: 60)")
     add("--rehearse", action="store_true", help="run small copies of the rows on the CPU, to test the code")
     add("--quiet", action="store_true", help="show no progress")
@@ -59,6 +61,8 @@ def _set_environment(settings: Settings) -> None:
         os.environ[f"{library}_NUM_THREADS"] = str(settings.threads)
     # Idle workers spin for 2^20 cycles, not 2^26, so that they are asleep by the next contender's turn.
     os.environ["OPENBLAS_THREAD_TIMEOUT"] = "20"
+    # With small pages, each buffer's luck in the cache's sets makes equal contenders differ.
+    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     # This would hold NumPy to an older processor's kernels.
     os.environ.pop("OPENBLAS_CORETYPE", None)
 

@@ -39,7 +39,7 @@ def microseconds(value: float) -> str:
 
 def _miss(verdict: Verdict) -> str:
     subject = "" if verdict.subject == OURS else f"{verdict.subject}/"
-    return f"{verdict.ratio:.2f} {subject}{verdict.against}"
+    return f"{verdict.ratio:.2f}{'?' if verdict.in_doubt else ''} {subject}{verdict.against}"
 
 
 def outcome(result: Result) -> str:
@@ -47,7 +47,9 @@ def outcome(result: Result) -> str:
         return "FAILED"
     if missed := [_miss(verdict) for verdict in result.verdicts if not verdict.met]:
         return "MISSED " + ", ".join(missed)
-    return "met" if result.verdicts else "-"
+    if not result.verdicts:
+        return "-"
+    return "met?" if any(verdict.in_doubt for verdict in result.verdicts) else "met"
 
 
 def notes(result: Result) -> Iterator[str]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bench.row import Row
+from bench.row import Row, Target
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,30 @@ class Timing:
     fastest_us: float
     slowest_us: float
     samples: int
+    # The median's error. Two such ranges from one distribution overlap 19 times in 20.
+    low_us: float = 0.0
+    high_us: float = 0.0
 
     @staticmethod
     def of(samples_us: Sequence[float]) -> Timing:
-        return Timing(statistics.median(samples_us), min(samples_us), max(samples_us), len(samples_us))
+        ordered, count = sorted(samples_us), len(samples_us)
+        outside = max(0, int(count / 2 - 0.7 * math.sqrt(count)))
+        # A handful of samples may lie close together by chance.
+        slack = 1.1 if count < 5 else 1
+        low, high = ordered[outside] / slack, ordered[-1 - outside] * slack
+        return Timing(statistics.median(ordered), ordered[0], ordered[-1], count, low, high)
+
+
+def is_in_doubt(
+    target: Target, timings: Mapping[str, Timing], *, margin: float = 1.0, on_reference_gpu: bool = False
+) -> bool:
+    """Whether the errors of the medians, and a further factor of `margin`, allow both verdicts."""
+    lowest = target.limit({n: t.low_us for n, t in timings.items()}, on_reference_gpu=on_reference_gpu)
+    highest = target.limit({n: t.high_us for n, t in timings.items()}, on_reference_gpu=on_reference_gpu)
+    subject = timings.get(target.subject)
+    if not (subject and lowest and highest):
+        return False
+    return subject.low_us <= highest[1] * margin and subject.high_us * margin > lowest[1]
 
 
 @dataclass(frozen=True)
@@ -30,6 +50,7 @@ class Verdict:
     limit_us: float
     ratio: float  # the subject's time over the limit
     met: bool
+    in_doubt: bool = False
 
 
 @dataclass
@@ -73,7 +94,8 @@ class Result:
             if limit and target.subject in times:
                 against, limit_us = limit
                 ratio = times[target.subject] / limit_us
-                self.verdicts.append(Verdict(target.subject, against, limit_us, ratio, ratio <= 1))
+                in_doubt = is_in_doubt(target, self.timings, on_reference_gpu=on_reference_gpu)
+                self.verdicts.append(Verdict(target.subject, against, limit_us, ratio, ratio <= 1, in_doubt))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -81,12 +82,16 @@ def _measure(row: Row, problem: Problem, settings: Settings, result: Result) -> 
                 result.implementations[name] = contender.implementation
     if OURS in contenders:
         result.plan = contenders[OURS].plan
-    time_all = timing.time_on_gpu if operands.dst.is_cuda else timing.time_on_cpu
-    result.timings = time_all(contenders, settings.rounds)
+    if operands.dst.is_cuda:
+        result.timings = timing.time_on_gpu(contenders, settings.rounds)
+    else:
+        result.timings = timing.time_on_cpu(contenders, settings.rounds, row.targets)
 
 
 def run_row(row: Row, settings: Settings) -> Result:
     _keep_freed_memory()
+    # This process has read it. Those that time a creation keep the usual allocator.
+    os.environ.pop("GLIBC_TUNABLES", None)
     torch.set_num_threads(settings.threads)
     result = Result.of(row)
     try:

@@ -14,6 +14,7 @@ from bench.contenders.pytorch import eager
 from bench.operands import make_operands
 from bench.problem import Problem, linear, transpose
 from bench.reference import Reference
+from bench.result import Timing, is_in_doubt
 from bench.row import OURS, Target
 from bench.rows.families import requantized
 from bench.worker import Worker, WorkerLost
@@ -60,6 +61,17 @@ def test_a_recorded_time_stands_in_only_for_an_absent_peer_on_its_own_gpu() -> N
     assert target.limit({"eager": 200}, on_reference_gpu=False) == ("eager", 400)
     assert target.limit({"eager": 200, "compiled": 100}, on_reference_gpu=True) == ("compiled", 200)
     assert target.limit({}, on_reference_gpu=False) is None
+
+
+def test_a_verdict_is_in_doubt_until_the_samples_set_the_medians_apart() -> None:
+    def doubts(ours: float, repeats: int) -> bool:
+        noise = [1 + step / 100 for step in range(20)] * repeats
+        timings = {OURS: Timing.of([ours * n for n in noise]), "onednn": Timing.of([100 * n for n in noise])}
+        return is_in_doubt(Target(("onednn",), 1.03), timings)
+
+    assert doubts(100, 1) and doubts(106, 1)
+    assert not any((doubts(100, 20), doubts(106, 20), doubts(80, 1), doubts(130, 1)))
+    assert not is_in_doubt(Target(("absent",)), {OURS: Timing.of([1])})
 
 
 def test_filters() -> None:

@@ -5,19 +5,24 @@ from __future__ import annotations
 import functools
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import torch
 
 from bench.contenders.contender import Contender
-from bench.result import Timing
+from bench.result import Timing, is_in_doubt
+from bench.row import Target
 
 _FLUSH_BYTES = 256 << 20  # several times any L2
 _GPU_CYCLES_PER_SECOND = 2e9  # an overestimate only makes the delay longer
-_CPU_TURN_SECONDS = 0.005
 _POOL_REST_SECONDS = 0.02
-# A contender stops taking turns once it has had this long, so that a slow one costs little.
-_CPU_SECONDS_EACH = 0.12
+# A turn's fastest run counts: the first refills the caches, and other load only ever adds time.
+_CPU_RUNS_IN_TURN = 3
+_CPU_TURN_SECONDS = 0.03  # a turn of long runs ends after this
+# A contender takes this many turns, or until it has had this long, so that a slow one costs little.
+_CPU_TURNS, _CPU_SECONDS_EACH = 5, 0.1
+_CPU_SECONDS_IN_DOUBT = 0.6  # for a row's further turns
+_CPU_DRIFT = 1.25
 _HOST_BATCH = 100  # calls; far fewer than fill CUDA's launch queue
 
 
@@ -64,23 +69,43 @@ def time_on_gpu(contenders: Mapping[str, Contender], rounds: int | None) -> dict
     return _summarize(samples_us)
 
 
-def time_on_cpu(contenders: Mapping[str, Contender], rounds: int | None) -> dict[str, Timing]:
+def _cpu_turn(contender: Contender) -> list[float]:
+    turn: list[float] = []
+    while len(turn) < _CPU_RUNS_IN_TURN and sum(turn) < _CPU_TURN_SECONDS:
+        turn.append(_host_seconds(contender.run))
+    return turn
+
+
+def time_on_cpu(
+    contenders: Mapping[str, Contender], rounds: int | None, targets: Sequence[Target] = ()
+) -> dict[str, Timing]:
+    """Without a number of rounds, the turns go on while noise could change a verdict."""
     samples_us: dict[str, list[float]] = {name: [] for name in contenders}
     spent = dict.fromkeys(contenders, 0.0)
+    shuffler = random.Random(0)
     pool = ""
-    for name, contender in _turns(contenders, rounds or 7):
-        if rounds is None and spent[name] > _CPU_SECONDS_EACH:
-            continue
-        if contender.thread_pool != pool:
-            # The last pool's workers spin for a while, on the cores that this one needs.
-            time.sleep(_POOL_REST_SECONDS)
-            pool = contender.thread_pool
-        turn = [_host_seconds(contender.run)]
-        while sum(turn) < _CPU_TURN_SECONDS:
-            turn.append(_host_seconds(contender.run))
-        spent[name] += sum(turn)
-        # A short first run mostly measures waking the workers and refilling the caches.
-        samples_us[name] += [1e6 * seconds for seconds in turn[1:] or turn]
+
+    def run_round(names: Sequence[str]) -> None:
+        nonlocal pool
+        for name in shuffler.sample(names, len(names)):
+            if contenders[name].thread_pool != pool:
+                # The last pool's workers spin for a while, on the cores that this one needs.
+                time.sleep(_POOL_REST_SECONDS)
+                pool = contenders[name].thread_pool
+            turn = _cpu_turn(contenders[name])
+            spent[name] += sum(turn)
+            samples_us[name].append(1e6 * min(turn))
+
+    for _ in range(rounds or _CPU_TURNS):
+        run_round([name for name in contenders if rounds or spent[name] < _CPU_SECONDS_EACH])
+    deadline = time.perf_counter() + _CPU_SECONDS_IN_DOUBT
+    while rounds is None and time.perf_counter() < deadline:
+        timings = _summarize(samples_us)
+        if not any(is_in_doubt(target, timings) for target in targets):
+            break
+        # The machine's speed drifts, so the sides of every close target need samples from the same rounds.
+        close = [target for target in targets if is_in_doubt(target, timings, margin=_CPU_DRIFT)]
+        run_round([name for name in contenders if any(name in (t.subject, *t.against) for t in close)])
     return _summarize(samples_us)
 
 
