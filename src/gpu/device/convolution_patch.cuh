@@ -222,6 +222,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 #pragma unroll 1
     for (int first = threadIdx.x / 32 * kWarpRows;
          first < static_cast<int>(parameters.tile_height) * kTileWidth; first += kWarps * kWarpRows) {
+      // Otherwise the compiler for sm_100 reads all the weights ahead of this loop, and spills them.
+      asm volatile("" ::: "memory");
       WarpSums warp{first};
       warp.multiply(patch, weights);
       warp.finish(parameters, pointers, corner, kept);
