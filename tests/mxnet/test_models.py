@@ -1,6 +1,8 @@
 """Gluon's vision models against stock MXNet."""
 
 import json
+import re
+from pathlib import Path
 
 import mxnet as mx
 import numpy as np
@@ -88,3 +90,11 @@ def test_partitioned_after_running_in_stock_then_given_other_parameters(capfd, t
     capfd.readouterr()
     model(data).wait_to_read()
     assert prepared(capfd.readouterr().err) == []
+
+
+def test_the_manual_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs/mxnet.md").read_text()
+    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    # The library is loaded already.
+    exec(code.replace("mx.library.load", "str"), {})
+    assert "NDArray 1x1000" in capsys.readouterr().out
