@@ -36,8 +36,8 @@ def _build(name: str, flags: str, targets: list[str], **more: str | Path) -> Pat
 def run_suite(kind: str, arguments: list[str]) -> None:
     folder = _build(kind, FLAGS[kind], ["fuseprim_tests", "fuseprim_backends"])
     options = "allocator_may_return_null=1"
-    # The thread sanitizer does not see libgomp's barriers, so it checks the callers' threads alone.
-    threads = {"OMP_THREAD_LIMIT": "1"} if kind == "thread" else {}
+    # Races need a team, however few processors there are.
+    threads = {"OMP_NUM_THREADS": "4", "OMP_WAIT_POLICY": "passive"} if kind == "thread" else {}
     run(
         folder / "bin/fuseprim_tests",
         "--gtest_brief=1",

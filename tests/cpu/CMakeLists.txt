@@ -2,6 +2,9 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 fuseprim_add_suite_sources()
 target_sources(fuseprim_tests PRIVATE ../fuzz/interface_fuzzer.cpp)
 target_link_libraries(fuseprim_tests PRIVATE OpenMP::OpenMP_CXX)
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES -fsanitize=thread)
+  target_sources(fuseprim_tests PRIVATE openmp_ordering.cpp)
+endif()
 
 # Older processors take other kernels, ours and oneDNN's, and more threads divide the work differently.
 set(avx2 FUSEPRIM_MAX_CPU_ISA=avx2 ONEDNN_MAX_CPU_ISA=AVX2)
