@@ -41,6 +41,13 @@ void require_host_memory(const Description& description) {
   }
 }
 
+// Key lengths are clamped, so these time a full cache, where the choice matters most.
+void fill_lengths(Queue& queue, const MemoryDesc& desc, void* address) {
+  if (address == nullptr) return;
+  const std::vector<char> highest(desc.bytes().size(), 0x7F);
+  queue.write(static_cast<char*>(address) + desc.bytes().begin, highest.data(), highest.size());
+}
+
 }  // namespace
 
 Trial::Trial(const fuseprim_engine& engine, const Description& description)
@@ -52,6 +59,8 @@ Trial::Trial(const fuseprim_engine& engine, const Description& description)
   }
   for (const Argument& argument : description.arguments) {
     slots_.push_back(argument.desc.elements() == 0 ? nullptr : random_tensor(argument.desc));
+    if (argument.id == FUSEPRIM_ARG_KEY_LENGTHS)
+      fill_lengths(stopwatch_->queue(), argument.desc, slots_.back());
   }
 }
 
