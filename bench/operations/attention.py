@@ -81,6 +81,33 @@ class Attention(Operation):
 
 
 @dataclass(frozen=True)
+class MaskedAttention(Attention):
+    """Its last input is added to the scores of every head."""
+
+    def arguments(self) -> Sequence[int]:
+        from fuseprim import Arg
+
+        return *super().arguments(), Arg.MASK
+
+    def describe(
+        self, engine: fp.Engine, inputs: Sequence[fp.MemoryDesc], dst: fp.MemoryDesc, attr: fp.Attr
+    ) -> fp.PrimitiveDesc:
+        from fuseprim import PrimitiveDesc
+
+        q, k, v, mask = inputs
+        return PrimitiveDesc.attention(engine, *self.rules(q), q, k, v, mask, None, dst, None, attr)
+
+    def evaluate(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
+        from torch.nn.functional import scaled_dot_product_attention
+
+        q, k, v, mask = inputs
+        return scaled_dot_product_attention(q, k, v, mask)
+
+    def shrunk(self, problem: Problem) -> Problem:
+        return masked(super().shrunk(replace(problem, inputs=problem.inputs[:3])))
+
+
+@dataclass(frozen=True)
 class AttentionBackward(Attention):
     """Its inputs are q, k, v, dst, the log-sum-exp and diff_dst. Only the gradient of q is checked."""
 
@@ -156,6 +183,12 @@ def attention(
     key = tensor(dtype, batch, key_heads or heads, keys or queries, depth, layout=layout)
     inputs = (tensor(dtype, *shape, layout=layout), key, key)
     return Problem("attention", inputs, layout=layout, operation=Attention(causal))
+
+
+def masked(plain: Problem) -> Problem:
+    query, key, _ = plain.inputs
+    mask = tensor(query.dtype, query.shape[0], 1, query.shape[2], key.shape[2])
+    return replace(plain, inputs=(*plain.inputs, mask), operation=MaskedAttention())
 
 
 def gradient_of(forward: Problem) -> Problem:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bench.operations.attention import INTERLEAVED_HEADS, attention, gradient_of
+from bench.operations.attention import INTERLEAVED_HEADS, attention, gradient_of, masked
 from bench.problem import Problem
 from bench.row import LEVEL, Row, Target
 from bench.rows.gpu import level_with
@@ -23,6 +23,8 @@ _SINGLE = attention("f32", (4, 16, 1024, 64))
 _SWEEP = {
     "encoder": _ENCODER,
     "encoder_backward": gradient_of(_ENCODER),
+    "encoder_masked": masked(_ENCODER),
+    "long_masked": masked(attention("bf16", (2, 16, 2048, 128))),
     "grouped": _GROUPED,
     "grouped_backward": gradient_of(_GROUPED),
     "f32": _SINGLE,
@@ -30,6 +32,10 @@ _SWEEP = {
     "odd": attention("f16", (8, 16, 1001, 80)),
     "deep": attention("bf16", (2, 8, 4096, 256), causal=True),
     "cross": attention("f16", (8, 8, 4096, 40), keys=77),
+    "patches": attention("f16", (64, 12, 197, 64), layout=INTERLEAVED_HEADS),
+    "windows": attention("f16", (1024, 6, 49, 32)),
+    "short_prompt": attention("bf16", (1, 32, 384, 128), causal=True, key_heads=8),
+    "one_query_small": _one_query("f16", 1, 12, 12, 700, 64),
     "gated": _GROUPED.then_full("mul"),
     "one_query_long": _one_query("bf16", 1, 32, 8, 131072),
     "one_query_short": _one_query("f16", 64, 16, 16, 300, 64),

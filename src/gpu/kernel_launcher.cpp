@@ -5,7 +5,7 @@ namespace {
 
 // dst, the sources with their scales and zero points, and four for each post-op.
 constexpr size_t kMostTensors = 16 + 4 * FUSEPRIM_MAX_POST_OPS;
-constexpr size_t kMostTensorMaps = 2;
+constexpr size_t kMostTensorMaps = 4;
 
 // The address is a placeholder until each execution.
 CUtensorMap encode(const TensorMapLayout& layout) {

@@ -63,6 +63,37 @@ def test_the_result_keeps_interleaved_heads():
     assert fp.attention(q, q, q).strides == q.strides
 
 
+def compare_with_autograd(torch, device, dtype, tolerance, sizes, causal, masking, lengths):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    torch.manual_seed(0)
+    batch, heads, key_heads, queries, keys, depth, value_depth = sizes
+    rows, cache = (batch, heads, queries), (batch, key_heads, keys)
+    shapes = [(*rows, depth), (*cache, depth), (*cache, value_depth), (*rows, value_depth)]
+    q, k, v, grad = (torch.randn(shape, device=device).to(getattr(torch, dtype)) for shape in shapes)
+    counted = torch.tensor(lengths or [keys] * batch).view(batch, 1, 1, 1)
+    row, column = torch.arange(queries)[:, None], torch.arange(keys)
+    last = {None: counted, "top_left": row, "bottom_right": row + counted - queries}[causal]
+    added = torch.where((column < counted) & (column <= last), 0, -torch.inf).double()
+    mask = None
+    if masking is not None:
+        mask = torch.rand(heads, queries, keys) < 0.7 if masking == "bool" else torch.randn(batch, 1, 1, keys)
+        added = added + (mask.double().log() if masking == "bool" else mask)
+        mask = mask.to(device)
+
+    leaves = [each.double().requires_grad_() for each in (q.clone(), k.clone(), v.clone())]
+    expected = torch.nn.functional.scaled_dot_product_attention(
+        *leaves, added.to(device), scale=0.25, enable_gqa=True
+    )
+    expected_gradients = torch.autograd.grad(expected, leaves, grad.double())
+    rules = (mask, causal, 0.25, lengths and torch.tensor(lengths, device=device))
+    y, log_sum_exp = fp.attention(q, k, v, *rules, return_log_sum_exp=True)
+    gradients = fp.attention_backward(q, k, v, y, grad, log_sum_exp, *rules)
+    for got, wanted in zip((y, *gradients), (expected, *expected_gradients), strict=True):
+        assert got.dtype == q.dtype
+        torch.testing.assert_close(got.double(), wanted, atol=tolerance, rtol=tolerance)
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 2e-5), ("bfloat16", 6e-2)])
 @pytest.mark.parametrize(
@@ -77,31 +108,27 @@ def test_the_result_keeps_interleaved_heads():
 def test_gradients_agree_with_autograd(
     torch, device, dtype, tolerance, queries, keys, causal, masking, lengths
 ):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU")
-    torch.manual_seed(0)
-    shapes = [(2, 4, queries, 24), (2, 2, keys, 24), (2, 2, keys, 40), (2, 4, queries, 40)]
-    q, k, v, grad = (torch.randn(shape).to(device, getattr(torch, dtype)) for shape in shapes)
-    counted = torch.tensor(lengths or [keys, keys]).view(2, 1, 1, 1)
-    row, column = torch.arange(queries)[:, None], torch.arange(keys)
-    last = {None: counted, "top_left": row, "bottom_right": row + counted - queries}[causal]
-    added = torch.where((column < counted) & (column <= last), 0, -torch.inf).double()
-    mask = {None: None, "bool": torch.rand(4, queries, keys) < 0.7, "additive": torch.randn(2, 1, 1, keys)}[
-        masking
-    ]
-    if mask is not None:
-        added = added + (mask.double().log() if masking == "bool" else mask)
-        mask = mask.to(device)
+    sizes = (2, 4, 2, queries, keys, 24, 40)
+    compare_with_autograd(torch, device, dtype, tolerance, sizes, causal, masking, lengths)
 
-    leaves = [each.cpu().double().requires_grad_() for each in (q.clone(), k.clone(), v.clone())]
-    expected = torch.nn.functional.scaled_dot_product_attention(*leaves, added, scale=0.25, enable_gqa=True)
-    expected_gradients = torch.autograd.grad(expected, leaves, grad.cpu().double())
-    rules = (mask, causal, 0.25, lengths and torch.tensor(lengths, device=device))
-    y, log_sum_exp = fp.attention(q, k, v, *rules, return_log_sum_exp=True)
-    gradients = fp.attention_backward(q, k, v, y, grad, log_sum_exp, *rules)
-    for got, wanted in zip((y, *gradients), (expected, *expected_gradients), strict=True):
-        assert got.dtype == q.dtype
-        torch.testing.assert_close(got.cpu().double(), wanted, atol=tolerance, rtol=tolerance)
+
+@pytest.mark.parametrize(
+    ("dtype", "sizes", "causal", "masking", "lengths"),
+    [
+        ("float16", (2, 96, 96, 500, 500, 64, 64), None, None, None),
+        ("float16", (2, 48, 48, 1100, 1100, 128, 128), "top_left", None, None),
+        ("float16", (4, 98, 14, 300, 900, 80, 96), "bottom_right", None, [900, 333, 0, 641]),
+        ("float16", (2, 24, 12, 700, 700, 256, 256), "top_left", None, None),
+        ("float16", (3, 120, 120, 380, 400, 32, 32), "top_left", None, [400, 17, 257]),
+        ("float16", (2, 40, 40, 450, 600, 64, 64), None, "bool", None),
+        ("float16", (3, 600, 150, 1, 700, 128, 128), None, None, [700, 1, 385]),
+        ("float16", (1, 2, 1, 150, 9000, 72, 72), "bottom_right", None, [8001]),
+        ("float32", (2, 40, 40, 450, 600, 64, 48), "bottom_right", None, None),
+    ],
+)
+def test_many_tiles_agree_with_autograd(torch, dtype, sizes, causal, masking, lengths):
+    tolerance = 2e-2 if dtype == "float16" else 1e-4
+    compare_with_autograd(torch, "cuda", dtype, tolerance, sizes, causal, masking, lengths)
 
 
 @pytest.mark.parametrize(

@@ -59,11 +59,11 @@ void add_general_candidates(Candidates& candidates, Gpu& gpu) {
   // Hopper and its successors reach their full rate only with instructions of their own.
   const Pace flash{true, gpu.facts().architecture >= 90 ? 0.5 : 0.75, 0.7};
   candidates.add(candidate<Family>(gpu, "flash", attention::kFlashVariants, flash, attention::add_flash));
-  // With the same estimate it comes second, and so runs only when it is measured or named.
   if (gpu.facts().architecture == 90)
-    candidates.add(
-        candidate<Family>(gpu, "hopper", attention::kHopperVariants, flash, attention::add_hopper));
-  candidates.add(candidate<Family>(gpu, "tiled", 1, {false, 0.4, 0.4}, attention::add_tiled));
+    candidates.add(candidate<Family>(gpu, "hopper", attention::kHopperVariants, {true, 0.85, 1.05},
+                                     attention::add_hopper, attention::add_flash));
+  candidates.add(
+      candidate<Family>(gpu, "tiled", attention::kTiledVariants, {false, 0.4, 0.4}, attention::add_tiled));
 }
 
 }  // namespace

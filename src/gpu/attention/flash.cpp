@@ -6,10 +6,6 @@ namespace {
 
 constexpr int kWidth = 8;
 constexpr int kBand = 16;
-constexpr int kSlab = 64;
-constexpr int64_t kMostDepth = 256;
-// Two bands, or both diff_key and diff_value, fit in the registers up to this depth.
-constexpr int64_t kShallow = 128;
 constexpr int kReservedSharedBytes = 1024;  // by the driver, for each block
 
 struct Shape {
@@ -17,31 +13,21 @@ struct Shape {
   int bands;   // of own lines, for each warp
   int walked;  // lines in a stage
   int stages = 2;
-  bool has_warpgroups = false;
 
   int own() const { return warps * bands * kBand; }
-  int padded(int64_t depth) const {
-    return static_cast<int>(round_up(depth, has_warpgroups ? kSlab : kBand));
-  }
-  // Of one member of the kernel's shared struct.
-  int aligned(int bytes) const {
-    return static_cast<int>(round_up(bytes, has_warpgroups ? 1024 : kVectorBytes));
-  }
-  int tile_bytes(int lines, int64_t depth) const {
-    return aligned(2 * lines * (padded(depth) + (has_warpgroups ? 0 : kWidth)));
-  }
 };
 
-bool is_shallow(const Attention& problem) { return std::max(problem.depth, problem.value_depth) <= kShallow; }
+int padded(int64_t depth) { return static_cast<int>(round_up(depth, kBand)); }
+int tile_bytes(int lines, int64_t depth) { return 2 * lines * (padded(depth) + kWidth); }
 
 int shared_bytes(const Job& job, const Shape& shape) {
   const int64_t depth = job.problem.depth;
   const int64_t value_depth = job.problem.value_depth;
-  const int stage = shape.tile_bytes(shape.walked, depth) + shape.tile_bytes(shape.walked, value_depth) +
-                    shape.aligned(8 * (job.owns_keys() ? shape.walked : 2));
-  const int own = shape.tile_bytes(shape.own(), depth) +
-                  shape.tile_bytes(job.needs_diff_scores() ? shape.own() : 1, value_depth);
-  const int results = shape.warps * kBand * 4 * (shape.padded(std::max(depth, value_depth)) + kWidth);
+  const int stage = tile_bytes(shape.walked, depth) + tile_bytes(shape.walked, value_depth) +
+                    8 * (job.owns_keys() ? shape.walked : 2);
+  const int own =
+      tile_bytes(shape.own(), depth) + tile_bytes(job.needs_diff_scores() ? shape.own() : 1, value_depth);
+  const int results = shape.warps * kBand * 4 * (padded(std::max(depth, value_depth)) + kWidth);
   return std::max(own + shape.stages * stage, results);
 }
 
@@ -69,29 +55,16 @@ void add_job(Route& route, const Job& job, const Shape& shape) {
       use_vectors(kernel, {problem.query, problem.key, problem.value, job.diff_dst.value_or(problem.query)},
                   {problem.depth, problem.value_depth}, kWidth));
   if (job.diff_value) kernel.rely_on_vectors(*job.diff_value, kWidth);
-  kernel.define("kDepth", shape.padded(problem.depth));
-  kernel.define("kValueDepth", shape.padded(problem.value_depth));
+  kernel.define("kDepth", padded(problem.depth));
+  kernel.define("kValueDepth", padded(problem.value_depth));
   kernel.define("kBands", shape.bands);
   kernel.define("kWalked", shape.walked);
   kernel.define("kStages", shape.stages);
   kernel.define("kSharedBytes", shared_bytes(job, shape));
-  kernel.declare(text("#define FP_HALF \"", problem.query.type, "\"\n#define FP_WARPGROUPS ",
-                      shape.has_warpgroups ? 1 : 0));
+  kernel.declare(text("#define FP_HALF \"", problem.query.type, "\""));
   kernel.use_shared_memory(shared_bytes(job, shape));
   launch(kernel, job, {shape.own(), job.partial_count}, shape.warps * 32,
-         text("tiles of ", shape.own(), " x ", shape.walked, ", ", shape.stages, " stages",
-              shape.has_warpgroups ? ", wgmma" : ""));
-}
-
-std::optional<Declined> check(const Attention& problem, Domain domain, DataType further_type) {
-  const DataType type = problem.query.type;
-  if ((type != fuseprim_bf16 && type != fuseprim_f16) || problem.key.type != type ||
-      problem.value.type != type || further_type != type)
-    return Declined{"the factors are not all bf16, nor all f16"};
-  if (domain != Domain::f32) return Declined{"it sums in f32"};
-  if (std::max(problem.depth, problem.value_depth) > kMostDepth)
-    return Declined{text("a depth is over ", kMostDepth)};
-  return std::nullopt;
+         text("tiles of ", shape.own(), " x ", shape.walked, ", ", shape.stages, " stages"));
 }
 
 // Two bands halve the loads from shared memory for each product, but leave no registers for a mask.
@@ -113,7 +86,7 @@ Shape forward_shape(const DeviceFacts& device, const Job& job, int variant) {
 // The gradients hold two sets of scores, and those of the keys two sets of sums as well.
 Shape backward_shape(const DeviceFacts& device, const Job& job, int variant) {
   const Attention& problem = job.problem;
-  const bool is_tiny = std::max(problem.depth, problem.value_depth) <= kShallow / 2 && !problem.mask;
+  const bool is_tiny = std::max(problem.depth, problem.value_depth) <= 64 && !problem.mask;
   const bool has_room = is_tiny || (is_shallow(problem) && !job.owns_keys() && !problem.mask);
   const std::array<Shape, kFlashVariants> shapes{{{4, 1, has_room ? 64 : 32},
                                                   {8, 1, has_room ? 64 : 32},
@@ -122,43 +95,10 @@ Shape backward_shape(const DeviceFacts& device, const Job& job, int variant) {
   return fitted(device, job, shapes.at(variant));
 }
 
-bool joins_key_and_value(Route& route, const AttentionBackwardProblem& problem) {
-  return is_shallow(problem) && problem.value_depth % kWidth == 0 &&
-         KernelBuilder(route, "", problem.epilogue).has_vectors(problem.diff_value, 3, kWidth);
-}
-
-// Two warpgroups share the walked tiles, and one's softmax runs under the other's products.
-Shape hopper_shape(const DeviceFacts& device, const Job& job, int variant) {
-  const bool is_wide = job.pass == Pass::forward && is_shallow(job.problem) && !job.problem.mask;
-  const std::array<Shape, kHopperVariants> shapes{
-      {{8, 1, is_wide ? 128 : 64, 2}, {8, 1, 64, 3}, {4, 1, 64, 2}}};
-  Shape shape = shapes.at(variant);
-  shape.has_warpgroups = true;
-  if (resident_blocks(device, job, shape) == 0) shape = {4, 1, 64, 2, true};
-  return shape;
-}
-
 }  // namespace
 
-std::optional<Declined> add_hopper(Route& route, Gpu& gpu, const AttentionProblem& problem, int variant) {
-  if (auto declined = check(problem, problem.epilogue.domain, problem.query.type)) return declined;
-  const Shape shape = hopper_shape(gpu.facts(), {problem, Pass::forward}, variant);
-  add_forward(route, problem,
-              splits_for(problem, ceil_div(rows_of(problem), shape.own()), gpu.facts().multiprocessors),
-              [&](const Job& job) { add_job(route, job, shape); });
-  return std::nullopt;
-}
-
-std::optional<Declined> add_hopper(Route& route, Gpu& gpu, const AttentionBackwardProblem& problem,
-                                   int variant) {
-  if (auto declined = check(problem, problem.epilogue.domain, problem.diff_dst.type)) return declined;
-  add_backward(route, problem, joins_key_and_value(route, problem) && !problem.mask,
-               [&](const Job& job) { add_job(route, job, hopper_shape(gpu.facts(), job, variant)); });
-  return std::nullopt;
-}
-
 std::optional<Declined> add_flash(Route& route, Gpu& gpu, const AttentionProblem& problem, int variant) {
-  if (auto declined = check(problem, problem.epilogue.domain, problem.query.type)) return declined;
+  if (auto declined = check_half_precision(problem)) return declined;
   const DeviceFacts& device = gpu.facts();
   const Shape shape = forward_shape(device, {problem, Pass::forward}, variant);
   add_forward(route, problem,
@@ -169,7 +109,7 @@ std::optional<Declined> add_flash(Route& route, Gpu& gpu, const AttentionProblem
 
 std::optional<Declined> add_flash(Route& route, Gpu& gpu, const AttentionBackwardProblem& problem,
                                   int variant) {
-  if (auto declined = check(problem, problem.epilogue.domain, problem.diff_dst.type)) return declined;
+  if (auto declined = check_half_precision(problem)) return declined;
   const DeviceFacts& device = gpu.facts();
   add_backward(route, problem, joins_key_and_value(route, problem),
                [&](const Job& job) { add_job(route, job, backward_shape(device, job, variant)); });
@@ -179,7 +119,7 @@ std::optional<Declined> add_flash(Route& route, Gpu& gpu, const AttentionBackwar
 // All the rows of a key head are in one block, so each key is read once. Blocks are small, and the keys are
 // split until the blocks fill the device: their stages are what keeps the memory busy.
 std::optional<Declined> add_decode(Route& route, Gpu& gpu, const AttentionProblem& problem, int variant) {
-  if (auto declined = check(problem, problem.epilogue.domain, problem.query.type)) return declined;
+  if (auto declined = check_half_precision(problem)) return declined;
   const DeviceFacts& device = gpu.facts();
   if (rows_of(problem) > kMostDecodeRows)
     return Declined{text("over ", kMostDecodeRows, " query rows share a key head")};

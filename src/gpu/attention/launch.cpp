@@ -9,8 +9,7 @@ constexpr int kSmallThreads = 128;
 constexpr int64_t kLeastSplitKeys = 128;
 // Kernels count lines and columns in 32 bits, a little past their ends.
 constexpr int64_t kMostLines = int64_t{1} << 30;
-// The pairs whose blocks run side by side. Their keys and values should stay in L2.
-constexpr int64_t kMostSectionPairs = 8;
+constexpr int64_t kMostHalfDepth = 256;
 
 struct Named {
   const char* name;
@@ -31,7 +30,8 @@ std::vector<Named> tensors_of(const Job& job) {
           {"DiffDst", job.diff_dst, results},
           {"DiffValue", job.diff_value, problem.key_rows(problem.value_depth)},
           {"Statistics", job.statistics},
-          {"Partials", job.partials}};
+          {"Partials", job.partials},
+          {"TaskCounter", job.task_counter}};
 }
 
 int64_t constant_word(double value, Domain domain) {
@@ -39,10 +39,21 @@ int64_t constant_word(double value, Domain domain) {
                                : std::bit_cast<uint32_t>(static_cast<float>(value));
 }
 
-int64_t section_of(int64_t pairs) {
-  int64_t section = kMostSectionPairs;
+int64_t section_of(int64_t pairs, int64_t most) {
+  int64_t section = std::min(pairs, most);
   while (pairs % section != 0) --section;
   return section;
+}
+
+std::optional<Declined> check_factors(const Attention& problem, Domain domain, DataType further_type) {
+  const DataType type = problem.query.type;
+  if ((type != fuseprim_bf16 && type != fuseprim_f16) || problem.key.type != type ||
+      problem.value.type != type || further_type != type)
+    return Declined{"the factors are not all bf16, nor all f16"};
+  if (domain != Domain::f32) return Declined{"it sums in f32"};
+  if (std::max(problem.depth, problem.value_depth) > kMostHalfDepth)
+    return Declined{text("a depth is over ", kMostHalfDepth)};
+  return std::nullopt;
 }
 
 Epilogue storing(const Dims& dims, Domain domain, const View& dst) {
@@ -64,6 +75,7 @@ void add_statistics(Route& route, const AttentionBackwardProblem& problem, Job j
 }  // namespace
 
 int64_t Job::own_lines() const { return owns_keys() ? problem.keys : rows_of(problem); }
+int64_t Job::walked_lines() const { return owns_keys() ? rows_of(problem) : problem.keys; }
 
 KernelBuilder kernel_for(Route& route, std::string_view family, const Job& job, int width) {
   const Attention& problem = job.problem;
@@ -101,13 +113,13 @@ KernelBuilder kernel_for(Route& route, std::string_view family, const Job& job, 
 void launch(KernelBuilder& kernel, const Job& job, const Division& division, int threads,
             std::string_view details) {
   const Attention& problem = job.problem;
-  const int64_t section = section_of(pairs_of(problem));
+  const int64_t section = section_of(pairs_of(problem), division.most_section_pairs);
   const Dims grid{pairs_of(problem) / section, ceil_div(job.own_lines(), division.own_lines), section,
                   division.splits, division.chunks};
   for (const int64_t size : grid) kernel.pass_divisor(size);
   kernel.pass_divisor(problem.key_heads);
   kernel.pass_divisor(problem.group());
-  for (const int64_t size : {rows_of(problem), problem.queries, problem.keys, problem.depth,
+  for (const int64_t size : {grid.product(), rows_of(problem), problem.queries, problem.keys, problem.depth,
                              problem.value_depth, job.partial_count})
     kernel.pass(size);
   const Domain domain = job.epilogue.domain;
@@ -115,7 +127,7 @@ void launch(KernelBuilder& kernel, const Job& job, const Division& division, int
   kernel.pass(constant_word(problem.scale, domain));
   kernel.pass(constant_word(problem.scale * (is_base_two ? std::numbers::log2e : 1), domain));
   kernel.overlap_launch();
-  kernel.launch(grid.product(), threads,
+  kernel.launch(division.blocks.value_or(grid.product()), threads,
                 text(details, division.splits == 1 ? "" : text(", keys in ", division.splits, " splits")));
 }
 
@@ -128,12 +140,25 @@ bool use_vectors(KernelBuilder& kernel, std::initializer_list<View> views,
   return true;
 }
 
+std::optional<Declined> check_half_precision(const AttentionProblem& problem) {
+  return check_factors(problem, problem.epilogue.domain, problem.query.type);
+}
+std::optional<Declined> check_half_precision(const AttentionBackwardProblem& problem) {
+  return check_factors(problem, problem.epilogue.domain, problem.diff_dst.type);
+}
+
+bool joins_key_and_value(Route& route, const AttentionBackwardProblem& problem) {
+  constexpr int kRun = 8;
+  return is_shallow(problem) && problem.value_depth % kRun == 0 &&
+         KernelBuilder(route, "", problem.epilogue).has_vectors(problem.diff_value, 3, kRun);
+}
+
 void add_forward(Route& route, const AttentionProblem& problem, int64_t splits, const AddJob& add) {
   Job job{problem, Pass::forward, problem.epilogue, problem.log_sum_exp};
   if (splits == 1) return add(job);
   const Domain domain = problem.epilogue.domain;
   job.partials = route.scratchpad().reserve(
-      {pairs_of(problem), rows_of(problem), splits, problem.value_depth + 2}, type_of(domain));
+      {pairs_of(problem), rows_of(problem), splits, 4 + round_up(problem.value_depth, 8)}, type_of(domain));
   job.partial_count = splits;
   // The first kernel has no use for the chain, and so serves all of them.
   Job first = job;
@@ -141,8 +166,10 @@ void add_forward(Route& route, const AttentionProblem& problem, int64_t splits, 
   first.log_sum_exp.reset();
   add(first);
   constexpr int kWarp = 32;
-  KernelBuilder kernel = kernel_for(route, "attention_merge", job, 1);
-  launch(kernel, job, {.own_lines = kSmallThreads / kWarp, .chunks = ceil_div(problem.value_depth, kWarp)},
+  constexpr int kRun = 4;
+  KernelBuilder kernel = kernel_for(route, "attention_merge", job, kRun);
+  launch(kernel, job,
+         {.own_lines = kSmallThreads / kWarp, .chunks = ceil_div(problem.value_depth, kWarp * kRun)},
          kSmallThreads, text(splits, " partial sums"));
 }
 
@@ -168,11 +195,15 @@ void add_backward(Route& route, const AttentionBackwardProblem& problem, bool jo
     add(job(Pass::for_value, storing(problem.key_rows(problem.value_depth), domain, problem.diff_value)));
 }
 
-int64_t splits_for(const Attention& problem, int64_t blocks_per_pair, int64_t wanted_blocks) {
+int64_t splits_for(const Attention& problem, int64_t blocks_per_pair, int64_t wanted_blocks,
+                   bool has_tensor_cores) {
+  // For tensor cores, storing and merging a row's partial sums takes as long as several keys do.
+  const int64_t least_keys =
+      std::clamp<int64_t>(has_tensor_cores ? 6 * rows_of(problem) : 0, kLeastSplitKeys, 6 * kLeastSplitKeys);
   const int64_t seen =
       problem.causal == fuseprim_causal_top_left ? std::min(problem.keys, problem.queries) : problem.keys;
-  return std::max<int64_t>(
-      std::min(wanted_blocks / (pairs_of(problem) * blocks_per_pair), seen / kLeastSplitKeys), 1);
+  return std::max<int64_t>(std::min(wanted_blocks / (pairs_of(problem) * blocks_per_pair), seen / least_keys),
+                           1);
 }
 
 }  // namespace fuseprim::impl::gpu::attention

@@ -19,11 +19,13 @@ struct Job {
   std::optional<View> diff_value;
   std::optional<View> statistics;
   std::optional<View> partials;
+  std::optional<View> task_counter;
   int64_t partial_count = 1;  // for each row
 
   bool owns_keys() const { return pass >= Pass::for_key; }
   bool needs_diff_scores() const { return pass != Pass::forward && pass != Pass::for_value; }
   int64_t own_lines() const;
+  int64_t walked_lines() const;
 };
 
 inline int64_t pairs_of(const Attention& problem) { return problem.batch * problem.key_heads; }
@@ -34,6 +36,9 @@ struct Division {
   int64_t own_lines;  // for each block
   int64_t splits = 1;
   int64_t chunks = 1;
+  // The pairs whose tasks run side by side. Their keys and values should stay in L2.
+  int64_t most_section_pairs = 8;
+  std::optional<int64_t> blocks;  // unless there is one for each task
 };
 
 // A builder that knows the job's tensors, for a kernel whose epilogue takes runs of `width`.
@@ -45,6 +50,16 @@ void launch(KernelBuilder& kernel, const Job& job, const Division& division, int
 bool use_vectors(KernelBuilder& kernel, std::initializer_list<View> views,
                  std::initializer_list<int64_t> depths, int width);
 
+// For the kernels that use tensor cores.
+std::optional<Declined> check_half_precision(const AttentionProblem& problem);
+std::optional<Declined> check_half_precision(const AttentionBackwardProblem& problem);
+
+// Up to this depth, both diff_key and diff_value fit in a thread's registers.
+inline bool is_shallow(const Attention& problem) {
+  return std::max(problem.depth, problem.value_depth) <= 128;
+}
+bool joins_key_and_value(Route& route, const AttentionBackwardProblem& problem);
+
 using AddJob = std::function<void(const Job&)>;
 
 // With more than one split, the job leaves partial sums, which a second launch merges.
@@ -54,6 +69,7 @@ void add_backward(Route& route, const AttentionBackwardProblem& problem, bool jo
                   const AddJob& add);
 
 // Into how many parts to cut the keys, so that there are about `wanted_blocks`.
-int64_t splits_for(const Attention& problem, int64_t blocks_per_pair, int64_t wanted_blocks);
+int64_t splits_for(const Attention& problem, int64_t blocks_per_pair, int64_t wanted_blocks,
+                   bool has_tensor_cores = true);
 
 }  // namespace fuseprim::impl::gpu::attention

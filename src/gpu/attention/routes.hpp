@@ -3,13 +3,14 @@
 #include "common/problems/attention.hpp"
 #include "gpu/route.hpp"
 
-// Each takes any alignment, and `add_tiled` never declines. No depth is 0 here.
+// All but `add_hopper` take any alignment, and `add_tiled` never declines. No depth is 0 here.
 namespace fuseprim::impl::gpu::attention {
 
 std::optional<Declined> add_tiled(Route& route, Gpu& gpu, const AttentionProblem& problem, int variant);
 std::optional<Declined> add_tiled(Route& route, Gpu& gpu, const AttentionBackwardProblem& problem,
                                   int variant);
 
+constexpr int kTiledVariants = 2;
 constexpr int kFlashVariants = 4;
 constexpr int kHopperVariants = 3;
 constexpr int kDecodeVariants = 5;

@@ -9,15 +9,17 @@ constexpr int kThreads = kSide * kSide;
 constexpr int kWidth = 4;
 constexpr int kSlice = 32;
 
-// What each thread takes. Values of f64 need twice the registers.
+// What each thread takes. Values of f64 need twice the registers. Large tiles halve the loads from shared
+// memory for each product.
 struct Shape {
-  Shape(int64_t own_lines, int64_t columns, Domain domain)
-      : size(size_of(type_of(domain))),
-        own(own_lines <= kSide ? 1 : 16 / size),
-        walked(16 / size),
-        runs(columns <= kSide * kWidth || domain == Domain::f64 ? 1 : 2),
-        chunks(ceil_div(columns, kSide * kWidth * runs)) {}
+  Shape(const Job& job, bool is_large)
+      : size(size_of(type_of(job.epilogue.domain))),
+        runs(job.epilogue.dims.back() <= kSide * kWidth || size == 8 ? 1 : 2),
+        own(job.own_lines() <= kSide ? 1 : (is_large ? 32 : 16) / size),
+        walked((is_large && runs == 1 && !job.needs_diff_scores() ? 32 : 16) / size),
+        chunks(ceil_div(job.epilogue.dims.back(), kSide * kWidth * runs)) {}
 
+  int64_t blocks_per_pair(const Job& job) const { return ceil_div(job.own_lines(), kSide * own) * chunks; }
   int shared_bytes() const {
     const auto matrix = [](int lines, int length) { return lines * (length + kWidth); };
     const int walking = matrix(kSide * own, kSide * walked) + std::max(matrix(kSide * (own + walked), kSlice),
@@ -26,14 +28,23 @@ struct Shape {
   }
 
   int size;
+  int runs;
   int own;
   int walked;
-  int runs;
   int64_t chunks;
 };
 
-void add_job(Route& route, const Job& job) {
-  const Shape shape(job.own_lines(), job.epilogue.dims.back(), job.epilogue.domain);
+// Variant 1 is the size that is not expected to win.
+Shape shape_of(const DeviceFacts& device, const Job& job, int variant) {
+  const Shape large(job, true);
+  const bool is_filled = std::min(job.own_lines(), job.walked_lines()) > 6 * kSide &&
+                         pairs_of(job.problem) * large.blocks_per_pair(job) >= 2 * device.multiprocessors;
+  const bool fits =
+      large.size == 4 && !job.problem.mask && large.shared_bytes() <= device.shared_memory_per_block;
+  return {job, fits && is_filled == (variant == 0)};
+}
+
+void add_job(Route& route, const Job& job, const Shape& shape) {
   KernelBuilder kernel = kernel_for(route, "attention_tiled", job, kWidth);
   kernel.define("kOwnEach", shape.own);
   kernel.define("kWalkedEach", shape.walked);
@@ -46,18 +57,19 @@ void add_job(Route& route, const Job& job) {
 
 }  // namespace
 
-std::optional<Declined> add_tiled(Route& route, Gpu& gpu, const AttentionProblem& problem, int /*variant*/) {
-  const Shape shape(rows_of(problem), problem.value_depth, problem.epilogue.domain);
-  const int64_t blocks = ceil_div(rows_of(problem), kSide * shape.own) * shape.chunks;
-  add_forward(route, problem,
-              splits_for(problem, blocks, (shape.own == 1 ? 6 : 2) * gpu.facts().multiprocessors),
-              std::bind_front(add_job, std::ref(route)));
+std::optional<Declined> add_tiled(Route& route, Gpu& gpu, const AttentionProblem& problem, int variant) {
+  const Job whole{problem, Pass::forward, problem.epilogue};
+  const Shape shape = shape_of(gpu.facts(), whole, variant);
+  const int wanted_blocks = (shape.own == 1 ? 6 : 2) * gpu.facts().multiprocessors;
+  add_forward(route, problem, splits_for(problem, shape.blocks_per_pair(whole), wanted_blocks, false),
+              [&](const Job& job) { add_job(route, job, shape); });
   return std::nullopt;
 }
 
-std::optional<Declined> add_tiled(Route& route, Gpu& /*gpu*/, const AttentionBackwardProblem& problem,
-                                  int /*variant*/) {
-  add_backward(route, problem, false, std::bind_front(add_job, std::ref(route)));
+std::optional<Declined> add_tiled(Route& route, Gpu& gpu, const AttentionBackwardProblem& problem,
+                                  int variant) {
+  add_backward(route, problem, false,
+               [&](const Job& job) { add_job(route, job, shape_of(gpu.facts(), job, variant)); });
   return std::nullopt;
 }
 

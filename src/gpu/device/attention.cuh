@@ -19,11 +19,12 @@ constexpr bool kOwnsKeys = kPass >= kForKey;
 
 struct AttentionParameters {
   Loop loop;
-  // A block's number counts sections of pairs, tiles of own lines, the section's pairs, splits of the walk,
+  // A task's number counts sections of pairs, tiles of own lines, the section's pairs, splits of the walk,
   // and chunks of the result's columns.
   Divisor grid[5];
   Divisor key_heads;
   Divisor group;
+  s64 tasks;
   s64 rows;
   s64 queries;
   s64 keys;
@@ -61,10 +62,20 @@ struct alignas(2 * sizeof(T)) RowStatistics {
   T delta;
 };
 
-// One block's work.
-struct Task {
-  const Pointers& pointers;
-  const AttentionParameters& parameters;
+// A split's softmax over its keys, for one row. The weighted values follow, padded to a multiple of 8.
+struct alignas(4 * sizeof(T)) Partial {
+  T maximum;
+  T sum;
+
+  T* values() { return reinterpret_cast<T*>(this + 1); }
+};
+
+template <class Type>
+Packed<Type, kWidth> rounded_run(const T* results) {
+  return Packed<Type, kWidth>::rounded(*reinterpret_cast<const T(*)[kWidth]>(results));
+}
+
+struct TaskPlace {
   Index pair;
   Index batch;
   Index key_head;
@@ -73,10 +84,18 @@ struct Task {
   int chunk;
   int length;  // of the keys, at run time
   int shift;   // query i sees the keys up to i + shift
+};
 
-  Task(const Pointers& pointers, const AttentionParameters& parameters)
+// A tile of own lines, and its walk. Most kernels have a block for each.
+struct Task : TaskPlace {
+  const Pointers& pointers;
+  const AttentionParameters& parameters;
+
+  Task(const Pointers& pointers, const AttentionParameters& parameters, const TaskPlace& place)
+      : TaskPlace(place), pointers(pointers), parameters(parameters) {}
+  Task(const Pointers& pointers, const AttentionParameters& parameters, Index number = blockIdx.x)
       : pointers(pointers), parameters(parameters) {
-    const auto [at] = Coordinates<Index, 5>::of(static_cast<Index>(blockIdx.x), parameters.grid);
+    const auto [at] = Coordinates<Index, 5>::of(number, parameters.grid);
     pair = at[0] * static_cast<Index>(parameters.grid[2].value) + at[2];
     batch = parameters.key_heads.divide(pair);
     key_head = pair - batch * static_cast<Index>(parameters.key_heads.value);
@@ -92,6 +111,7 @@ struct Task {
   }
 
   int rows() const { return static_cast<int>(parameters.rows); }
+  int own_lines() const { return kOwnsKeys ? static_cast<int>(parameters.keys) : rows(); }
   int group() const { return kGrouped ? static_cast<int>(parameters.group.value) : 1; }
   int splits() const { return static_cast<int>(parameters.partials); }
   int query_of(int row) const {
@@ -142,12 +162,15 @@ struct Task {
 
     bool crosses_edge(int first, int step) const { return first < edge_before || first + step > edge_from; }
   };
-  Walk walk(int own_lines, int step) const {
-    const int first = tile * own_lines;
-    if (kOwnsKeys) return {first_row_seeing(first), rows(), first_row_seeing(first + own_lines - 1), rows()};
-    const int end = keys_seen_by(clamp(first + own_lines, 0, rows()) - 1);
-    const int share = kPartials == 0 ? end : ((end + step - 1) / step + splits() - 1) / splits() * step;
-    return {split * share, clamp(split * share + share, 0, end), 0, keys_seen_by(first)};
+  // A walk over keys may start `lead` lines before the first.
+  Walk walk(int tile_lines, int step, int lead = 0) const {
+    const int first = tile * tile_lines;
+    if (kOwnsKeys) return {first_row_seeing(first), rows(), first_row_seeing(first + tile_lines - 1), rows()};
+    const int end = keys_seen_by(clamp(first + tile_lines, 0, rows()) - 1);
+    if (kPartials == 0) return {-lead, end, 0, keys_seen_by(first)};
+    const int share = ((lead + end + step - 1) / step + splits() - 1) / splits() * step;
+    const int begin = split * share - lead;
+    return {begin, clamp(begin + share, 0, end), 0, keys_seen_by(first)};
   }
 
   // The walked lines that an own line meets are those from `begin` to `end`.
@@ -155,52 +178,57 @@ struct Task {
     int begin;
     int end;
 
-    bool has(int line) const { return (!kOwnsKeys || line >= begin) && line < end; }
+    bool has(int line) const { return (!(kOwnsKeys || kKeyLengths != 0) || line >= begin) && line < end; }
   };
   Sight sight_of(int own) const {
     if (kOwnsKeys) return {first_row_seeing(own), rows()};
     return {0, kMask == 0 || own < rows() ? keys_seen_by(own) : 0};
   }
 
+  T score(T product, Mask mask) const {
+    const T scaled = rounded_product(product, constant<T>(parameters.score_scale));
+    if (kMask == 0) return scaled;
+    return kAddsMask ? scaled + to<T>(mask) : to<T>(mask) != 0 ? scaled : minus_infinity();
+  }
   // The mask is only read where the two lines meet.
   T score(T product, int own, int walked, bool meet) const {
-    const T scaled = rounded_product(product, constant<T>(parameters.score_scale));
     if (!meet) return minus_infinity();
-    if constexpr (kMask != 0) {
-      const Mask mask = line<const Mask, kMask, false>(
-          kOwnsKeys ? walked : own)[(kOwnsKeys ? own : walked) * stride<kMask>(3)];
-      return kAddsMask ? scaled + to<T>(mask) : to<T>(mask) != 0 ? scaled : minus_infinity();
-    }
-    return scaled;
+    if (kMask == 0) return score(product, {});
+    const Mask* of_row = line<const Mask, kMask, false>(kOwnsKeys ? walked : own);
+    return score(product, of_row[(kOwnsKeys ? own : walked) * stride<kMask>(3)]);
   }
 
   RowStatistics* statistics() const { return tensor<RowStatistics, kStatistics>() + s64{pair} * rows(); }
 
-  // A split's softmax over its keys: the weighted values, then the maximum and the sum of the weights.
-  T* partial(int row, int of_split) const {
-    return tensor<T, kPartials>() +
-           ((s64{pair} * rows() + row) * splits() + of_split) * (parameters.value_depth + 2);
+  Partial& partial(int row, int of_split) const {
+    const s64 length = sizeof(Partial) / sizeof(T) + (parameters.value_depth + 7) / 8 * 8;
+    return *reinterpret_cast<Partial*>(tensor<T, kPartials>() +
+                                       ((s64{pair} * rows() + row) * splits() + of_split) * length);
   }
 
   // Records a row's softmax. Gives the factor for its weighted values; with 0 they count for nothing.
   T close_row(int row, T maximum, T sum, bool writes, bool is_partial = kPartials != 0) const {
     if (writes && row < rows() && chunk == 0) {
       if (is_partial) {
-        partial(row, split)[parameters.value_depth] = maximum;
-        partial(row, split)[parameters.value_depth + 1] = sum;
+        partial(row, split).maximum = maximum;
+        partial(row, split).sum = sum;
       } else if constexpr (kLogSumExp != 0) {
         *line<LogSumExp, kLogSumExp, false>(row) = to<LogSumExp>(maximum * (1 / kScoreUnit) + log(sum));
       }
     }
-    return is_partial ? 1 : sum == 0 ? 0 : 1 / sum;
+    return is_partial ? 1 : sum == 0 ? 0 : kSame<T, f32> ? quick_reciprocal(static_cast<f32>(sum)) : 1 / sum;
+  }
+
+  Place place_of(int own, int column) const {
+    return {{batch, kOwnsKeys ? key_head : key_head * group() + member_of(own),
+             kOwnsKeys ? own : query_of(own), column}};
   }
 
   // Runs the epilogue on kWidth results of one own line.
   void finish_results(int own, int column, const T* results) const {
     const Loop& loop = parameters.loop;
-    Run run{.valid = valid_in_run(static_cast<Index>(loop.row_length) - column)};
-    run.place = {{batch, kOwnsKeys ? key_head : key_head * group() + member_of(own),
-                  kOwnsKeys ? own : query_of(own), column}};
+    const Run run{.place = place_of(own, column),
+                  .valid = valid_in_run(static_cast<Index>(loop.row_length) - column)};
     Inputs inputs;
     inputs.load(pointers, loop, run);
     finish_run(tensor<Dst, 0>(), loop, run, inputs, [&](int element) { return results[element]; });
@@ -208,16 +236,11 @@ struct Task {
 
   // Takes kWidth results, which may lie outside the tensor, to the epilogue or to the split's partial sums.
   void deliver(int own, int column, const T* results) const {
-    if (own >= (kOwnsKeys ? parameters.keys : parameters.rows) || column >= parameters.loop.row_length)
-      return;
+    if (own >= own_lines() || column >= parameters.loop.row_length) return;
     if constexpr (kPartials == 0) {
       finish_results(own, column, results);
     } else {
-#pragma unroll
-      for (int element = 0; element < kWidth; ++element) {
-        if (column + element < parameters.value_depth)
-          partial(own, split)[column + element] = results[element];
-      }
+      rounded_run<T>(results).store(partial(own, split).values() + column, kWidth);
     }
   }
 

@@ -2,15 +2,9 @@
 // and the walked ones stream through a ring of kStages. Scores never leave the registers.
 #pragma once
 
-#if FP_WARPGROUPS
-#include "attention_warpgroup_products.cuh"
-#else
 #include "attention_warp_products.cuh"
-#endif
 
 constexpr int kOwn = kThreads / 32 * 16 * kBands;
-constexpr int kLinesEach = 2 * kBands;  // own lines that a thread has a part of
-constexpr bool kSumsValues = kPass != kForQuery && kPass != kForKey;
 
 // A side is the queries and diff_dst, or the keys and values.
 struct Stage {
@@ -25,15 +19,6 @@ struct Shared {
   Stage stages[kStages];
 };
 static_assert(sizeof(Shared) <= kSharedBytes);
-
-inline int own_line(int index) { return warp_line() + index * 8 + threadIdx.x % 32 / 4; }
-inline int column_of(int index) { return index / 2 * 8 + threadIdx.x % 4 * 2 + index % 2; }
-
-// The thread's value number `column` of its own line number `line`.
-template <int kFragments>
-f32& element_of(f32 (&fragments)[kBands][kFragments][4], int line, int column) {
-  return fragments[line / 2][column / 2][line % 2 * 2 + column % 2];
-}
 
 inline void load_stage(const Task& task, Stage& stage, int first, int end) {
   load_tile<kOwnsKeys ? kQuery : kKey, !kOwnsKeys>(task, stage.deep, first, end, task.parameters.depth);
@@ -120,16 +105,6 @@ void hand_over(const Task& task, char* memory, Fragments<kLength>& sums, const f
   }
 }
 
-// diff_value, where diff_key has the epilogue's place. Its runs are whole aligned vectors.
-inline void store_diff_value(const Task& task, int key, int column, const f32* results) {
-  if (key >= task.parameters.keys || column >= task.parameters.value_depth) return;
-  f32 values[kWidth];
-#pragma unroll
-  for (int element = 0; element < kWidth; ++element) values[element] = results[element];
-  Packed<DiffValue, kWidth>::rounded(values).store(task.line<DiffValue, kDiffValue, true>(key) + column,
-                                                   kWidth);
-}
-
 extern "C" __global__ void __launch_bounds__(kThreads)
     fuseprim_attention_flash(const __grid_constant__ Pointers pointers,
                              const __grid_constant__ AttentionParameters parameters) {
@@ -169,19 +144,15 @@ extern "C" __global__ void __launch_bounds__(kThreads)
        first += kWalked, at = at + 1 == kStages ? 0 : at + 1) {
     // Past the barrier, this stage has arrived, and every warp is done with the one before.
     wait_for_copies<kStages - 2>();
-    publish_tiles();
     __syncthreads();
-    const auto refill = [&] { fetch(at == 0 ? kStages - 1 : at - 1, first + (kStages - 1) * kWalked); };
+    fetch(at == 0 ? kStages - 1 : at - 1, first + (kStages - 1) * kWalked);
     const Stage& stage = shared.stages[at];
     [[maybe_unused]] const auto statistics_at = [&](int line, int column) {
       return kOwnsKeys ? stage.statistics[column_of(column)] : of_own[line];
     };
 
     Fragments<kWalked> weights = {};
-    if constexpr (!FP_WARPGROUPS) refill();
     multiply_lines(shared.deep, stage.deep, weights);
-    if constexpr (FP_WARPGROUPS) refill();  // under the products
-    await_products(weights);
     if (kMask != 0 || walk.crosses_edge(first, kWalked)) {
       turn_into_scores<true>(task, first, weights);
     } else {
@@ -203,7 +174,6 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     if constexpr (kNeedsDiffScores) multiply_lines(shared.values, stage.values, diff_scores);
     if constexpr (kSumsValues) add_weighted(weights, stage.values, value_sums);
     if constexpr (kNeedsDiffScores) {
-      await_products(diff_scores);
 #pragma unroll
       for (int index = 0; index < kLinesEach * kWalked / 4; ++index) {
         const int line = index % kLinesEach;

@@ -1,7 +1,9 @@
 // Attention's products with mma.sync. Each warp loads its factors into registers.
 #pragma once
 
-#include "attention_tiles.cuh"
+#include "attention_fragments.cuh"
+
+constexpr int kChunk = 8;  // values in 16 bytes
 
 // kLength is a multiple of 16. The padding puts eight neighbouring lines in different banks.
 template <int kLines, int kLength>
@@ -22,10 +24,42 @@ struct alignas(16) Tile {
   }
 };
 
-// These products need no fence, and are over when they return.
-inline void publish_tiles() {}
-template <class Sums>
-void await_products(Sums& /*sums*/) {}
+// Starts to copy lines. What lies past `end` or the depth is not read, and becomes 0.
+template <int kTensor, bool kOfKeys, int kLines, int kLength>
+void load_tile(const Task& task, Tile<kLines, kLength>& tile, int first, int end, s64 depth) {
+  constexpr int kLanes = kLength > 128 ? 32 : kLength > 64 ? 16 : kLength > 32 ? 8 : kLength / kChunk;
+  constexpr int kStep = kThreads / kLanes;
+  const int column = threadIdx.x % kLanes * kChunk;
+  const int top_line = threadIdx.x / kLanes;
+  if (column >= kLength || top_line >= kLines) return;
+  const bool is_inside = column < depth;
+  const Half* top = task.lines<const Half, kTensor, kOfKeys>() +
+                    (is_inside ? column : 0) * (kHasVectors ? 1 : task.stride<kTensor>(3));
+  if (kHasVectors && first + kLines <= end) {
+#pragma unroll
+    for (int above = 0; above < kLines; above += kStep) {
+      copy_async<16>(tile.chunk(top_line + above, column),
+                     top + task.offset_of_line<kTensor, kOfKeys>(first + top_line + above), is_inside);
+    }
+    return;
+  }
+#pragma unroll 1
+  for (int line = top_line; line < kLines; line += kStep) {
+    const bool exists = is_inside && first + line < end;
+    const Half* source = top + task.offset_of_line<kTensor, kOfKeys>(exists ? first + line : 0);
+    if constexpr (kHasVectors) {
+      copy_async<16>(tile.chunk(line, column), source, exists);
+    } else {
+      Packed<Half, kChunk> chunk{};
+#pragma unroll
+      for (int element = 0; element < kChunk; ++element) {
+        if (exists && column + element < depth)
+          chunk.insert(element, source[element * task.stride<kTensor>(3)]);
+      }
+      chunk.store(tile.chunk(line, column), kChunk);
+    }
+  }
+}
 
 // Adds 16 x 16 x 16 to two neighbouring fragments of each band.
 template <int kFragments>

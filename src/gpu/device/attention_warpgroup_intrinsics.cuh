@@ -1,14 +1,18 @@
-// The warpgroup products of attention, each of 64 x kColumns x 16, where kColumns is 64 or 128.
+// The Hopper instructions that only attention uses. FP_PRODUCTS(X) calls X for each width of a product, with
+// the text of its sums' registers, the numbers of the operands after them, and the sums themselves.
 #pragma once
 
 #include "hopper_intrinsics.cuh"
 
-inline u32 address_in_shared(const void* pointer) { return shared_address(pointer); }
-
-// The tensor cores only see a thread's writes to shared memory after this.
+// The tensor cores and the copy engine only see a thread's writes to shared memory after this.
 inline void publish_tiles() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// Keeps the compiler from writing a factor's registers after the products have begun.
+// One of the barrier's arrivals, which comes when this thread's copies so far have.
+inline void arrive_after_copies(Barrier barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier.address) : "memory");
+}
+
+// Keeps the compiler from writing a factor's registers while products read them.
 template <int kSteps>
 void pin_factors(u32 (&factors)[kSteps][4]) {
 #pragma unroll
@@ -16,45 +20,24 @@ void pin_factors(u32 (&factors)[kSteps][4]) {
     asm volatile("" : "+r"(factors[index / 4][index % 4])::"memory");
 }
 
-#define FP_FRAGMENT(index) \
-  "+f"(sums[index][0]), "+f"(sums[index][1]), "+f"(sums[index][2]), "+f"(sums[index][3])
-#define FP_FRAGMENTS(first)                                                                   \
-  FP_FRAGMENT(first), FP_FRAGMENT(first + 1), FP_FRAGMENT(first + 2), FP_FRAGMENT(first + 3), \
-      FP_FRAGMENT(first + 4), FP_FRAGMENT(first + 5), FP_FRAGMENT(first + 6), FP_FRAGMENT(first + 7)
-#define FP_REGISTERS_64                                                                                  \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
-  "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define FP_REGISTERS_128                                                                              \
-  FP_REGISTERS_64                                                                                     \
-  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, " \
-  "%51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-// The sums are added to, neither factor is negated, and `transposes` has a flag for each one in shared
-// memory.
-#define FP_PRODUCT(columns, factors, transposes)                                                             \
-  "{ .reg .pred adds; setp.ne.b32 adds, 1, 0; wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." FP_HALF \
-  "." FP_HALF " {" FP_REGISTERS_##columns "}, " factors ", adds, 1, 1, " transposes "; }"
+#define FP_PRODUCT(columns, registers, adds, factors, transposes)                                  \
+  "{ .reg .pred adds; setp.ne.b32 adds, %" #adds ", 0; wgmma.mma_async.sync.aligned.m64n" #columns \
+  "k16.f32." FP_HALF "." FP_HALF " {" registers "}, " factors ", adds, 1, 1, " transposes "; }"
 
-// Both factors are dense along the sum.
-template <class Half, int kColumns>
-void multiply_tiles(f32 (*sums)[4], u64 a, u64 b) {
-  static_assert(kColumns == 64 || kColumns == 128);
-  if constexpr (kColumns == 64) {
-    asm volatile(FP_PRODUCT(64, "%32, %33", "0, 0") : FP_FRAGMENTS(0) : "l"(a), "l"(b));
-  } else {
-    asm volatile(FP_PRODUCT(128, "%64, %65", "0, 0") : FP_FRAGMENTS(0), FP_FRAGMENTS(8) : "l"(a), "l"(b));
+// Each is 64 x columns x 16. The left factor is dense along the sum, or in registers as for mma.sync. The
+// right one is dense along the sum, or else kAcross it.
+#define FP_DEFINE_PRODUCTS(columns, registers, adds_at, b_at, across_at, a0, a1, a2, a3, ...)              \
+  template <class Half, bool kAcross>                                                                      \
+  void multiply(f32(&sums)[columns / 8][4], u64 a, u64 b, bool adds) {                                     \
+    asm volatile(FP_PRODUCT(columns, registers, adds_at, "%" #a0 ", %" #b_at, "0, %" #across_at)           \
+                 : __VA_ARGS__                                                                             \
+                 : "r"(int{adds}), "l"(b), "n"(int{kAcross}), "l"(a));                                     \
+  }                                                                                                        \
+  template <class Half, bool kAcross>                                                                      \
+  void multiply(f32(&sums)[columns / 8][4], const u32(&a)[4], u64 b, bool adds) {                          \
+    asm volatile(FP_PRODUCT(columns, registers, adds_at,                                                   \
+                            "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #b_at, "%" #across_at)           \
+                 : __VA_ARGS__                                                                             \
+                 : "r"(int{adds}), "l"(b), "n"(int{kAcross}), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])); \
   }
-}
-
-// The left factor is laid out as for mma.sync, and the right one is dense across the sum.
-template <class Half, int kColumns>
-void multiply_registers(f32 (*sums)[4], const u32 (&a)[4], u64 b) {
-  if constexpr (kColumns == 64) {
-    asm volatile(FP_PRODUCT(64, "{%32, %33, %34, %35}, %36", "1")
-                 : FP_FRAGMENTS(0)
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
-  } else {
-    asm volatile(FP_PRODUCT(128, "{%64, %65, %66, %67}, %68", "1")
-                 : FP_FRAGMENTS(0), FP_FRAGMENTS(8)
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
-  }
-}
+FP_PRODUCTS(FP_DEFINE_PRODUCTS)

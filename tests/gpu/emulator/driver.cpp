@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <span>
@@ -69,15 +70,27 @@ SUCCEEDS(cuModuleGetFunction(CUfunction* function, CUmodule module, const char*)
          *function = static_cast<CUfunction>(dlsym(module->library, "emulator_entry")))
 
 SUCCEEDS(cuFuncSetAttribute(CUfunction, CUfunction_attribute, int))
-SUCCEEDS(cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*,
-                                const cuuint64_t*, const cuuint32_t*, const cuuint32_t*,
-                                CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,
-                                CUtensorMapFloatOOBfill))
 SUCCEEDS(cuTensorMapEncodeIm2col(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*,
                                  const cuuint64_t*, const int*, const int*, cuuint32_t, cuuint32_t,
                                  const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle,
                                  CUtensorMapL2promotion, CUtensorMapFloatOOBfill))
-SUCCEEDS(cuTensorMapReplaceAddress(CUtensorMap*, void*))
+SUCCEEDS(cuMemsetD32Async(CUdeviceptr address, unsigned word, size_t count, CUstream),
+         std::fill_n(reinterpret_cast<unsigned*>(address), count, word))
+SUCCEEDS(cuTensorMapReplaceAddress(CUtensorMap* map, void* address),
+         reinterpret_cast<EmulatedTensorMap*>(map)->address = static_cast<const char*>(address))
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType /*type*/, cuuint32_t rank,
+                                void* /*address*/, const cuuint64_t* dims, const cuuint64_t* strides,
+                                const cuuint32_t* box, const cuuint32_t* /*steps*/,
+                                CUtensorMapInterleave /*interleave*/, CUtensorMapSwizzle /*swizzle*/,
+                                CUtensorMapL2promotion /*promotion*/, CUtensorMapFloatOOBfill /*fill*/) {
+  static_assert(sizeof(EmulatedTensorMap) <= sizeof(CUtensorMap));
+  auto& emulated = *reinterpret_cast<EmulatedTensorMap*>(map);
+  std::copy_n(dims, rank, emulated.dims);
+  std::copy_n(strides, rank - 1, emulated.stride_bytes);
+  std::copy_n(box, rank, emulated.box);
+  return CUDA_SUCCESS;
+}
 
 #define UNSUPPORTED(call) \
   CUresult call { return CUDA_ERROR_NOT_SUPPORTED; }

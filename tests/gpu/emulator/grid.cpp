@@ -112,6 +112,9 @@ void emulator_wait_for_block() {
   wait_for(&Fiber::barriers, cluster.current.rank_in_cluster * cluster.threads, cluster.threads);
 }
 
+void emulator_yield() { yield(); }
+void emulator_note_arrival() { ++cluster.events; }
+
 void emulator_arrive_in_cluster() {
   ++self().arrivals;
   ++cluster.arrivals;

@@ -1,0 +1,275 @@
+#include <set>
+
+#include "gpu/attention/launch.hpp"
+#include "gpu/attention/routes.hpp"
+
+// The host's side of device/attention_pipeline.cuh.
+namespace fuseprim::impl::gpu::attention {
+namespace {
+
+constexpr int kWidth = 4;
+constexpr int kWarpgroup = 128;
+constexpr int kGroupLines = 64;
+constexpr int kUnit = 16;  // of a product's sides
+constexpr int kSlab = 64;
+constexpr int kLineUnit = 8;  // values in 16 bytes
+constexpr int kMostStages = 6;
+constexpr int64_t kMostTasks = int64_t{1} << 30;
+constexpr int64_t kMostStride = int64_t{1} << 39;
+
+struct Shape {
+  int groups;        // of four warps, which multiply
+  int walked;        // lines in a stage
+  double step_time;  // as measured for 128 walked lines; only the ratios count
+  bool own_in_registers = false;
+  int resident = 1;  // blocks on a multiprocessor
+  int own_slots = 1;
+  int stages = 0;
+
+  int own() const { return groups * kGroupLines; }
+  int threads() const { return groups * kWarpgroup + (groups == 1 ? 32 : kWarpgroup); }
+  // What each thread that multiplies can have. A lone group's producer cannot lend it any.
+  int registers() const {
+    return groups == 1 ? std::array{240, 160, 112}.at(resident - 1)
+                       : std::array{240, 160, 112}.at(groups - 2);
+  }
+};
+
+int padded(int64_t depth) { return static_cast<int>(round_up(depth, kUnit)); }
+int line_bytes(int64_t depth) { return 2 * static_cast<int>(round_up(depth, kSlab)); }
+
+int shared_bytes(const Job& job, const Shape& shape) {
+  const int deep = line_bytes(job.problem.depth);
+  const int values = line_bytes(job.problem.value_depth);
+  const int statistics = 8 * (job.owns_keys() ? shape.walked : 1);
+  constexpr int kBarrierBytes = 512;
+  return shape.own_slots * shape.own() * (deep + (job.needs_diff_scores() ? values : 0)) +
+         static_cast<int>(
+             round_up(shape.stages * (shape.walked * (deep + values) + statistics) + kBarrierBytes, 1024));
+}
+
+// Those that hold sums, scores and factors at the same time.
+int tile_registers(const Job& job, const Shape& shape) {
+  const int deep = padded(job.problem.depth);
+  const int values = padded(job.problem.value_depth);
+  const bool sums_values = job.pass != Pass::for_query && job.pass != Pass::for_key;
+  return ((sums_values ? values : 0) + (job.needs_diff_scores() ? deep : 0)) / 2 +
+         (job.needs_diff_scores() ? shape.walked : shape.walked * 3 / 4) +
+         (shape.own_in_registers ? (deep + (job.needs_diff_scores() ? values : 0)) / 4 : 0);
+}
+
+// Shortens the steps until the shape fits, and gives the rings what shared memory there is.
+Shape fitted(const DeviceFacts& device, const Job& job, Shape shape) {
+  const auto fits = [&](int own_slots, int stages) {
+    Shape tried = shape;
+    tried.own_slots = own_slots;
+    tried.stages = stages;
+    return shape.resident * (shared_bytes(job, tried) + 1024) <= device.shared_memory_per_block + 1024;
+  };
+  // The gradients multiply by two stages at once.
+  shape.stages = job.pass == Pass::forward ? 2 : 3;
+  const int spare_registers = job.problem.mask          ? (size_of(job.problem.mask->type) > 2 ? 96 : 64)
+                              : shape.registers() < 240 ? 28
+                                                        : 44;
+  while (shape.walked > kUnit &&
+         (!fits(1, shape.stages) || tile_registers(job, shape) + spare_registers > shape.registers()))
+    shape.walked -= kUnit;
+  // Equal steps waste less past the end, but causal ones should line up with the tiles.
+  const int64_t steps = ceil_div(job.walked_lines(), shape.walked);
+  if (steps == 1 || (job.problem.causal == fuseprim_causal_none && !job.owns_keys()))
+    shape.walked = padded(ceil_div(job.walked_lines(), steps));
+  if (!shape.own_in_registers && fits(2, shape.stages)) shape.own_slots = 2;
+  while (shape.stages < kMostStages && fits(shape.own_slots, shape.stages + 1)) ++shape.stages;
+  if (fits(2, shape.stages)) shape.own_slots = 2;
+  return shape;
+}
+
+int64_t own_lines_used(const Job& job, int groups) {
+  const int64_t heads = job.owns_keys() ? 1 : job.problem.group();
+  return groups * kGroupLines / heads * heads;
+}
+int64_t tiles_of(const Job& job, int groups) {
+  return ceil_div(job.own_lines(), own_lines_used(job, groups));
+}
+
+// Shallow heads spend as long on the softmax as on the products, and need more warps to overlap them.
+std::vector<Shape> shapes_for(const Job& job) {
+  const bool has_room = is_shallow(job.problem) && !job.problem.mask;
+  const bool is_tiny = has_room && std::max(job.problem.depth, job.problem.value_depth) <= kSlab;
+  if (job.pass != Pass::forward) {
+    const int walked = job.owns_keys() || is_tiny ? 128 : 64;
+    return {{2, walked, 1.6, has_room && !job.owns_keys()}, {1, walked, 1.15}};
+  }
+  if (is_tiny)
+    return {{4, 64, 2.75}, {3, 128, 1.9}, {2, 128, 1.47, true}, {1, 128, 1}, {1, 64, 2.35, false, 3}};
+  if (has_room) return {{2, 128, 1.6, true}, {1, 128, 1.15}, {1, 64, 1.9, false, 2}};
+  return {{2, 128, 1.6}, {1, 128, 1.15}};
+}
+
+// Of the busiest block. Causal tasks differ in length, and so even out.
+double relative_time(const DeviceFacts& device, const Job& job, const Shape& shape) {
+  const double waves = static_cast<double>(pairs_of(job.problem) * tiles_of(job, shape.groups)) /
+                       (device.multiprocessors * shape.resident);
+  const bool is_triangle =
+      job.problem.causal != fuseprim_causal_none && 2 * job.problem.queries > job.problem.keys;
+  const double mean_share = 0.5 + 0.5 / static_cast<double>(tiles_of(job, shape.groups));
+  return shape.step_time * (is_triangle ? std::max(waves * mean_share, 1.0) : std::ceil(waves));
+}
+
+// The variants go from the likeliest shape to the least likely.
+Shape shape_of(const DeviceFacts& device, const Job& job, int variant) {
+  std::vector<Shape> shapes = shapes_for(job);
+  std::ranges::sort(shapes, {}, [&](const Shape& shape) { return relative_time(device, job, shape); });
+  return fitted(device, job, shapes.at(std::min<size_t>(variant, shapes.size() - 1)));
+}
+
+// The instruction names every register that it adds to, so its text depends on the widths.
+std::string list_products(const std::set<int>& widths) {
+  Text line;
+  write(line, "#define FP_PRODUCTS(X)");
+  for (const int width : widths) {
+    const int sums = width / 2;
+    write(line, " X(", width, ", \"%0");
+    for (int index = 1; index < sums; ++index) write(line, ", %", index);
+    write(line, "\"");
+    for (int index = 0; index < 7; ++index) write(line, ", ", sums + index);
+    for (int index = 0; index < sums; ++index)
+      write(line, ", \"+f\"(sums[", index / 4, "][", index % 4, "])");
+    write(line, ")");
+  }
+  return std::move(line.chars);
+}
+
+// With the heads inside the lines, a box lists a group's rows in their order.
+TensorMapLayout boxes_of(View view, Dims dims, int64_t heads, int lines) {
+  std::swap(view.strides[1], view.strides[2]);
+  std::swap(dims[1], dims[2]);
+  return {view, dims, {lines / heads, heads, kSlab}};
+}
+
+void pass_tensor_maps(KernelBuilder& kernel, const Job& job, const Shape& shape) {
+  const Attention& problem = job.problem;
+  const auto side = [&](bool of_keys, bool is_deep, int lines) {
+    const int64_t depth = is_deep ? problem.depth : problem.value_depth;
+    if (of_keys) return boxes_of(is_deep ? problem.key : problem.value, problem.key_rows(depth), 1, lines);
+    return boxes_of(is_deep ? problem.query : *job.diff_dst, problem.query_rows(depth), problem.group(),
+                    lines);
+  };
+  kernel.pass_tensor_map(side(job.owns_keys(), true, shape.own()));
+  kernel.pass_tensor_map(side(!job.owns_keys(), true, shape.walked));
+  kernel.pass_tensor_map(side(!job.owns_keys(), false, shape.walked));
+  if (job.needs_diff_scores()) kernel.pass_tensor_map(side(job.owns_keys(), false, shape.own()));
+}
+
+View add_task_counter(Route& route) {
+  const View counter = route.scratchpad().reserve({1}, fuseprim_s32);
+  route.add({"clear the task counter", [counter](Gpu& /*gpu*/) -> Launcher {
+               return [counter](CUstream stream, Slots slots) {
+                 check(cuMemsetD32Async(reinterpret_cast<CUdeviceptr>(counter.address(slots)), 0, 1, stream),
+                       "to clear a counter");
+               };
+             }});
+  return counter;
+}
+
+void add_job(Route& route, const DeviceFacts& device, Job job, const Shape& shape) {
+  const Attention& problem = job.problem;
+  Division division{own_lines_used(job, shape.groups), job.partial_count};
+  const int64_t tiles = tiles_of(job, shape.groups);
+  const int64_t blocks = int64_t{device.multiprocessors} * shape.resident;
+  const int64_t tasks = pairs_of(problem) * tiles * division.splits;
+  if (tasks > kMostTasks)
+    fail(fuseprim_out_of_memory, "the problem is too large: it has over ", kMostTasks, " tiles");
+  division.blocks = std::min<int64_t>(tasks, blocks);
+  // Causal tasks go from the longest to the shortest within as many pairs as L2 holds.
+  const int64_t walked_bytes = 2 * job.walked_lines() * (problem.depth + problem.value_depth);
+  const bool is_causal = problem.causal != fuseprim_causal_none;
+  division.most_section_pairs =
+      is_causal ? std::max(device.l2_bytes / 3 / walked_bytes, ceil_div(3 * blocks, tiles)) : 1;
+  const bool is_sorted =
+      !problem.key_lengths &&
+      (!is_causal || division.most_section_pairs >= pairs_of(problem) || job.own_lines() <= shape.own());
+  if (!is_sorted && tasks > division.blocks) job.task_counter = add_task_counter(route);
+
+  KernelBuilder kernel = kernel_for(route, "attention_pipeline", job, kWidth);
+  for (const View& view : {problem.query, problem.key, problem.value, job.diff_dst.value_or(problem.query)})
+    kernel.rely_on_vectors(view, kLineUnit);
+  if (job.diff_value) kernel.rely_on_vectors(*job.diff_value, kWidth);
+  // With key lengths a step may start at an odd key.
+  const bool mask_has_pairs = problem.mask && !job.owns_keys() && !problem.key_lengths &&
+                              size_of(problem.mask->type) <= 4 && kernel.has_vectors(*problem.mask, 3, 2);
+  if (mask_has_pairs) kernel.rely_on_vectors(*problem.mask, 2);
+  kernel.define("kMaskHasPairs", mask_has_pairs);
+  kernel.define("kDepth", padded(problem.depth));
+  kernel.define("kValueDepth", padded(problem.value_depth));
+  kernel.define("kBands", 1);
+  kernel.define("kGroups", shape.groups);
+  kernel.define("kBlocks", blocks);
+  kernel.define("kResident", shape.resident);
+  kernel.define("kOwnSlots", shape.own_slots);
+  kernel.define("kStages", shape.stages);
+  kernel.define("kWalked", shape.walked);
+  kernel.define("kGroupHeads", problem.group());
+  kernel.define("kOwnInRegisters", shape.own_in_registers);
+  // Only a positive factor keeps the order of the scores, and -inf.
+  kernel.define("kScalesFirst", problem.mask || problem.scale < 0x1p-100 || problem.scale > 0x1p100);
+  // A producer that is one thread, and not a warp, cannot use the warp's common registers.
+  const int lent = shape.groups == 2 && !job.owns_keys() ? 8 : 0;
+  kernel.define("kConsumerRegisters", shape.registers() - lent);
+  kernel.define("kProducerRegisters", shape.groups == 2 ? 24 + 2 * lent : 32);
+  kernel.define("kInputBytes", shape.registers() < 240 ? 32 : 128);
+  kernel.define("kSharedBytes", shared_bytes(job, shape));
+  kernel.declare(text("#define FP_HALF \"", problem.query.type, "\""));
+  kernel.declare(list_products({shape.walked, padded(problem.depth), padded(problem.value_depth)}));
+  kernel.use_shared_memory(shared_bytes(job, shape));
+  pass_tensor_maps(kernel, job, shape);
+  launch(kernel, job, division, shape.threads(),
+         text("tiles of ", shape.own(), " x ", shape.walked, shape.own_in_registers ? " from registers" : "",
+              ", ", shape.stages, " stages"));
+}
+
+std::optional<Declined> check_boxes(Route& route, const Attention& problem, const Epilogue& epilogue,
+                                    const View& diff_dst) {
+  const KernelBuilder kernel(route, "", epilogue);
+  const auto is_copyable = [&](const View& view) {
+    return kernel.has_vectors(view, 3, kLineUnit) && std::ranges::all_of(view.strides, [](int64_t stride) {
+             return stride >= 0 && stride < kMostStride;
+           });
+  };
+  if (problem.depth % kLineUnit != 0 || problem.value_depth % kLineUnit != 0 ||
+      !std::ranges::all_of(std::array{problem.query, problem.key, problem.value, diff_dst}, is_copyable))
+    return Declined{"the lines are not dense, aligned to 16 bytes, and in rising order"};
+  if (problem.group() > kGroupLines) return Declined{text("over ", kGroupLines, " heads share a key head")};
+  if (std::max(problem.batch, problem.heads) > kMostTasks) return Declined{"a size is beyond 2^30"};
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Declined> add_hopper(Route& route, Gpu& gpu, const AttentionProblem& problem, int variant) {
+  if (auto declined = check_half_precision(problem)) return declined;
+  if (auto declined = check_boxes(route, problem, problem.epilogue, problem.query)) return declined;
+  const DeviceFacts& device = gpu.facts();
+  const Job whole{problem, Pass::forward};
+  const Shape shape = shape_of(device, whole, variant);
+  add_forward(route, problem,
+              splits_for(problem, tiles_of(whole, shape.groups), device.multiprocessors * shape.resident),
+              [&](const Job& job) { add_job(route, device, job, shape); });
+  return std::nullopt;
+}
+
+std::optional<Declined> add_hopper(Route& route, Gpu& gpu, const AttentionBackwardProblem& problem,
+                                   int variant) {
+  if (auto declined = check_half_precision(problem)) return declined;
+  if (auto declined = check_boxes(route, problem, problem.epilogue, problem.diff_dst)) return declined;
+  const DeviceFacts& device = gpu.facts();
+  const bool joins = joins_key_and_value(route, problem);
+  const int step =
+      shape_of(device, {problem, joins ? Pass::for_key_and_value : Pass::for_key}, variant).walked;
+  if (problem.group() > step) return Declined{text("over ", step, " heads share a key head")};
+  add_backward(route, problem, joins,
+               [&](const Job& job) { add_job(route, device, job, shape_of(device, job, variant)); });
+  return std::nullopt;
+}
+
+}  // namespace fuseprim::impl::gpu::attention
