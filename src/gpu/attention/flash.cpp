@@ -6,7 +6,6 @@ namespace {
 
 constexpr int kWidth = 8;
 constexpr int kBand = 16;
-constexpr int kReservedSharedBytes = 1024;  // by the driver, for each block
 
 struct Shape {
   int warps;
@@ -32,8 +31,7 @@ int shared_bytes(const Job& job, const Shape& shape) {
 }
 
 int resident_blocks(const DeviceFacts& device, const Job& job, const Shape& shape) {
-  return (device.shared_memory_per_block + kReservedSharedBytes) /
-         (shared_bytes(job, shape) + kReservedSharedBytes);
+  return attention::resident_blocks(device, shared_bytes(job, shape));
 }
 
 // Shrinks a shape until it fits, and then while that gives a multiprocessor eight warps.

@@ -29,10 +29,7 @@ struct Shape {
   int own() const { return groups * kGroupLines; }
   int threads() const { return groups * kWarpgroup + (groups == 1 ? 32 : kWarpgroup); }
   // What each thread that multiplies can have. A lone group's producer cannot lend it any.
-  int registers() const {
-    return groups == 1 ? std::array{240, 160, 112}.at(resident - 1)
-                       : std::array{240, 160, 112}.at(groups - 2);
-  }
+  int registers() const { return std::array{240, 160, 112}.at(groups == 1 ? resident - 1 : groups - 2); }
 };
 
 int padded(int64_t depth) { return static_cast<int>(round_up(depth, kUnit)); }
@@ -58,21 +55,25 @@ int tile_registers(const Job& job, const Shape& shape) {
          (shape.own_in_registers ? (deep + (job.needs_diff_scores() ? values : 0)) / 4 : 0);
 }
 
+// For addresses, the softmax, and a step's part of the mask.
+int spare_registers(const Job& job, const Shape& shape) {
+  if (job.problem.mask) return size_of(job.problem.mask->type) > 2 ? 96 : 64;
+  return shape.registers() < 240 ? 28 : 44;
+}
+
 // Shortens the steps until the shape fits, and gives the rings what shared memory there is.
 Shape fitted(const DeviceFacts& device, const Job& job, Shape shape) {
   const auto fits = [&](int own_slots, int stages) {
     Shape tried = shape;
     tried.own_slots = own_slots;
     tried.stages = stages;
-    return shape.resident * (shared_bytes(job, tried) + 1024) <= device.shared_memory_per_block + 1024;
+    return resident_blocks(device, shared_bytes(job, tried)) >= shape.resident;
   };
   // The gradients multiply by two stages at once.
   shape.stages = job.pass == Pass::forward ? 2 : 3;
-  const int spare_registers = job.problem.mask          ? (size_of(job.problem.mask->type) > 2 ? 96 : 64)
-                              : shape.registers() < 240 ? 28
-                                                        : 44;
   while (shape.walked > kUnit &&
-         (!fits(1, shape.stages) || tile_registers(job, shape) + spare_registers > shape.registers()))
+         (!fits(1, shape.stages) ||
+          tile_registers(job, shape) + spare_registers(job, shape) > shape.registers()))
     shape.walked -= kUnit;
   // Equal steps waste less past the end, but causal ones should line up with the tiles.
   const int64_t steps = ceil_div(job.walked_lines(), shape.walked);
@@ -181,7 +182,8 @@ void add_job(Route& route, const DeviceFacts& device, Job job, const Shape& shap
   if (tasks > kMostTasks)
     fail(fuseprim_out_of_memory, "the problem is too large: it has over ", kMostTasks, " tiles");
   division.blocks = std::min<int64_t>(tasks, blocks);
-  // Causal tasks go from the longest to the shortest within as many pairs as L2 holds.
+  // Causal tasks go from the longest to the shortest within as many pairs as L2 holds, but there must be
+  // enough of them for the short ones to fill the gaps.
   const int64_t walked_bytes = 2 * job.walked_lines() * (problem.depth + problem.value_depth);
   const bool is_causal = problem.causal != fuseprim_causal_none;
   division.most_section_pairs =

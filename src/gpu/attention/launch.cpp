@@ -166,10 +166,11 @@ void add_forward(Route& route, const AttentionProblem& problem, int64_t splits, 
   first.log_sum_exp.reset();
   add(first);
   constexpr int kWarp = 32;
-  constexpr int kRun = 4;
-  KernelBuilder kernel = kernel_for(route, "attention_merge", job, kRun);
+  // Few rows need all the warps that they can have.
+  const int run = pairs_of(problem) * rows_of(problem) < 1024 ? 1 : 4;
+  KernelBuilder kernel = kernel_for(route, "attention_merge", job, run);
   launch(kernel, job,
-         {.own_lines = kSmallThreads / kWarp, .chunks = ceil_div(problem.value_depth, kWarp * kRun)},
+         {.own_lines = kSmallThreads / kWarp, .chunks = ceil_div(problem.value_depth, kWarp * run)},
          kSmallThreads, text(splits, " partial sums"));
 }
 

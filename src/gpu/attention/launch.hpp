@@ -31,6 +31,12 @@ struct Job {
 inline int64_t pairs_of(const Attention& problem) { return problem.batch * problem.key_heads; }
 inline int64_t rows_of(const Attention& problem) { return problem.group() * problem.queries; }
 
+// On one multiprocessor, as far as shared memory goes.
+inline int resident_blocks(const DeviceFacts& device, int shared_bytes) {
+  constexpr int kReserved = 1024;  // by the driver, for each block
+  return (device.shared_memory_per_block + kReserved) / (shared_bytes + kReserved);
+}
+
 // How the blocks divide one pair's work.
 struct Division {
   int64_t own_lines;  // for each block
