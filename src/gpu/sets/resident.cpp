@@ -44,7 +44,7 @@ bool is_light(const SetLoop& loop) {
   constexpr int kMostInstructions = 24;
   return loop.along_rows && loop.problem.epilogue.domain == Domain::f32 && loop.words_of_inputs() <= 16 &&
          instruction_estimate(loop.problem.epilogue) <= kMostInstructions &&
-         !(loop.is_ragged && loop.counted.size() - loop.kept_rank > 1);
+         (!loop.is_ragged || loop.counted.size() - loop.kept_rank == 1);
 }
 
 std::optional<SetSpread> fit(const SetLoop& loop, const DeviceFacts& device, Preference preferred, int slots,
