@@ -39,8 +39,8 @@ Shape shape_of(const DeviceFacts& device, const Job& job, int variant) {
   const Shape large(job, true);
   const bool is_filled = std::min(job.own_lines(), job.walked_lines()) > 6 * kSide &&
                          pairs_of(job.problem) * large.blocks_per_pair(job) >= 2 * device.multiprocessors;
-  const bool fits =
-      large.size == 4 && !job.problem.mask && large.shared_bytes() <= device.shared_memory_per_block;
+  const bool fits = large.size == 4 && !job.problem.mask && (large.runs == 1 || job.pass == Pass::forward) &&
+                    large.shared_bytes() <= device.shared_memory_per_block;
   return {job, fits && is_filled == (variant == 0)};
 }
 

@@ -167,8 +167,8 @@ struct Task : TaskPlace {
     const int first = tile * tile_lines;
     if (kOwnsKeys) return {first_row_seeing(first), rows(), first_row_seeing(first + tile_lines - 1), rows()};
     const int end = keys_seen_by(clamp(first + tile_lines, 0, rows()) - 1);
-    if (kPartials == 0) return {-lead, end, 0, keys_seen_by(first)};
-    const int share = ((lead + end + step - 1) / step + splits() - 1) / splits() * step;
+    const int share =
+        kPartials == 0 ? lead + end : ((lead + end + step - 1) / step + splits() - 1) / splits() * step;
     const int begin = split * share - lead;
     return {begin, clamp(begin + share, 0, end), 0, keys_seen_by(first)};
   }
@@ -185,17 +185,19 @@ struct Task : TaskPlace {
     return {0, kMask == 0 || own < rows() ? keys_seen_by(own) : 0};
   }
 
-  T score(T product, Mask mask) const {
-    const T scaled = rounded_product(product, constant<T>(parameters.score_scale));
-    if (kMask == 0) return scaled;
-    return kAddsMask ? scaled + to<T>(mask) : to<T>(mask) != 0 ? scaled : minus_infinity();
+  T scaled(T product) const { return rounded_product(product, constant<T>(parameters.score_scale)); }
+  static T masked(T score, Mask mask) {
+    return kAddsMask ? score + to<T>(mask) : to<T>(mask) != 0 ? score : minus_infinity();
   }
   // The mask is only read where the two lines meet.
   T score(T product, int own, int walked, bool meet) const {
+    const T plain = scaled(product);
     if (!meet) return minus_infinity();
-    if (kMask == 0) return score(product, {});
-    const Mask* of_row = line<const Mask, kMask, false>(kOwnsKeys ? walked : own);
-    return score(product, of_row[(kOwnsKeys ? own : walked) * stride<kMask>(3)]);
+    if constexpr (kMask != 0) {
+      const Mask* of_row = line<const Mask, kMask, false>(kOwnsKeys ? walked : own);
+      return masked(plain, of_row[(kOwnsKeys ? own : walked) * stride<kMask>(3)]);
+    }
+    return plain;
   }
 
   RowStatistics* statistics() const { return tensor<RowStatistics, kStatistics>() + s64{pair} * rows(); }

@@ -95,7 +95,7 @@ inline void mask_scores(const Cursor& at, const MaskAhead& mask, Fragments<kWalk
 #pragma unroll
     for (int index = 0; index < kWalked / 2; ++index) {
       f32& value = element_of(scores, index % 2, index / 2);
-      value = task.score(value, mask.at(index % 2, index / 2));
+      value = Task::masked(task.scaled(value), mask.at(index % 2, index / 2));
     }
     return;
   }
