@@ -80,6 +80,12 @@ void Route::rely_on(const View& view, int alignment) {
   }
 }
 
+bool Route::relies_on_more_than(int pointer_alignment) const {
+  return std::ranges::any_of(reliances_, [&](const Reliance& need) {
+    return need.alignment > static_cast<uintptr_t>(pointer_alignment);
+  });
+}
+
 void Route::add(Launch launch) {
   // Sizes far beyond any device's memory would otherwise be split until the host's ran out.
   constexpr size_t kMostLaunches = size_t{1} << 18;
@@ -105,11 +111,13 @@ Offer plan_routes(Gpu& gpu, const Modes& modes, const Planner& planner, const Pl
   if (std::optional<Declined> declined = planner(aligned)) return std::move(*declined);
   Plan plan{.launches = describe(aligned), .scratchpad_bytes = aligned.scratchpad_bytes()};
 
-  const auto promised = std::max<uintptr_t>(modes.pointer_alignment, 1);
+  const auto promised = std::max(static_cast<int>(modes.pointer_alignment), 1);
   std::optional<Route> unaligned;
-  if (std::ranges::any_of(aligned.reliances(), [&](const auto& need) { return need.alignment > promised; })) {
-    unaligned.emplace(static_cast<int>(promised));
+  if (aligned.relies_on_more_than(promised)) {
+    unaligned.emplace(promised);
     if (std::optional<Declined> declined = fallback(*unaligned)) return std::move(*declined);
+    if (unaligned->assumes_too_much())
+      fail(fuseprim_runtime_error, "the route for unaligned pointers needs aligned ones");
     plan.scratchpad_bytes = std::max(plan.scratchpad_bytes, unaligned->scratchpad_bytes());
     plan.unaligned_launches = describe(*unaligned);
   }

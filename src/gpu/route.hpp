@@ -26,6 +26,8 @@ class Route {
   int alignment_of(const View& view) const;
   // Records that a launch counts on that alignment.
   void rely_on(const View& view, int alignment);
+  bool relies_on_more_than(int pointer_alignment) const;
+  bool assumes_too_much() const { return relies_on_more_than(pointer_alignment_); }
 
   void add(Launch launch);
   ScratchpadLayout& scratchpad() { return scratchpad_; }

@@ -195,6 +195,14 @@ TEST_F(CpuConvolution, WeightsGradientsIgnoreWhatLiesPastARow) {
   }
 }
 
+TEST_F(CpuConvolution, DilatedDepthwiseWeightsGradientsDoSoToo) {
+  Tensor src = channels_last({1, 24, 1, 3}, bf16);
+  src.values = {1, kEndless, 2};
+  EXPECT_TRUE(solves(weights_gradient_problem({.dilations = {1, 2}, .groups = 24}, src,
+                                              filled({1, 24, 1, 1}, 1, bf16), {{24, 1, 1, 2}})
+                         .expect({1, 2})));
+}
+
 TEST_F(CpuConvolution, AnOperandMayBeDstWhileTheSumTakesSeveralSteps) {
   Tensor old = channels_last({1, 70, 3, 3});
   old.is_output = true;

@@ -37,6 +37,7 @@ def require_cuda():
 
 
 class NumPy:
+    missing_types = ()
     array_type = np.ndarray
     device = "cpu"
 
@@ -124,6 +125,7 @@ class Torch(NumPy):
 
 class CuPy(NumPy):
     device = "cuda"
+    missing_types = ("bf16", "f8_e4m3", "f8_e5m2")
 
     def __init__(self):
         require_cuda()
@@ -142,7 +144,7 @@ class CuPy(NumPy):
         return np.ndarray(array.shape, array.dtype, whole.get(), array.data.ptr - memory.ptr, array.strides)
 
     def dtype(self, name):
-        if name in ("bf16", "f8_e4m3", "f8_e5m2"):
+        if name in self.missing_types:
             pytest.skip(f"not every CuPy has {name}")
         return super().dtype(name)
 

@@ -42,11 +42,12 @@ def promises():
 @pytest.mark.parametrize(("name", "promised"), list(promises()))
 def test_input_types(lib, name, promised):
     call = CALLS.get(name, lambda x: fp.reduce(name, x, 1))
+    offered = {each: dtype for each, dtype in DTYPES.items() if each not in lib.missing_types}
     taken = set()
-    for type_name, dtype in DTYPES.items():
+    for type_name, dtype in offered.items():
         try:
             call(lib.put(np.ones(SHAPE, dtype)))
         except NotImplementedError:
             continue
         taken.add(type_name)
-    assert taken == promised
+    assert taken == promised & set(offered)

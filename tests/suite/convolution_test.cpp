@@ -73,6 +73,12 @@ TEST_P(Convolution, SumsAWeightsGradientOfIntegersExactly) {
   EXPECT_TRUE(solves(weights_gradient_problem(kSame, images, images, {{16, 16, 3, 3}})));
 }
 
+TEST_P(Convolution, TakesAnUnalignedSourceWithFewFilters) {
+  Tensor images{{1, 32, 4, 8}};
+  images.shift = 1;
+  EXPECT_TRUE(solves(convolution_problem({}, images, {{8, 32, 1, 1}}, {{1, 8, 4, 8}})));
+}
+
 TEST_P(Convolution, TakesEveryMask) {
   for (int mask = 0; mask < 16; ++mask) {
     EXPECT_TRUE(solves(

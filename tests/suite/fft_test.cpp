@@ -120,13 +120,13 @@ TEST_P(Fft, TakesPrimeLongAndUnitLengths) {
 }
 
 TEST_P(Fft, KeepsANanWithinItsOwnTransform) {
-  for (const dim length : {15, 39}) {
+  for (const dim length : {2, 15, 39}) {
     Tensor reals{{2, length}};
     Tensor spectrum{{2, length / 2 + 1}, c64};
     reals.values.assign(2 * length, 1);
     reals.values[1] = NAN;
     EXPECT_TRUE(solves(fft_problem(real_to_complex, {1}, reals, spectrum).scale(0, {2})));
-    spectrum.values.assign(2 * (length + 1), 1);
+    spectrum.values.assign(4 * (length / 2 + 1), 1);
     spectrum.values[2] = NAN;
     EXPECT_TRUE(solves(fft_problem(complex_to_real, {1}, spectrum, {reals.sizes})));
   }

@@ -51,6 +51,9 @@ const bool kRegistered = [] {
   add("tf32", in_tf32(linear(f32, f32, 140, 136, 36, matrix(140, 136, f32))));
   add("broadcast_batches",
       matmul_problem({{3, 1, 130, 24}, f16}, {{2, 24, 136}, f16}, {{3, 2, 130, 136}, f16}));
+  add("sum_before_rounding", matmul_problem({{4, 16, 16}, bf16, {256, 1, 16}},
+                                            {{4, 16, 16}, bf16, {256, 1, 16}}, {{4, 16, 16}, bf16})
+                                 .then_sum(1));
   add("several_tiles_for_each_block",
       matmul_problem({{300, 9, 8}, bf16}, {{300, 8, 136}, bf16}, {{300, 9, 136}, bf16}));
   return true;

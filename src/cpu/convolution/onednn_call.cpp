@@ -53,6 +53,10 @@ bool is_fast_and_right(const ConvolutionProblem& problem, std::string_view name)
   if ((!name.starts_with("brg") && !name.starts_with("brdgmm") && !name.starts_with("jit")) ||
       name.ends_with("sse41"))
     return false;
+  // Only the depthwise kernel keeps within rows of any length, and it declines some depthwise problems.
+  if (size_of(problem.data().type) == 2 && problem.unknown == Unknown::weights &&
+      !fills_tiles(problem.axes[2].output) && !name.starts_with("jit_dw"))
+    return false;
   // Without AMX it widens f16 in its inner loop. The direct kernels do so once, which pays if values are
   // reused.
   if (problem.data().type == fuseprim_f16 && !is_depthwise(problem))

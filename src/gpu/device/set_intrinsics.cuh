@@ -1,4 +1,4 @@
-// Clusters of blocks, from sm_90 on, and hints for L2 and the register allocator.
+// Clusters of blocks, from sm_90 on, and a hint for the register allocator.
 #pragma once
 
 // The block's one object of this type.
@@ -61,8 +61,6 @@ struct Mailbox {
 // Every thread of the cluster arrives, and later waits.
 inline void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 inline void wait_in_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
-
-inline void prefetch_to_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 // Makes the compiler compute again what follows from a word, instead of keeping that in further registers.
 // `zero` is 0, which it cannot know.

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "epilogue.cuh"
+#include "prefetch_intrinsics.cuh"
 #include "set_intrinsics.cuh"
 
 constexpr int kLanes = kThreads / kSlots;

@@ -138,11 +138,15 @@ bool only_drops_imaginary_parts(const FftProblem& problem) {
   return problem.gives_reals() && problem.length() == 1;
 }
 
-// cuFFT transforms real lines of odd length in pairs, so one's NaN or rounding errors would reach the other.
-bool would_mix_transforms(const FftProblem& problem) {
+bool is_real_batch(const FftProblem& problem) {
   int64_t transforms = problem.dims.product();
   for (const int axis : problem.axes) transforms /= problem.dims[axis];
-  return (problem.reads_reals() || problem.gives_reals()) && problem.length() % 2 == 1 && transforms > 1;
+  return (problem.reads_reals() || problem.gives_reals()) && transforms > 1;
+}
+
+// cuFFT transforms real lines of odd length in pairs, so one's NaN or rounding errors would reach the other.
+bool would_mix_transforms(const FftProblem& problem) {
+  return is_real_batch(problem) && problem.length() % 2 == 1;
 }
 
 // The real result is the real part of the inverse of X[0], 2 X[1], ..., 2 X[n / 2], 0, ..., 0.
@@ -227,8 +231,11 @@ void add_cufft(Route& route, Gpu& gpu, const FftProblem& problem) {
 
 std::optional<Declined> add_cufft_with_callback(Route& route, Gpu& gpu, const FftProblem& problem) {
   if (only_drops_imaginary_parts(problem)) return Declined{"the real length is 1"};
-  if (would_mix_transforms(problem)) return Declined{"cuFFT would mix real lines of odd length"};
   const std::vector<Staging> stagings = stagings_of(route, problem);
+  // With a callback it pairs more of them.
+  const bool has_plain_lines = problem.length() > 2 && problem.src.strides[problem.axes.back()] == 1;
+  if (would_mix_transforms(problem) || (is_real_batch(problem) && !has_plain_lines))
+    return Declined{"cuFFT would mix real lines that are odd, strided or of length 2"};
   if (!stagings.front().ends_in_map(problem)) return Declined{"cuFFT writes dst with nothing to fuse"};
   // cuFFT may keep partial results in its output, so that is never dst.
   Staging staging = *std::ranges::find_if(stagings, &Staging::unpacks);

@@ -64,7 +64,10 @@ void add_best_matmul(Route& route, Gpu& gpu, const MatmulProblem& problem, const
   first_plan.variant = 0;
   const Route::Mark before = route.mark();
   for (const auto& [estimate, add] : rank_candidates(gpu, problem, first_plan)) {
-    if (estimate != kNeverFastest && !add(route, gpu, problem, first_plan) && skipped-- == 0) return;
+    // Some candidates plan for aligned pointers, whatever the route.
+    const bool is_taken =
+        estimate != kNeverFastest && !add(route, gpu, problem, first_plan) && !route.assumes_too_much();
+    if (is_taken && skipped-- == 0) return;
     route.rewind(before);
   }
   add_general_matmul(route, gpu, problem, first_plan);

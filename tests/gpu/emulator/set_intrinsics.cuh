@@ -43,8 +43,4 @@ struct Mailbox {
   }
 };
 
-inline void prefetch_to_l2(const void* address) {
-  static_cast<void>(*static_cast<const volatile char*>(address));
-}
-
 inline void forget_derived_values(unsigned& word, unsigned zero) { word ^= zero; }
