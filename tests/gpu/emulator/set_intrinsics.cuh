@@ -7,9 +7,10 @@ constexpr long kSharedBytes = 48 << 10;
 
 template <class Type>
 Type& in_shared_memory() {
-  static struct {
+  // A larger object can only be in a dead branch, since NVRTC has accepted the kernel.
+  static union {
     Type object;
-    char rest[kSharedBytes - sizeof(Type)];
+    char slot[kSharedBytes];
   } of_each_block[kLargestEmulatedCluster];
   return of_each_block[emulator_thread()->rank_in_cluster].object;
 }
