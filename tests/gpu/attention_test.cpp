@@ -24,6 +24,12 @@ TEST_F(CudaAttention, EnoughBlocksToFillTheDeviceTakeLargerTilesOn_cuda) {
   EXPECT_TRUE(solves(problem));
 }
 
+TEST_F(CudaAttention, FewQueriesOverGigabytesOfKeysCompileOn_cuda) {
+  Problem problem = attention_backward_problem(dense_attention({64, 32, 32, 32, 16384, 64}, bf16));
+  problem.promised_alignment = 16;
+  EXPECT_NO_THROW(primitive(problem.describe(engine_)));
+}
+
 // The maximum's rounding error must not reach the exponential.
 TEST_F(CudaAttention, HugeEqualScoresAverageInWholeVectorsOn_cuda) {
   Attention attention = dense_attention({1, 1, 1, 2, 2, 8}, bf16);

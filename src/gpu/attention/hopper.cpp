@@ -39,7 +39,7 @@ int shared_bytes(const Job& job, const Shape& shape) {
   const int deep = line_bytes(job.problem.depth);
   const int values = line_bytes(job.problem.value_depth);
   const int statistics = 8 * (job.owns_keys() ? shape.walked : 1);
-  constexpr int kBarrierBytes = 512;
+  constexpr int kBarrierBytes = 544;  // with the postings, at 6 stages and with 64-bit indices
   return shape.own_slots * shape.own() * (deep + (job.needs_diff_scores() ? values : 0)) +
          static_cast<int>(
              round_up(shape.stages * (shape.walked * (deep + values) + statistics) + kBarrierBytes, 1024));
