@@ -1,6 +1,8 @@
 """Calls that only fill the cache."""
 
+import multiprocessing
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import fuseprim as fp
@@ -56,3 +58,16 @@ def test_a_failure_reaches_the_real_call_and_is_not_kept(in_background):
     with pytest.raises(ValueError, match="matmul"):
         fp.matmul(a, b)
     assert fp.cache_info().size == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_does_not_wait_for_workers_that_it_lacks(in_background, monkeypatch):
+    create = _schedule.Primitive
+    monkeypatch.setattr(_schedule, "Primitive", lambda desc: time.sleep(0.2) or create(desc))
+    x = integers(2, 3)
+    with fp.preparing():
+        fp.eltwise("abs", x)
+    child = multiprocessing.get_context("fork").Process(target=fp.eltwise, args=("abs", x), daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -107,3 +107,13 @@ def test_the_rehearsal_plans_every_call(device, packs, monkeypatch):
     fp.clear_cache()
     check_inference(function, x, options={"pack_weights": packs})
     assert sizes == [fp.cache_info().size]
+
+
+@torch.no_grad()
+def test_a_model_computes_while_preparing():
+    model, x = nn.Linear(256, 256).eval(), torch.randn(16, 256)
+    fast = torch.compile(model, backend="fuseprim")
+    with fp.preparing():
+        first = fast(x)
+    for result in (first, fast(x)):
+        torch.testing.assert_close(result, model(x))

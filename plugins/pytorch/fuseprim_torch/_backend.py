@@ -40,6 +40,8 @@ def backend(
     with _interception.intercepting(module) as is_plain:
         if is_plain and (run := compilation.compile_directly(module)):
             return lambda *inputs: run(list(inputs))
+        if not is_plain:
+            _log.debug("tracing with AOTAutograd: the graph has control flow or a transform")
         return aot_autograd(
             inference_compiler=partial(compilation.compile, "inference"),
             fw_compiler=partial(compilation.compile, "forward"),
@@ -118,7 +120,9 @@ class _Compilation:
 
 def _boxed(forward: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
     def run(inputs: list[Any]) -> Any:
-        return forward(inputs)
+        # Uninitialized results would end up in packed weights and running statistics.
+        with fp.preparing(enabled=False):
+            return forward(inputs)
 
     run._boxed_call = True  # type: ignore[attr-defined]
     return run
