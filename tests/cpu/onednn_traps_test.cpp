@@ -131,7 +131,7 @@ TEST_F(CpuOnednnTrap, AClampFollowsALongProductInAPassOfItsOwn) {
 
 TEST_F(CpuOnednnTrap, BlocksOfWeightsWithARoundPitchArePacked) {
   const auto with_rows = [](dim rows) {
-    return matmul_problem({{rows, 256}}, {{256, 65}, f32, {1024, 1}}, {{rows, 65}}).then({eltwise_alg::abs});
+    return matmul_problem({{rows, 512}}, {{512, 65}, f32, {1024, 1}}, {{rows, 65}}).then({eltwise_alg::abs});
   };
   EXPECT_EQ(with_rows(20).describe(engine_).implementation(), "general");
   const primitive_desc tall = with_rows(512).describe(engine_);

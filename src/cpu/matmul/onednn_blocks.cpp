@@ -38,14 +38,19 @@ std::vector<FactorTypes> native_types(const Matmul& matmul) {
 
 // Rows a round number of bytes apart fall into few cache sets. oneDNN copies such weights, but not a block of
 // them.
-bool crowds_cache_sets(const Matmul& matmul) {
+bool crowds_cache_sets(const Matmul& matmul, int64_t times = 1) {
   constexpr int64_t kPage = 4096;
   constexpr int64_t kCacheBytes = 1 << 20;
   if (matmul.weights.type != fuseprim_f32 || matmul.packed_weights || matmul.weights.strides.back() != 1 ||
       matmul.n() < kPanel)
     return false;
   const int64_t period = std::gcd(matmul.weights.strides.from_end(1) * size_of(fuseprim_f32), kPage);
-  return period >= kPage / 4 && matmul.k >= kCacheBytes / period;
+  return period >= kPage / 4 && matmul.k >= times * kCacheBytes / period;
+}
+
+// Threads read what other cores have packed, which costs more than mild crowding if each has few rows.
+bool is_worth_packing(const Matmul& matmul, int team) {
+  return crowds_cache_sets(matmul, matmul.m() >= team * kRowsThatPayForPacking / 2 ? 1 : 2);
 }
 
 // Makes `factor` one that oneDNN takes, through a copy with rows of `length` if need be. Returns the shift.
@@ -130,7 +135,7 @@ std::optional<Route> extended(Route route, const Matmul& given, FactorTypes type
   Matmul matmul = given;
   Shifts shifts{.src = prepare(route, "src", matmul.src, matmul.stored_src_dims(), types.src,
                                padded_depth(matmul, types.src))};
-  if (crowds_cache_sets(matmul)) add_packing(route, matmul);
+  if (is_worth_packing(matmul, threads.planned_for(matmul.work()))) add_packing(route, matmul);
   if (!matmul.packed_weights)
     shifts.weights = prepare(route, "the weights", matmul.weights, matmul.stored_weights_dims(),
                              types.weights, matmul.n());
