@@ -201,7 +201,8 @@ class Gradient(Operation):
         return lambda: torch.autograd.grad(dst, src, inputs[0], retain_graph=True)[0]
 
     def evaluate(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
-        return self.eager(inputs)()
+        # With channels last, PyTorch 2.11's CUDA gradient of average pooling ignores the padding.
+        return self.eager([inputs[0].contiguous()])()
 
     def shrunk(self, problem: Problem) -> Problem:
         small = replace(self, src_shape=_small(self.src_shape))

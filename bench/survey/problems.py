@@ -176,6 +176,8 @@ def _pooling(draw: Draw, *, backward: bool = False) -> Problem:
     require(not (draw.engine == "cpu" and alg != "max" and len(src.shape) == 5 and "16" in src.dtype))
     if draw.chance(0.25):
         operation = pooling.Pooling(alg, size=min(shortest, draw.one_of(1, 1, 1, 2, 6, 7, 16)))
+        # Each share of a large window's gradient would be subnormal.
+        require(not (backward and src.dtype == "f16" and math.prod(src.shape[2:]) > 2**12))
     else:
         kernel = draw.one_of(2, 2, 2, 3, 3, 3, 4, 5, 8)
         require(kernel <= shortest)

@@ -68,6 +68,8 @@ TEST_F(KernelFamilies, ConvolutionsCompileOn_cuda) {
     compile("hopper", dense.forward());
     compile("hopper", channels_first(dense.forward().then(binary_alg::add, dense.dst())));
     compile("hopper", Layer{s8, 64, 256, 256, 28, 3, 2}.forward());
+    compile("hopper", Layer{f16, 64, 128, 128, 56, 3, 1, 32}.forward());
+    compile("hopper", Layer{bf16, 64, 256, 208, 32, 4, 2, 2}.data_gradient());
   }
   compile("mma", dense.forward());
   compile("mma", dense.weights_gradient());
@@ -80,6 +82,7 @@ TEST_F(KernelFamilies, ConvolutionsCompileOn_cuda) {
   compile("depthwise", depthwise.weights_gradient());
   compile("direct", Layer{bf16, 64, 96, 96, 112, 3, 2, 96}.data_gradient());
   compile("direct", channels_first(Layer{f32, 16, 3, 3, 512}.forward()));
+  compile("sliding", channels_first(Layer{f16, 64, 96, 96, 56, 31, 1, 96}.forward()));
   compile("general", Layer{f32, 64, 128, 128, 28}.forward());
 }
 
@@ -108,6 +111,8 @@ TEST_F(ConvolutionKernels, FarPaddingWidensIndicesOn_cuda) {
 TEST_F(ConvolutionKernels, DeepSumsAreSplitOn_cuda) {
   EXPECT_TRUE(solves_with("mma", "reduce", Layer{f16, 1, 256, 16, 3}.forward()));
   EXPECT_TRUE(solves_with("mma", "reduce", Layer{bf16, 2, 8, 8, 30, 2}.weights_gradient()));
+  // Its parts are one row each, and no whole number of vectors.
+  EXPECT_TRUE(solves_with("mma", "reduce", Layer{f16, 1, 7, 1, 41, 1}.weights_gradient()));
 }
 
 TEST_F(ConvolutionKernels, TransposedStridesBecomePhasesOn_cuda) {
@@ -135,6 +140,17 @@ TEST_F(ConvolutionKernels, ThreadsSharePixelsAndLinesOn_cuda) {
   }
 }
 
+TEST_F(ConvolutionKernels, WideKernelsSlideOn_cuda) {
+  const convolution_params audio{.strides = {2}, .padding_begin = {20}, .padding_end = {3}, .groups = 3};
+  for (const Problem& problem :
+       {channels_first(Layer{f16, 2, 3, 3, 9, 7, 1, 3}.forward()), Layer{f64, 1, 4, 6, 8, 5, 1, 2}.data_gradient(),
+        with_zero_points({u8, 1, 5, 5, 9, 5, 2, 5}, true),
+        convolution_problem(audio, {{2, 3, 1001}, bf16}, {{3, 1, 39}, bf16}, {{2, 3, 493}, bf16}),
+        convolution_problem({.padding_begin = {1, 0, 2}}, {{1, 2, 3, 4, 35}}, {{2, 2, 2, 3, 16}}, {{1, 2, 3, 2, 22}})}) {
+    EXPECT_TRUE(solves_with("sliding", "segments", problem));
+  }
+}
+
 TEST_F(ConvolutionKernels, TapsBecomeLinesOn_cuda) {
   for (const Problem& problem :
        {Layer{f32, 2, 16, 3, 7}.forward(), channels_first(Layer{f32, 1, 48, 10, 9, 3, 2, 2, 2}.forward()),
@@ -152,7 +168,10 @@ TEST_F(ConvolutionKernels, FewChannelsAreFoldedOn_cuda) {
 
 TEST_F(ConvolutionKernels, PatchesHoldFewChannelsOn_cuda) {
   for (const Problem& problem :
-       {Layer{f16, 2, 3, 72, 21, 7, 2}.forward(), channels_first(Layer{bf16, 1, 5, 13, 19}.forward())}) {
+       {Layer{f16, 2, 3, 72, 21, 7, 2}.forward(), channels_first(Layer{bf16, 1, 5, 13, 19}.forward()),
+        convolution_problem({.strides = {5}}, {{2, 1, 1500}, f16}, {{24, 1, 10}, f16}, {{2, 24, 299}, f16}),
+        convolution_problem({.strides = {2, 1, 1}, .padding_begin = {1, 1, 1}, .padding_end = {1, 1, 1}},
+                            channels_last({2, 3, 5, 9, 10}, f16), channels_last({8, 3, 3, 3, 3}, f16), channels_last({2, 8, 3, 9, 10}, f16))}) {
     EXPECT_TRUE(solves_with("patch", "convolution_patch", problem));
   }
 }
@@ -205,7 +224,7 @@ TEST_F(HopperKernels, TapsAreBoxesOn_cuda) {
            Layer{f16, 2, 8, 16, 21, 3, 1, 1, 130}.data_gradient(),
            channels_first(Layer{bf16, 2, 72, 24, 9, 3, 1, 1, 130}.forward()),
            Layer{f16, 2, 8, 16, 20, 3, 9}.forward(),
-           Layer{f16, 3, 128, 128, 10, 1, 9, 2}.forward(),
+           Layer{f16, 3, 96, 80, 10, 1, 9}.forward(),
            with_zero_points({u8, 3, 128, 32, 10, 3, 9}, false),
            convolution_problem(
                {.dilations = {1, 1, 17}, .padding_begin = {1, 0, 34}, .padding_end = {0, 1, 0}}, volume,
@@ -249,8 +268,38 @@ TEST_F(HopperKernels, TilesReadTheirOwnGroupOn_cuda) {
   EXPECT_TRUE(solves_with("hopper", "im2col", Layer{bf16, 3, 384, 192, 2, 1, 1, 3}.forward().scale(1, {})));
 }
 
+TEST_F(HopperKernels, SmallGroupsShareTilesOn_cuda) {
+  const Layer narrow{f16, 2, 128, 128, 5, 3, 1, 32};
+  for (const Problem& problem : {narrow.forward().then(binary_alg::add, narrow.dst()), channels_first(Layer{bf16, 1, 72, 30, 7, 3, 2, 3}.forward()),
+        Layer{f16, 1, 160, 160, 4, 3, 1, 2}.data_gradient(), Layer{s8, 2, 24, 12, 6, 3, 1, 6}.forward()}) {
+    EXPECT_TRUE(solves_with("hopper", "im2col", problem));
+  }
+}
+
+TEST_F(HopperKernels, InfinitiesStayInTheirGroupOn_cuda) {
+  const double infinity = std::numeric_limits<double>::infinity();
+  const auto half = [](Tensor tensor) {
+    tensor.type = f16;
+    return tensor;
+  };
+  const Problem problem = convolution_problem({.groups = 2}, half(holding({1, 2, 3}, {infinity, 1, 2, 3, 4, 5})),
+                                             half(holding({2, 1, 2}, {1, 2, 3, 4})), {{1, 2, 2}})
+          .expect({infinity, 5, 25, 32});
+  EXPECT_TRUE(solves_with("hopper", "im2col", problem));
+}
+
+TEST_F(HopperKernels, TransposedStridesBecomePhasesOn_cuda) {
+  const convolution_params volume{.strides = {2, 1, 3}, .dilations = {1, 2, 1}, .padding_begin = {0, 1, 4}, .padding_end = {0, 1, 2}};
+  for (const Problem& problem :
+       {Layer{f16, 2, 72, 80, 8, 4, 2}.data_gradient(), channels_first(Layer{bf16, 3, 16, 24, 6, 2, 2}.data_gradient()),
+        Layer{f16, 1, 64, 128, 8, 8, 4, 4, 1, 2}.data_gradient(),
+        data_gradient_problem(volume, channels_last({16, 8, 2, 2, 6}, f16), channels_last({2, 16, 2, 3, 4}, f16), channels_last({2, 8, 4, 3, 9}, f16))}) {
+    EXPECT_TRUE(solves_with("hopper", "im2col", problem));
+  }
+}
+
 TEST_F(HopperKernels, ShallowWeightsAreKeptOn_cuda) {
-  EXPECT_TRUE(solves_with("hopper", "weights kept", Layer{f16, 2 * multiprocessors(), 8, 32, 12}.forward()));
+  EXPECT_TRUE(solves_with("hopper", "weights kept", Layer{f16, 2 * multiprocessors(), 8, 32, 14}.forward()));
   EXPECT_TRUE(
       solves_with("hopper", "weights kept", Layer{f16, 8 * multiprocessors(), 8, 8, 17, 1}.forward()));
 }

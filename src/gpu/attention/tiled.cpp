@@ -9,9 +9,9 @@ constexpr int kWidth = 4;
 
 // Values of f64 need twice the registers. Large tiles halve the loads from shared memory for each product.
 struct Shape : TiledShape {
-  Shape(const Job& job, bool is_large) : size(size_of(type_of(job.epilogue.domain))) {
+  Shape(const Job& job, bool is_large, bool is_small = false) : size(size_of(type_of(job.epilogue.domain))) {
     runs = job.epilogue.dims.back() <= kSide * kWidth || size == 8 ? 1 : 2;
-    own = job.own_lines() <= kSide ? 1 : (is_large ? 32 : 16) / size;
+    own = is_small || job.own_lines() <= kSide ? 1 : (is_large ? 32 : 16) / size;
     walked = (is_large && runs == 1 && !job.needs_diff_scores() ? 32 : 16) / size;
     chunks = ceil_div(job.epilogue.dims.back(), kSide * kWidth * runs);
   }
@@ -35,6 +35,9 @@ Shape shape_of(const DeviceFacts& device, const Job& job, int variant) {
                          pairs_of(job.problem) * large.blocks_per_pair(job) >= 2 * device.multiprocessors;
   const bool fits = large.size == 4 && !job.problem.mask && (large.runs == 1 || job.pass == Pass::forward) &&
                     large.shared_bytes() <= device.shared_memory_per_block;
+  // A gradient is not split along its walk, so only small tiles can spread a small one over the device.
+  const bool is_scarce = job.pass != Pass::forward && 3 * pairs_of(job.problem) * Shape(job, false).blocks_per_pair(job) <= device.multiprocessors;
+  if (is_scarce) return {job, false, variant == 0};
   return {job, fits && is_filled == (variant == 0)};
 }
 

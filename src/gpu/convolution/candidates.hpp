@@ -11,6 +11,7 @@ Candidate<ConvolutionProblem> patch_candidate();
 Candidate<ConvolutionProblem> mma_candidate();
 Candidate<ConvolutionProblem> col2im_candidate();
 Candidate<ConvolutionProblem> depthwise_candidate();
+Candidate<ConvolutionProblem> sliding_candidate();
 Candidate<ConvolutionProblem> direct_candidate();
 Candidate<ConvolutionProblem> general_candidate();
 // The convolution and its epilogue as one kernel that cuDNN generates.

@@ -168,7 +168,12 @@ class Layer {
       return static_cast<double>(round_up(size, side)) / static_cast<double>(size);
     };
     // Its best fused plan for a large 3 x 3 layer on an H100 takes 1.6 times the model's bare product.
-    const double multiplying = (fuses ? 1.6 : 1.4) * waste(problem_.input_channels, 16) *
+    double slowness = fuses ? 1.6 : 1.4;
+    if (is_strict_f32_ && !channels_first_) slowness *= 1.5;
+    // Its deterministic engines for this multiply the zeros between the strides too.
+    for (const ConvolutionAxis& axis : problem_.axes)
+      slowness *= is_strict_f32_ && problem_.unknown == Unknown::input ? 1.5 * static_cast<double>(axis.stride) - 0.5 : 1;
+    const double multiplying = slowness * waste(problem_.input_channels, 16) *
                                waste(problem_.output_channels, 32) *
                                multiply_time(device, type_, !is_strict_f32_, problem_.multiply_adds());
     const double moving = 1.35 * convolution::ImplicitGemm(problem_).streaming_time(device);

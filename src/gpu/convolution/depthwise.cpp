@@ -154,7 +154,7 @@ class Strips {
 std::vector<Strips> ranked_strips(const Plan& plan, const ImplicitGemm& gemm) {
   std::vector<Strips> options;
   if (gemm.channels() > (gemm.finds_weights() ? 1 : kMostChannels) || gemm.pass == Pass::transposed ||
-      !gemm.has_plain_window())
+      !gemm.is_planar() || !gemm.has_plain_window())
     return options;
   // Narrower runs are only worth it where no strip of wider ones fits.
   for (int width = run_width(plan, gemm, gemm.channels() == 1 ? 4 : 1); width > 0 && options.size() < 2;

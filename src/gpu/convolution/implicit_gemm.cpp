@@ -64,7 +64,7 @@ bool ImplicitGemm::is_planar() const {
 
 bool ImplicitGemm::has_plain_window() const {
   constexpr int64_t kMostSide = 63;
-  return is_planar() && std::ranges::all_of(axes, [](const ConvolutionAxis& axis) {
+  return std::ranges::all_of(axes, [](const ConvolutionAxis& axis) {
            return axis.dilation == 1 && axis.kernel <= kMostSide && axis.stride <= kMostSide;
          });
 }

@@ -38,7 +38,7 @@ struct ImplicitGemm {
   int64_t channels() const { return data.dims[kInner]; }
   int64_t lines() const { return other.dims[finds_weights() ? kInner : kOuter]; }
   bool is_planar() const;
-  // Whether it is planar, undilated and small, so that a kernel can be unrolled over it.
+  // Whether it is undilated and small, so that a kernel can be unrolled over it.
   bool has_plain_window() const;
   WindowShape window() const;
 

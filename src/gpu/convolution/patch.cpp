@@ -18,7 +18,7 @@ std::optional<Declined> check(const ImplicitGemm& gemm, const std::optional<Type
   if (gemm.pass != Pass::forward || gemm.groups() > 1)
     return Declined{"it takes no groups, no weights' gradient, and no strides if transposed"};
   if (gemm.channels() * size_of(types->first) > kMostPositionBytes || !gemm.has_plain_window())
-    return Declined{"it needs few channels, and a small undilated kernel in 1-D or 2-D"};
+    return Declined{"it needs few channels, and a small undilated kernel"};
   return std::nullopt;
 }
 
@@ -48,7 +48,7 @@ class Patches {
     const double finishing =
         pixels * shape_.columns / 32 * (instruction_estimate(gemm_->epilogue) / 2.0 + (has_runs ? 0 : 12));
     const auto loads = static_cast<double>(
-        ceil_div(((shape_.tile_width - 1) * x().stride + x().kernel) * pitch(), 32 * kWarps) * patch_rows());
+        ceil_div(planes() * ((shape_.tile_width - 1) * x().stride + x().kernel) * pitch(), 32 * kWarps) * patch_rows());
     const double tile_cycles = std::max(1.7 * products, fragments) + (finishing + 7 * kWarps * loads) / 4;
     const double weights_cycles = 1500 + 300 * static_cast<double>(steps());
     const auto rounds = static_cast<double>(ceil_div(tiles() * tiles_across(), blocks()));
@@ -69,13 +69,15 @@ class Patches {
     kernel.set_loop(gemm_->epilogue.dims, width);
     const PatchConfig config{.data_operand = id_of(types_.first),
                              .other_operand = id_of(types_.second),
-                             .channels = static_cast<int>(gemm_->channels()),
+                             .kernel_z = static_cast<int>(planes()),
+.channels = static_cast<int>(gemm_->channels()),
                              .pitch = static_cast<int>(pitch()),
                              .row_quads = static_cast<int>(row_quads()),
                              .row_words = static_cast<int>(row_words()),
                              .columns = shape_.columns,
                              .warp_rows = shape_.warp_rows,
                              .tile_width = shape_.tile_width,
+.tile_height = shape_.tile_height,
                              .whole_runs = gemm_->lines() % width == 0};
     kernel.launch(
         convolution_patch_kernel, {add_operands(kernel, *gemm_), gemm_->window(), config},
@@ -83,8 +85,7 @@ class Patches {
          .tiles_across = tiles_across(),
          .grid = grid(),
          .tiles = tiles(),
-         .tile_step = blocks() / tiles_across(),
-         .tile_height = shape_.tile_height},
+         .tile_step = blocks() / tiles_across()},
         {blocks(), kWarp * kWarps, resident_blocks(), static_cast<int>(shared_bytes())},
         text("tiles of ", shape_.tile_height, " x ", shape_.tile_width, " pixels x ", shape_.columns, ", ",
              shape_.warp_rows, " pixels at once, ", steps(), " steps, runs of ", width));
@@ -93,16 +94,17 @@ class Patches {
  private:
   const ConvolutionAxis& y() const { return gemm_->axes[1]; }
   const ConvolutionAxis& x() const { return gemm_->axes[2]; }
+  int64_t planes() const { return gemm_->axes[0].kernel; }
   int64_t per_word() const { return 4 / size_of(types_.first); }
   // Every window must start on a word.
   int64_t pitch() const { return round_up(gemm_->channels(), per_word() / std::gcd(per_word(), x().stride)); }
   int64_t row_quads() const { return ceil_div(x().kernel * pitch(), 4 * per_word()); }
-  int64_t steps() const { return ceil_div(y().kernel * row_quads(), 2); }
+  int64_t steps() const { return ceil_div(planes() * y().kernel * row_quads(), 2); }
   int64_t row_words() const {
     return (shape_.tile_width - 1) * x().stride * pitch() / per_word() + 4 * row_quads();
   }
   int64_t patch_rows() const { return (shape_.tile_height - 1) * y().stride + y().kernel; }
-  int64_t shared_bytes() const { return steps() * shape_.columns * 32 + patch_rows() * row_words() * 4; }
+  int64_t shared_bytes() const { return steps() * shape_.columns * 32 + planes() * patch_rows() * row_words() * 4; }
   int accumulators_per_thread() const { return shape_.warp_rows * shape_.columns / 32; }
 
   int resident_blocks() const {
@@ -113,7 +115,7 @@ class Patches {
     return std::min(registers > 255 ? 0 : 512 / registers, blocks_in_shared_memory(*device_, shared_bytes()));
   }
   Dims grid() const {
-    return {gemm_->batch(), ceil_div(y().output, shape_.tile_height),
+    return {gemm_->batch(), gemm_->axes[0].output, ceil_div(y().output, shape_.tile_height),
             ceil_div(x().output, shape_.tile_width)};
   }
   int64_t tiles() const { return grid().product(); }

@@ -148,11 +148,10 @@ void add_tiles(Plan& plan, const TileContract<Own>& contract, const Own& own, co
   Map loop = gemm.epilogue;
   int64_t split_stride = 0;
   if (tiling.splits > 1) {
-    Dims stored = loop.dims;
-    stored.insert(0, tiling.splits);
-    loop = {loop.dims, plan.scratchpad().reserve(stored, gemm.accumulator)};
-    split_stride = loop.dst().strides[0];
-    loop.dst().strides.erase(0);
+    // Each part is as aligned as the first, by which the stores are planned.
+    split_stride = round_up(loop.dims.product(), kVectorBytes / size_of(gemm.accumulator));
+    loop = {loop.dims, plan.scratchpad().reserve({tiling.splits, split_stride}, gemm.accumulator)};
+    loop.dst().strides = strides_in_order(loop.dims, {0, 1, 2, 3, 4, 5});
   }
   KernelBuilder kernel(plan, loop);
   for (const int64_t count : {extent.rows, extent.columns, 2 * extent.depth}) kernel.count_up_to(count);

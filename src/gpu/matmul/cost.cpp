@@ -38,7 +38,7 @@ double vendor_time(const DeviceFacts& device, const MatmulProblem& problem, cons
   const double walking = std::min(static_cast<double>(problem.k) / 400, 4.0);
   const double starting = type == fuseprim_f32 ? 3 : 1;
   // However small a matrix of a batch is, a block takes this long over it.
-  constexpr double kMatrixTime = 0.26;
+  constexpr double kMatrixTime = 0.38;
   const double matrices = bytes_of_operand(problem, problem.weights, 1) / size_of(problem.weights.type) /
                           static_cast<double>(problem.k * problem.n());
   return kLaunchTime + starting +
@@ -100,7 +100,7 @@ double estimate_general(const Plan& plan, const MatmulProblem& problem, const Mo
       merges ? 0 : multiply_adds(problem) / static_cast<double>(problem.n()) * size_of(problem.src.type);
   return vendor_time(device, problem, modes, result_bytes) + kLaunchTime +
          memory_time(device, 2 * copied_bytes) +
-         memory_time(device, result_bytes + epilogue_bytes(problem.epilogue));
+         1.3 * memory_time(device, result_bytes + epilogue_bytes(problem.epilogue));
 }
 
 }  // namespace fuseprim::impl::gpu

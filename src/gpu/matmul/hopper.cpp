@@ -112,21 +112,20 @@ double estimate_hopper(const Plan& plan, const MatmulProblem& problem, const Mod
   const int64_t rows = epilogue.dims.product() / epilogue.dims.back() / matrices;
   const int64_t tiles = matrices * round_up(ceil_div(rows, tile.rows()), tile.cluster_size) *
                         ceil_div(epilogue.dims.back(), tile.columns);
-  return hopper_kernel_time(device, tile, tiles, operands.src.multiplied_as, problem.k,
-                            operand_bytes(problem), epilogue) +
+  return hopper_kernel_time(device, tile, {tiles, operands.src.multiplied_as, problem.k, operand_bytes(problem)}, epilogue) +
          packing_time(plan, problem, operands.src) + packing_time(plan, problem, operands.weights);
 }
 
 }  // namespace
 
 // The constants are in cycles of the highest clock, fitted to the benchmark's sweep on an H100.
-double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, int64_t tiles, DataType type,
-                          int64_t k, double read_bytes, const Map& epilogue, double loading_share) {
+double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work, const Map& epilogue) {
+  const auto [tiles, type, k, read_bytes, loading_share, multiplied_share] = work;
   const auto waves = static_cast<double>(ceil_div(tiles, device.multiprocessors));
   const double busy = static_cast<double>(tiles) / waves / device.multiprocessors;
 
   const double promotion = !is_f8(type) ? 1 : tile.is_ping_pong ? 1.6 : 1.1;
-  const double multiplying = std::max(250.0, promotion * tile.rows() * tile.columns / 30.5);
+  const double multiplying = std::max(250.0, multiplied_share * promotion * tile.rows() * tile.columns / 30.5);
   const double loading =
       1.5 * loading_share * busy * (tile.rows() + static_cast<double>(tile.columns) / tile.cluster_size);
   const double main_loop =

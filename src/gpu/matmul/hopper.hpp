@@ -19,9 +19,15 @@ constexpr auto kHopperTiles = std::to_array<NamedHopperTile>({
     {"hopper_64x64", {.slabs = 1, .columns = 64, .is_ping_pong = true, .cluster_size = 1}},
 });
 
-// Microseconds for `tiles` tiles of depth `k`, whose operands take `read_bytes` from memory.
-double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, int64_t tiles, DataType type,
-                          int64_t k, double read_bytes, const Map& epilogue, double loading_share = 1);
+struct HopperWork {
+  int64_t tiles;
+  DataType type;
+  int64_t k;
+  double read_bytes;  // that the operands take from memory
+  double loading_share = 1;
+  double multiplied_share = 1;  // of the stages' depth
+};
+double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work, const Map& epilogue);
 
 // Our own kernel for Hopper's tensor cores, with any epilogue inside: one candidate for each shape of tile.
 std::vector<Candidate<MatmulProblem>> hopper_candidates();

@@ -105,7 +105,7 @@ int input_registers(KernelBuilder& kernel, int width, int bands, bool keeps_row)
 // The most overlap that the registers beside the accumulators have room for. Skipping shared memory is only
 // worth it with all the overlap.
 std::optional<EpilogueSchedule> schedule_epilogue(KernelBuilder& kernel, const HopperTile& tile, int width,
-                                                  bool may_permute, bool stores_by_row) {
+                                                  bool may_permute, const WalkShape& walk) {
   const int instructions = instruction_estimate(kernel.epilogue());
   const int value_registers = size_of(type_of(kernel.epilogue().domain)) / 4;
   for (const EpilogueSchedule schedule :
@@ -113,8 +113,8 @@ std::optional<EpilogueSchedule> schedule_epilogue(KernelBuilder& kernel, const H
     const int bands = schedule.bands_at_once;
     if ((schedule.permutes && !may_permute) || (bands == 2 && (instructions > 48 || width < 4))) continue;
     const int needed = tile.accumulators_per_thread() + bands * kValuesPerBand * value_registers +
-                       (width < 4 ? 24 : 0) +
-                       input_registers(kernel, width, bands, schedule.permutes || stores_by_row) *
+                       (width < 4 ? 24 : 0) + (walk.repairs ? 24 : 0) +
+                       input_registers(kernel, width, bands, schedule.permutes || walk.stores_by_row) *
                            (schedule.loads_ahead ? 2 : 1);
     if (needed <= (schedule.permutes ? 224 : 200)) return schedule;
   }
@@ -123,21 +123,19 @@ std::optional<EpilogueSchedule> schedule_epilogue(KernelBuilder& kernel, const H
 
 // Permuted runs cover half as much of a row at once, which slows dst and full-sized inputs unless the product
 // is deep enough to hide them.
-bool may_permute(KernelBuilder& kernel, const MatrixOperand& weights, int64_t k, int box_lines, int width) {
-  const Dims& dims = kernel.epilogue().dims;
+bool may_permute(KernelBuilder& kernel, const MatrixOperand& weights, const HopperWalk& walk, int64_t k, int box_lines, int width) {
   int64_t streamed_bytes = 0;
   for (const Tensor& tensor : kernel.tensors()) {
     if (tensor.access == Access::contiguous) streamed_bytes += size_of(kernel.view_of(tensor).type);
   }
-  return width >= 4 && std::gcd<int64_t>(weights.lines, box_lines) % (4 * width) == 0 &&
-         is_along_k(weights, k) && weights.dims(dims.first(dims.size() - 2), 1).product() == weights.lines &&
-         k * size_of(weights.view.type) >= 4 * kStageDepthBytes * streamed_bytes;
+  return width >= 4 && std::gcd<int64_t>(kernel.epilogue().dims.back(), box_lines) % (4 * width) == 0 &&
+         is_along_k(weights, k) && weights.dims(walk.weights_batch, 1).product() == weights.lines && walk.stages >= 4 * streamed_bytes;
 }
 
 // If all of a block's tiles have the same weights, and the ring holds whole tiles, each stage always gets the
 // same weights. Many blocks that read the same few lines over and over would queue up in L2.
-RingShape shape_ring(int room, int stage_bytes, int64_t tile_stages, const HopperWalk& walk,
-                     int64_t clusters) {
+RingShape shape_ring(int room, int stage_bytes, const HopperWalk& walk, int64_t clusters) {
+  const int64_t tile_stages = walk.stages;
   // What is left over serves as L1, which the epilogue's loads and stores need.
   const int stages = std::min(kMostRingBytes, room) / stage_bytes;
   const int64_t whole = tile_stages == stages + 1 ? tile_stages : stages / tile_stages * tile_stages;
@@ -171,49 +169,56 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
                                          const Own& arguments, HopperTile tile, const Operands& operands,
                                          int64_t k, Map epilogue, const HopperWalk& walk) {
   const DeviceFacts& device = facts_of(plan);
-  const Dims batch = epilogue.dims.first(epilogue.dims.size() - 2);
+  const int rank = epilogue.dims.size();
+  const int64_t columns = epilogue.dims.back();
   const auto most = static_cast<int>(
-      std::gcd(std::min(8, kVectorBytes / size_of(epilogue.dst().type)), epilogue.dims.back()));
-  const int width =
-      walk.result.stores_by_row ? most : widest_vectors(plan, epilogue.dst(), batch.size() + 1, most);
-  const Dims counted = walk.result.rows_span_axes ? epilogue.dims : joined(batch, {1, 1});
+      std::gcd(std::min(8, kVectorBytes / size_of(epilogue.dst().type)), columns));
+  const int width = walk.shape.stores_by_row ? most : widest_vectors(plan, epilogue.dst(), rank - 1, most);
+  const Dims counted = walk.shape.row_axes > 1 ? epilogue.dims : joined(epilogue.dims.first(rank - 2), {1, 1});
   KernelBuilder kernel(plan, std::move(epilogue));
-  kernel.access_by_columns(width, walk.result.rows_span_axes ? 0 : batch.size());
+  kernel.access_by_columns(width, rank - 1 - walk.shape.row_axes);
   const int box_lines = tile.columns / tile.cluster_size;
   const std::optional<EpilogueSchedule> schedule =
-      schedule_epilogue(kernel, tile, width, may_permute(kernel, operands.weights, k, box_lines, width),
-                        walk.result.stores_by_row);
+      schedule_epilogue(kernel, tile, width, may_permute(kernel, operands.weights, walk, k, box_lines, width),
+                        walk.shape);
   if (!schedule) return Declined{"the epilogue's inputs do not fit in the registers beside this tile"};
 
   const DataType type = operands.src.view.type;
-  const int depth = kStageDepthBytes / size_of(type);
+  
   const int stage_bytes = (tile.rows() + tile.columns) * kStageDepthBytes + 16;
   const int band_bytes = schedule->permutes ? 0 : 4 * kConsumers * kBandCells * size_of(fuseprim_f32);
   const auto ring_for = [&](int64_t count) {
-    return shape_ring(device.shared_memory_per_block - band_bytes, stage_bytes, ceil_div(k, depth), walk,
+    return shape_ring(device.shared_memory_per_block - band_bytes, stage_bytes, walk,
                       count);
   };
   int64_t clusters = std::min<int64_t>(walk.tiles, device.multiprocessors / tile.cluster_size);
   // Deep weights are worth keeping even if a few multiprocessors then idle.
   const int64_t fewer = clusters - clusters % std::max<int64_t>(walk.weights_period, 1);
-  if (k > 8 * int64_t{depth} && 20 * fewer >= 19 * clusters && ring_for(fewer).keeps_weights)
+  if (walk.stages > 8 && 20 * fewer >= 19 * clusters && ring_for(fewer).keeps_weights)
     clusters = fewer;
   const RingShape ring = ring_for(clusters);
-  const auto describe = [&](const MatrixOperand& operand, const TensorMapLayout& map) {
-    return TmaOperand{id_of(operand.view.type), is_along_k(operand, k), kernel.add_tensor_map(map)};
+  const auto describe = [&](const MatrixOperand& operand, const TensorMapLayout& map, const TensorMapLayout& edge) {
+    const TensorMapId whole = kernel.add_tensor_map(map);
+    const bool along_k = is_along_k(operand, k);
+    const View start{map.view.slot, map.view.offset, map.view.type};
+    return TmaOperand{id_of(operand.view.type), along_k, whole, along_k ? kernel.add_tensor_map(edge) : whole,
+                      walk.shape.repairs ? kernel.add_tensor(start) : Tensor{}};
   };
+  const auto weights_map = [&](int lines, int sharers) {
+    return schedule->permutes ? permuted_map_of(operands.weights, k, lines / sharers, width)
+                              : tensor_map_of(operands.weights, walk.weights_batch, k, lines, sharers > 1);
+  };
+  TensorMapLayout src_edge = walk.src;
+  src_edge.box[0] = (operands.src.lines - 1) % tile.rows() + 1;
   const ProductConfig product{
-      .a = describe(operands.src, walk.src),
-      .b = describe(operands.weights,
-                    schedule->permutes
-                        ? permuted_map_of(operands.weights, k, box_lines, width)
-                        : tensor_map_of(operands.weights, batch, k, tile.columns, tile.cluster_size > 1)),
+      .a = describe(operands.src, walk.src, src_edge),
+      .b = describe(operands.weights, weights_map(tile.columns, tile.cluster_size),
+                    weights_map(static_cast<int>((columns - 1) % tile.columns) + 1, 1)),
       .accumulator = id_of(is_int8(type) ? fuseprim_s32 : fuseprim_f32),
-      .promotes = is_f8(type),
-      .im2col_axes = static_cast<int>(walk.src.windows.size())};
+      .promotes = is_f8(type)};
   kernel.set_loop(counted, width);
-  kernel.launch(contract, {tile, *schedule, ring, product, walk.result},
-                {{.rows = operands.src.lines, .stages = ceil_div(k, depth), .tiles = walk.tiles}, arguments},
+  kernel.launch(contract, {tile, *schedule, ring, product, walk.shape},
+                {{.rows = operands.src.lines, .stages = walk.stages, .stages_per_tap = walk.stages_per_tap, .tiles = walk.tiles}, arguments},
                 {.blocks = clusters * tile.cluster_size,
                  .threads = (kConsumers + 1) * kWarpgroup,
                  .resident_blocks = 1,
@@ -223,7 +228,7 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
                      tile.is_ping_pong ? " ping-pong" : " cooperative", ", ", ring.stages,
                      ring.keeps_weights ? " stages, weights kept" : " stages", ", clusters of ",
                      tile.cluster_size, schedule->permutes ? ", permuted" : ", staged", " runs of ", width,
-                     walk.result.stores_by_row ? " stored by row, " : ", ", schedule->bands_at_once,
+                     walk.shape.stores_by_row ? " stored by row, " : ", ", schedule->bands_at_once,
                      schedule->loads_ahead ? " bands loaded ahead" : " band"));
   return std::nullopt;
 }
@@ -231,6 +236,9 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
 template std::optional<Declined> add_hopper_tiles(Plan&, const HopperContract<ConvolutionArguments>&,
                                                   const ConvolutionArguments&, HopperTile, const Operands&,
                                                   int64_t, Map, const HopperWalk&);
+using WithIm2col = Joined<ConvolutionArguments, Im2colArguments>;
+template std::optional<Declined> add_hopper_tiles(Plan&, const HopperContract<WithIm2col>&, const WithIm2col&,
+                                                  HopperTile, const Operands&, int64_t, Map, const HopperWalk&);
 
 std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands operands, int64_t k,
                                           Map epilogue) {
@@ -261,7 +269,8 @@ std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands 
                                   .b_steps = steps_of(operands.weights.view.strides)};
   return add_hopper_tiles(plan, hopper_matmul_kernel, arguments, tile, operands, k, std::move(epilogue),
                           {batch.product() * down * across, goes_across ? across : 0,
-                           tensor_map_of(operands.src, batch, k, tile.rows(), false)});
+                           tensor_map_of(operands.src, batch, k, tile.rows(), false), batch,
+ ceil_div(k * size_of(operands.src.view.type), kStageDepthBytes)});
 }
 
 }  // namespace fuseprim::impl::gpu

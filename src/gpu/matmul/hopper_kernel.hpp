@@ -15,14 +15,17 @@ bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k);
 struct HopperWalk {
   int64_t tiles;           // counting a cluster's as one
   int64_t weights_period;  // tiles this far apart have the same weights; 0 if no such distance is known
-  TensorMapLayout src;
-  hopper::ResultLayout result{};
+  TensorMapLayout src;     // with a whole tile's box
+  Dims weights_batch;
+  int64_t stages;
+  int64_t stages_per_tap = stages;
+  hopper::WalkShape shape{};
 };
 
 template <class Own>
 using HopperContract = Contract<hopper::Config, Joined<hopper::TileCounts, Own>>;
 
-// Of src, only the type, the lines and the denser direction count.
+// Of src, only the type, the lines and the denser direction count. `k` is the length of the weights' lines.
 template <class Own>
 std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& contract,
                                          const Own& arguments, HopperTile tile, const Operands& operands,

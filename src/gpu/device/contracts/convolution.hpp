@@ -88,6 +88,18 @@ struct DirectArguments {
 FP_CONTRACT(convolution, convolution_direct, Joined<GemmConfig, GroupsConfig, DirectConfig>,
             Joined<GroupsArguments, DirectArguments>);
 
+struct SlidingConfig {
+  int taps, stride;   // along x
+  int lanes, pixels;  // a segment's threads, and each one's share
+
+  constexpr int segment() const { return lanes * pixels; }
+  constexpr int span() const { return (segment() - 1) * stride + taps; }
+  // In shared memory. With these, the segments of one warp start in different banks.
+  constexpr int data_pitch() const { return (span() + 31) / 32 * 32 + (lanes < 32 ? segment() % 32 : 4); }
+  constexpr int weights_pitch() const { return (taps + 7) / 8 * 8 + 4; }
+};
+FP_CONTRACT(convolution, convolution_sliding, Joined<GemmConfig, GroupsConfig, SlidingConfig>, GroupsArguments);
+
 FP_CONTRACT(convolution, convolution_col2im, GemmConfig, GroupsArguments);
 
 struct StripConfig {
@@ -108,15 +120,15 @@ FP_CONTRACT(convolution, convolution_depthwise_weights, DepthwiseConfig, Depthwi
 
 struct PatchConfig {
   TypeId data_operand, other_operand;  // as they are multiplied
-  int channels, pitch, row_quads, row_words, columns, warp_rows, tile_width;
+  int kernel_z, channels, pitch, row_quads, row_words, columns, warp_rows, tile_width, tile_height;
   Flag whole_runs;
 };
 struct PatchArguments {
   Geometry geometry;
   Divisor tiles_across;   // the lines
-  List<Divisor, 3> grid;  // images, then tiles along y and x
+  List<Divisor, 4> grid;  // images, planes, then tiles along y and x
   Count tiles;            // of pixels
-  Count tile_step, tile_height;
+  Count tile_step;
 };
 FP_CONTRACT(convolution, convolution_patch, Joined<GemmConfig, WindowShape, PatchConfig>, PatchArguments);
 

@@ -5,6 +5,8 @@
 namespace fuseprim::impl::gpu::hopper {
 
 inline constexpr int kStageDepthBytes = 128;
+inline constexpr int kStepBytes = 32;  // the depth of one instruction
+inline constexpr int kStageSteps = kStageDepthBytes / kStepBytes;
 inline constexpr int kSlabRows = 64;
 inline constexpr int kConsumers = 2;
 inline constexpr int kMostRank = 5;  // of a tensor map
@@ -36,23 +38,30 @@ struct TmaOperand {
   TypeId type;
   Flag along_k;  // dense along K; only 16-bit types may be dense across it
   TensorMapId map;
+  TensorMapId edge_map;  // for the last tile, if that is short of lines
+  Tensor tensor;         // only for a kernel that repairs its results
 };
 struct ProductConfig {
   TmaOperand a, b;
   TypeId accumulator;
   Flag promotes;  // each stage's products are added up outside the tensor cores, which f8 needs
-  int im2col_axes;
+  };
+// What convolutions add. A result's loop has an axis of groups, axes of phases, row_axes, and the columns.
+struct WalkShape {
+  int last_steps = kStageSteps;  // those that hold channels, in a tap's last stage
+  int im2col_axes = 0;
+  int row_axes = 1;
+  Flag has_groups = false, has_phases = false;
+  Flag stores_by_row = false;  // dst is denser from row to row than along one
+  Flag repairs = false;        // weights of zero meet other groups' data
 };
-struct ResultLayout {
-  Flag rows_span_axes = false;  // rows count through all the loop's axes but the last
-  Flag stores_by_row = false;   // dst is denser from row to row than along one
-};
-using Config = Joined<TileShape, EpilogueSchedule, RingShape, ProductConfig, ResultLayout>;
+using Config = Joined<TileShape, EpilogueSchedule, RingShape, ProductConfig, WalkShape>;
 
 // These count a cluster's tiles as one.
 struct TileCounts {
   Count rows;
   Count stages;  // along K
+  Count stages_per_tap;
   Count tiles;
 };
 
@@ -66,15 +75,24 @@ struct MatmulArguments {
 FP_CONTRACT(hopper, hopper_matmul, Config, Joined<TileCounts, MatmulArguments>);
 
 struct ConvolutionArguments {
-  Divisor tiles_across;
-  Divisor group_lines;
-  Count stages_per_tap;
-  Divisor matrices;
-  List<Divisor, kMostRank> pixels;  // the batch comes first
+  Divisor tiles_across, matrices;
+  Count tap_pitch;  // in the weights
   List<Divisor, kMostRank - 1> kernel;
   List<Count, kMostRank - 1> strides, dilations, padding;
 };
 FP_CONTRACT(hopper, hopper_convolution, Config, Joined<TileCounts, ConvolutionArguments>);
-FP_CONTRACT(hopper, hopper_convolution_im2col, Config, Joined<TileCounts, ConvolutionArguments>);
+
+struct Im2colArguments {
+  List<Divisor, kMostRank - 1> pixels;  // the batch comes first
+  List<Divisor, kMostRank - 2> phases;
+  List<Count, kMostRank - 2> phase_shifts;
+  Count bundle_channels;
+  // Only for repairs.
+  Divisor group_lines;
+  Count group_channels;
+  List<Count, kMostRank> data_dims, data_strides;
+};
+FP_CONTRACT(hopper, hopper_convolution_im2col, Config,
+            Joined<TileCounts, Joined<ConvolutionArguments, Im2colArguments>>);
 
 }  // namespace fuseprim::impl::gpu::hopper

@@ -12,10 +12,11 @@ constexpr int kColumns = kConfig.columns;
 constexpr int kWarps = kThreads / 32;
 constexpr int kPerWord = 4 / sizeof(DataOperand);
 constexpr int kWindowRow = kConfig.kernel_x * kConfig.pitch;
-constexpr int kQuads = kConfig.kernel_y * kConfig.row_quads;
+constexpr int kQuads = kConfig.kernel_z * kConfig.kernel_y * kConfig.row_quads;
 constexpr int kSteps = (kQuads + 1) / 2;
 constexpr int kPixelWords = kConfig.stride_x * kConfig.pitch / kPerWord;
 constexpr int kPatchWidth = (kConfig.tile_width - 1) * kConfig.stride_x + kConfig.kernel_x;
+constexpr int kPatchHeight = (kConfig.tile_height - 1) * kConfig.stride_y + kConfig.kernel_y;  // of each plane
 constexpr int kRunsAcross = kColumns / 4 / kWidth;
 
 // Each thread's fragments of 16 columns. The lines are ordered so that the two columns in each 8 whose
@@ -43,7 +44,7 @@ struct Weights {
           const int quad = 2 * step + word % 2;
           const Index line = first_line + line_of(16 * across + 8 * (word / 2) + lane / 4);
           const int in_row = (quad % kConfig.row_quads * 4 + lane % 4) * kPerWord + index % kPerWord;
-          const Offset offset = times(line, strides[kOuter]) + times(quad / kConfig.row_quads, strides[kY]) +
+          const Offset offset = times(line, strides[kOuter]) + times(quad / kConfig.row_quads / kConfig.kernel_y, strides[kSpatial]) + times(quad / kConfig.row_quads % kConfig.kernel_y, strides[kY]) +
                                 times(in_row / kConfig.pitch, strides[kX]) +
                                 times(in_row % kConfig.pitch, strides[kInner]);
           Other value{};
@@ -63,34 +64,46 @@ struct Weights {
 
 // A thread walks down columns of the patch, with many loads on their way at once.
 inline void load_patch(u32* patch, const Data* data, const Parameters& parameters, const Place& corner) {
-  constexpr int kRowsAtOnce = 20;
+  constexpr int kPlaneColumns = kPatchWidth * kConfig.pitch;
+  constexpr int kAllColumns = kConfig.kernel_z * kPlaneColumns;
+  constexpr int kTurns = (kPatchHeight + 23) / 24;
+  constexpr int kRowsAtOnce = (kPatchHeight + kTurns - 1) / kTurns;
+  constexpr int kColumnsAtOnce = kAllColumns > kThreads ? 24 / kRowsAtOnce : 1;
   const Geometry& geometry = parameters.geometry;
-  const int rows = (static_cast<int>(parameters.tile_height) - 1) * kConfig.stride_y + kConfig.kernel_y;
+  const Offset front = kConfig.first_axis == 0 ? Window::of(geometry.axes[0], corner.at[kSpatial]).start : 0;
   const Offset top = Window::of(geometry.axes[1], corner.at[kY]).start;
   const Offset left = Window::of(geometry.axes[2], corner.at[kX]).start;
 #pragma unroll 1
-  for (int column = threadIdx.x; column < kPatchWidth * kConfig.pitch; column += kThreads) {
-    const Offset x = left + column / kConfig.pitch;
-    const bool exists =
-        x < static_cast<Offset>(geometry.axes[2].data_size) && column % kConfig.pitch < kConfig.channels;
-    const Offset height =
-        exists ? clamp<Index>(static_cast<Index>(top) + rows, 0, geometry.axes[1].data_size) : 0;
-    const Offset offset = times(corner.at[kOuter], geometry.data_strides[kOuter]) +
-                          times(x, geometry.data_strides[kX]) +
-                          times(column % kConfig.pitch, geometry.data_strides[kInner]);
+  for (int first_column = threadIdx.x; first_column < kAllColumns; first_column += kColumnsAtOnce * kThreads) {
 #pragma unroll 1
-    for (int first = 0; first < rows; first += kRowsAtOnce) {
-      Data values[kRowsAtOnce] = {};
+    for (int first_row = 0; first_row < kPatchHeight; first_row += kRowsAtOnce) {
+      Data values[kColumnsAtOnce][kRowsAtOnce] = {};
 #pragma unroll
-      for (int row = 0; row < kRowsAtOnce; ++row) {
-        const Offset y = top + first + row;
-        if (y < height) values[row] = data[static_cast<Index>(offset + times(y, geometry.data_strides[kY]))];
+      for (int index = 0; index < kColumnsAtOnce; ++index) {
+        const int column = first_column + index * kThreads;
+        const Offset z = front + (kConfig.kernel_z > 1 ? column / kPlaneColumns : 0);
+        const Offset x = left + (kConfig.kernel_z > 1 ? column % kPlaneColumns : column) / kConfig.pitch;
+        const bool exists = column < kAllColumns && column % kConfig.pitch < kConfig.channels &&
+            z < static_cast<Offset>(geometry.axes[0].data_size) && x < static_cast<Offset>(geometry.axes[2].data_size);
+        const Offset height = exists ? clamp<Index>(static_cast<Index>(top) + kPatchHeight, 0, geometry.axes[1].data_size) : 0;
+        const Offset offset = times(corner.at[kOuter], geometry.data_strides[kOuter]) + times(z, geometry.data_strides[kSpatial]) +
+                          times(x, geometry.data_strides[kX]) + times(column % kConfig.pitch, geometry.data_strides[kInner]);
+#pragma unroll
+        for (int row = 0; row < kRowsAtOnce; ++row) {
+          const Offset y = top + first_row + row;
+          if (y < height) values[index][row] = data[static_cast<Index>(offset + times(y, geometry.data_strides[kY]))];
+        }
       }
 #pragma unroll
-      for (int row = 0; row < kRowsAtOnce; ++row) {
-        if (first + row < rows)
-          reinterpret_cast<DataOperand*>(patch + (first + row) * kConfig.row_words)[column] =
-              to<DataOperand>(values[row]);
+      for (int index = 0; index < kColumnsAtOnce; ++index) {
+        const int column = first_column + index * kThreads;
+        const int plane = kConfig.kernel_z > 1 ? column / kPlaneColumns : 0;
+        u32* words = patch + (plane * kPatchHeight + first_row) * kConfig.row_words;
+#pragma unroll
+        for (int row = 0; row < kRowsAtOnce; ++row) {
+          if (column < kAllColumns && first_row + row < kPatchHeight)
+            reinterpret_cast<DataOperand*>(words + row * kConfig.row_words)[column - plane * kPlaneColumns] = to<DataOperand>(values[index][row]);
+        }
       }
     }
   }
@@ -121,8 +134,8 @@ struct WarpTile {
           const int quad = 2 * step + index / 2;
           words[index] = 0;
           if (quad == kQuads) continue;
-          const u32 word =
-              window[words_before(band * 16 + index % 2 * 8) + quad / kConfig.row_quads * kConfig.row_words +
+          const int row = quad / kConfig.row_quads;
+          const u32 word = window[words_before(band * 16 + index % 2 * 8) + (row / kConfig.kernel_y * kPatchHeight + row % kConfig.kernel_y) * kConfig.row_words +
                      quad % kConfig.row_quads * 4];
           words[index] = as_multiplied<DataOperand>(
               quad % kConfig.row_quads == kConfig.row_quads - 1 ? word & last_mask : word);
@@ -188,15 +201,16 @@ FP_KERNEL(parameters) {
   weights.load(parameters.loop.address<kConfig.other>(), parameters, corner.inner());
 #pragma unroll 1
   for (; tile < parameters.tiles; tile += parameters.tile_step) {
-    const auto in_grid = Coordinates<3>::of(tile, parameters.grid);
+    const auto in_grid = Coordinates<4>::of(tile, parameters.grid);
     corner.at[kOuter] = in_grid.at[0];
-    corner.at[kY] = in_grid.at[1] * parameters.tile_height;
-    corner.at[kX] = in_grid.at[2] * kConfig.tile_width;
+    corner.at[kSpatial] = kConfig.first_axis == 0 ? in_grid.at[1] : 0;
+    corner.at[kY] = in_grid.at[2] * kConfig.tile_height;
+    corner.at[kX] = in_grid.at[3] * kConfig.tile_width;
     load_patch(patch, parameters.loop.address<kConfig.data>(), parameters, corner);
     __syncthreads();
 #pragma unroll 1
     for (int first = threadIdx.x / 32 * kConfig.warp_rows;
-         first < static_cast<int>(parameters.tile_height) * kConfig.tile_width;
+         first < kConfig.tile_height * kConfig.tile_width;
          first += kWarps * kConfig.warp_rows) {
       // Otherwise the compiler for sm_100 reads all the weights ahead of this loop, and spills them.
       forget_loaded_values();

@@ -13,9 +13,15 @@ inline Place corner_of(Index tile, const Parameters& parameters) {
 }
 
 inline void load_stages(Producer& producer, const Place& corner, const Parameters& parameters) {
-  producer.fill(corner, 0, parameters.stages, parameters.b_steps,
-                [&](TileOfA& tile, const TensorMap& map, s32 k, Mbarrier full) {
-                  load_operand<kConfig.a.along_k, 1>(tile, map, parameters.a_steps, corner,
-                                                     corner.at[kRank - 2], k, full);
-                });
+  TmaCoordinates a = {0, static_cast<s32>(corner.at[kRank - 2])};
+  TmaCoordinates b = {0, static_cast<s32>(corner.inner())};
+#pragma unroll
+  for (int axis = 0; axis < kRank - 2; ++axis) {
+    a[kRank - 1 - axis] = static_cast<s32>(corner.at[axis] * parameters.a_steps[axis]);
+    b[kRank - 1 - axis] = static_cast<s32>(corner.at[axis] * parameters.b_steps[axis]);
+  }
+  producer.fill<kRank>(parameters.stages, b, [&](TileOfA& tile, const TensorMap& map, s32 k, Mbarrier full) {
+    a[0] = k;
+    load_operand<kConfig.a.along_k, kRank>(tile, map, a, full);
+  });
 }

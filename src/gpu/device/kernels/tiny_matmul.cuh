@@ -18,13 +18,13 @@ struct OperandStep {
   Accumulator zero_point;
   Loaded pieces[kLines / kPiece.lines][kTinyStep / kPiece.depth];
 
-  OperandStep(const Loop& loop, const SmallOperand& operand, const Place& corner, int lines)
+  OperandStep(const Loop& loop, const SmallOperand& operand, const Place& corner, Index spacing, Index lines)
       : k_stride(kPiece.depth > 1 ? 1 : Index{operand.k_stride}),
         zero_point(kZeroPoint ? *loop.address<kZeroPoint, s32>() : 0) {
 #pragma unroll
     for (int line = 0; line < kLines; line += kPiece.lines) {
       starts[line / kPiece.lines] =
-          loop.address<kTensor>(corner) + smaller(line, lines - 1) * loop.strides[kTensor.number][kLineAxis];
+          loop.address<kTensor>(corner) + smaller(line * spacing, lines - 1) * loop.strides[kTensor.number][kLineAxis];
     }
   }
 
@@ -52,15 +52,16 @@ FP_KERNEL(parameters) {
   const Loop& loop = parameters.loop;
   Run run = run_in_row(thread_number(), loop);
   Index& row = run.place.at[kRank - 2];
-  row *= kRows;
-  const int rows = valid_in_run(parameters.rows - row, kRows);
+  // Unless its rows come in one vector, they lie far apart, so that a warp's loads and stores meet few cache lines.
+  const Index spacing = kConfig.a_piece.lines > 1 ? 1 : Index{loop.dims[kRank - 2]};
+  if (kConfig.a_piece.lines > 1) row *= kRows;
   const Index k = parameters.k;
 
   follow_previous_kernel();
   OperandStep<kConfig.a, kConfig.a_zero_point, kConfig.a_piece, kRows, kRank - 2> a(loop, parameters.a,
-                                                                                    run.place, rows);
+                                                                                    run.place, spacing, parameters.rows - row);
   OperandStep<kConfig.b, kConfig.b_zero_point, kConfig.b_piece, kWidth, kRank - 1> b(loop, parameters.b,
-                                                                                     run.place, run.valid);
+                                                                                     run.place, 1, run.valid);
   Accumulator accumulator[kRows][kWidth] = {};
 #pragma unroll 2
   for (Index first = 0; first < k; first += kTinyStep) {
@@ -76,8 +77,8 @@ FP_KERNEL(parameters) {
     }
   }
 #pragma unroll
-  for (int index = 0; index < kRows; ++index, ++row) {
-    if (index < rows)
+  for (int index = 0; index < kRows; ++index, row += spacing) {
+    if (row < parameters.rows)
       finish_run(loop, run, [&](int element) { return static_cast<Result>(accumulator[index][element]); });
   }
 }

@@ -42,14 +42,14 @@ void pin(AccumulatorTile<Type, kBands, kColumns>& accumulator) {
 }
 
 // Starts accumulator = a x b, plus what it holds if it `accumulates`, as one group for wgmma_wait. Pin the
-// registers after that wait.
-template <class Type, int kBands, int kColumns, class A, class B>
+// registers after that wait. It takes no more than the first kMostSteps along K.
+template <int kMostSteps = 64, class Type, int kBands, int kColumns, class A, class B>
 void warpgroup_multiply(AccumulatorTile<Type, kBands, kColumns>& accumulator, const A& a, const B& b,
                         bool accumulates = false) {
   static_assert(A::kSteps == B::kSteps);
   wgmma_fence();
 #pragma unroll
-  for (int step = 0; step < A::kSteps; ++step) {
+  for (int step = 0; step < (A::kSteps < kMostSteps ? A::kSteps : kMostSteps); ++step) {
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
       wgmma<typename A::Element, typename B::Element>(accumulator.fragments[band], a.at(step, band),

@@ -5,8 +5,8 @@
 #include "kernels/convolution/geometry.cuh"
 
 // In the geometry's order.
-inline Place place_of_thread(const Loop& loop) {
-  const Place counted = Place::of(thread_number(), loop.dims);
+inline Place place_of_thread(const Loop& loop, Index number = thread_number()) {
+  const Place counted = Place::of(number, loop.dims);
   const Index* at = counted.at;
   Place place = kConfig.channels_first ? Place{{at[1], at[0], at[3], at[4], at[5], at[2]}}
                                        : Place{{at[4], at[0], at[1], at[2], at[3], at[5]}};

@@ -7,6 +7,7 @@
 #include "expression/epilogue.cuh"
 #include "kernels/hopper/mainloop.cuh"
 
+constexpr int kMatrixAxes = kRank - 1 - kConfig.row_axes;
 constexpr int kBandsAtOnce = kConfig.bands_at_once;
 constexpr int kBandsAcross = kTileColumns / kBandColumns;
 constexpr int kBands = kConfig.slabs * kBandsAcross * 2;
@@ -36,10 +37,11 @@ inline Cell cell_of(int number) {
 
 // With the coordinates of its row, where rows span several axes.
 inline Run located(Run run, [[maybe_unused]] const Loop& loop) {
-  if constexpr (kConfig.rows_span_axes) {
-    const auto outer = Coordinates<kRank - 1>::of(run.place.at[kRank - 2], loop.dims);
+  if constexpr (kConfig.row_axes > 1) {
+    Index row = run.place.at[kRank - 2];
 #pragma unroll
-    for (int axis = 0; axis < kRank - 1; ++axis) run.place.at[axis] = outer.at[axis];
+    for (int axis = kRank - 2; axis > kMatrixAxes; --axis) run.place.at[axis] = take_remainder(row, loop.dims[axis]);
+    run.place.at[kMatrixAxes] = row;
   }
   return run;
 }
@@ -58,6 +60,9 @@ struct WarpTile {
     result.place.at[kRank - 2] += pair / kBandsAcross * kSlabRows + half * kBandRows + cell.row;
     result.place.inner() += pair % kBandsAcross * kBandColumns + cell.column;
     return result;
+  }
+  bool holds(const Run& run, const Loop& loop) const {
+    return run.place.at[kRank - 2] < rows && run.place.inner() < loop.row_length;
   }
 };
 
@@ -145,9 +150,40 @@ inline void read_band(Packed<Result, kWidth>* runs, const Accumulator& accumulat
   }
 }
 
+// One result, from its own group's data alone. A kernel that repairs defines it.
+Result recompute(const Place& place, const Parameters& parameters);
+
+// Where a weight of zero meets another group's infinity or NaN, it gives a NaN that may not belong there.
+inline void repair(Packed<Result, kWidth> (&results)[kRunsAtOnce], const WarpTile& tile, int first_band,
+                   const Parameters& parameters) {
+  Result total = 0;
+#pragma unroll
+  for (int index = 0; index < kRunsAtOnce * kWidth; ++index) total += results[index / kWidth][index % kWidth];
+  if (total == total) return;
+  u32 suspects = 0;
+#pragma unroll
+  for (int index = 0; index < kRunsAtOnce * kWidth; ++index) {
+    const Result result = results[index / kWidth][index % kWidth];
+    if (result != result && tile.holds(tile.run(first_band, index / kWidth), parameters.loop)) suspects |= 1U << index;
+  }
+#pragma unroll 1
+  for (int suspect = 0; suspects != 0; ++suspect, suspects /= 2) {
+    if (suspects % 2 == 0) continue;
+    Place place = tile.run(first_band, suspect / kWidth).place;
+    place.inner() += suspect % kWidth;
+    const u32 bits = bits_as<u32>(recompute(place, parameters));
+#pragma unroll
+    for (int index = 0; index < kRunsAtOnce * kWidth; ++index) {
+      u32& word = results[index / kWidth].words[index % kWidth];
+      word = index == suspect ? bits : word;
+    }
+  }
+}
+
 // With loads_ahead, `inputs` arrives loaded for the first bands.
 inline void finish_tile(const Accumulator& accumulator, Band& band, const WarpTile& tile, BandInputs& inputs,
-                        const Loop& loop) {
+                        const Parameters& parameters) {
+  const Loop& loop = parameters.loop;
 #pragma unroll 1
   for (int first = 0; first < kBands; first += kBandsAtOnce) {
     BandInputs next;
@@ -160,6 +196,8 @@ inline void finish_tile(const Accumulator& accumulator, Band& band, const WarpTi
       read_band(results + within * kRunsPerBand, accumulator, band, first / kBandsAtOnce, within);
     }
 
+    if constexpr (kConfig.repairs) repair(results, tile, first, parameters);
+
     Outputs finished[kRunsAtOnce];
 #pragma unroll
     for (int number = 0; number < kRunsAtOnce; ++number) {
@@ -169,8 +207,7 @@ inline void finish_tile(const Accumulator& accumulator, Band& band, const WarpTi
 #pragma unroll
     for (int number = 0; number < kRunsAtOnce; ++number) {
       const Run run = tile.run(first, number);
-      if (run.place.at[kRank - 2] < tile.rows && run.place.inner() < loop.row_length)
-        finished[number].store(loop, located(run, loop));
+      if (tile.holds(run, loop)) finished[number].store(loop, located(run, loop));
     }
     if (kConfig.loads_ahead) inputs = next;
   }

@@ -25,15 +25,17 @@ struct Stage {
 using Ring = MbarrierRing<kStages, kClusterSize>;
 using Accumulator = AccumulatorTile<Result, kConfig.slabs, kTileColumns>;
 
-// Multiplies the next `count` stages. `after_issuing(number)` runs while that stage's products are in flight.
+template <int kSteps = kStageSteps>
+void multiply_stage(auto& into, const Stage& stage, int slab, bool accumulates) {
+  warpgroup_multiply<kSteps>(into, stage.a.operand<!kConfig.a.along_k>(slab), stage.b.operand<!kConfig.b.along_k>(),
+                     accumulates);
+}
+
+// Multiplies a tile's stages. `after_issuing(number)` runs while that stage's products are in flight.
 template <class AfterIssuing>
 void multiply_tile(Accumulator& accumulator, const Stage (&stages)[kStages], const Ring& ring,
-                   RingPosition<kStages>& at, int first_slab, int count, const AfterIssuing& after_issuing) {
-  const auto multiply = [&](auto& into, int slab, bool accumulates) {
-    const Stage& stage = stages[at.index];
-    warpgroup_multiply(into, stage.a.operand<!kConfig.a.along_k>(slab), stage.b.operand<!kConfig.b.along_k>(),
-                       accumulates);
-  };
+                   RingPosition<kStages>& at, int first_slab, const TileCounts& counts, const AfterIssuing& after_issuing) {
+  const int count = counts.stages;
   if constexpr (kConfig.promotes) {
     AccumulatorTile<Result, 1, kTileColumns> part;
     accumulator = {};
@@ -43,7 +45,7 @@ void multiply_tile(Accumulator& accumulator, const Stage (&stages)[kStages], con
 #pragma unroll
       for (int slab = 0; slab < kConfig.slabs; ++slab) {
         pin(part);
-        multiply(part, first_slab + slab, false);
+        multiply_stage(part, stages[at.index], first_slab + slab, false);
         wgmma_wait<0>();
         pin(part);
         if (slab == kConfig.slabs - 1) ring.release(at);
@@ -55,11 +57,17 @@ void multiply_tile(Accumulator& accumulator, const Stage (&stages)[kStages], con
     }
   } else {
     Mbarrier previous{};
+    int in_tap = 0;
     pin(accumulator);
 #pragma unroll 1
     for (int number = 0; number < count; ++number, at.advance()) {
       ring.wait(at);
-      multiply(accumulator, first_slab, number > 0);
+      if (kConfig.last_steps < kStageSteps && ++in_tap == static_cast<int>(counts.stages_per_tap)) {
+        in_tap = 0;
+        multiply_stage<kConfig.last_steps>(accumulator, stages[at.index], first_slab, number > 0);
+      } else {
+        multiply_stage(accumulator, stages[at.index], first_slab, number > 0);
+      }
       after_issuing(number);
       wgmma_wait<1>();
       if (number > 0) ring.release(previous);

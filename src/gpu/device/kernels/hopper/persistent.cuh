@@ -25,8 +25,11 @@ static_assert(sizeof(Shared::stages) + sizeof(Ring) + (kConfig.permutes ? 0 : si
 
 inline void produce(Shared& shared, const Parameters& parameters, const TensorMaps& maps) {
   Producer producer(shared.stages, shared.ring, maps);
-  for (Index tile = Scheduler::first(); tile < parameters.tiles; tile += Scheduler::step())
-    load_stages(producer, corner_of(tile, parameters), parameters);
+  for (Index tile = Scheduler::first(); tile < parameters.tiles; tile += Scheduler::step()) {
+    const Place corner = corner_of(tile, parameters);
+    producer.start_tile(corner, parameters);
+    load_stages(producer, corner, parameters);
+  }
 }
 
 // In a ping-pong, each consumer skips the other's tiles and their stages.
@@ -54,14 +57,14 @@ inline void consume(Shared& shared, int warp, const Parameters& parameters) {
     // Any earlier, and the operands streaming through L2 might push the inputs out again.
     const int prefetches_at = max(stages - (kConfig.is_ping_pong ? 2 : 4), 0);
     if (tile != Scheduler::first()) ping_pong.wait();
-    multiply_tile(accumulator, shared.stages, shared.ring, at, first_slab, stages, [&](int stage) {
+    multiply_tile(accumulator, shared.stages, shared.ring, at, first_slab, parameters, [&](int stage) {
       if (stage == passes_at) ping_pong.pass();
       if (stage == prefetches_at) prefetch_inputs(part, parameters.loop);
     });
     if (kConfig.is_ping_pong) at.skip(stages);
 
     if (kConfig.loads_ahead && kConfig.promotes) inputs.load(part, 0, parameters.loop);
-    finish_tile(accumulator, shared.bands[warp], part, inputs, parameters.loop);
+    finish_tile(accumulator, shared.bands[warp], part, inputs, parameters);
   }
 }
 
@@ -78,8 +81,7 @@ FP_KERNEL(parameters, maps) {
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<sizeof(Shared)>());
   const int warp = from_first_lane(threadIdx.x / kWarp);
   if (threadIdx.x == 0) {
-    prefetch(maps[kConfig.a.map]);
-    prefetch(maps[kConfig.b.map]);
+    for (const TensorMap& map : maps.at) prefetch(map);
     shared.ring.initialize(1, 4 * (kConfig.is_ping_pong ? 1 : kConsumers));
     Mbarrier::fence_initialization();
   }

@@ -1,6 +1,9 @@
 // The thread that fills a Hopper tile's stages. The blocks of a cluster have tiles with the same columns, and
 // each loads its share of the weights for all. With keeps_weights a stage always gets the same weights, which
 // are then loaded only once.
+//
+// TMA takes several times longer over a line outside its tensor than over one inside. So the boxes of the last
+// tiles end with the operand, and what else the stage then holds reaches only results that are not stored.
 #pragma once
 
 #include "expression/epilogue.cuh"
@@ -8,14 +11,21 @@
 #include "kernels/hopper/mainloop.cuh"
 #include "pipeline/tma_tile.cuh"
 
-template <bool kAlongK, int kReceivers, class Tile>
-void load_operand(Tile& tile, const TensorMap& map, const BatchSteps& steps, const Place& corner, s32 line,
-                  s32 k, Mbarrier full) {
-  TmaCoordinates at = {kAlongK ? k : line, kAlongK ? line : k};
-#pragma unroll
-  for (int axis = 0; axis < kRank - 2; ++axis)
-    at[kRank - 1 - axis] = static_cast<s32>(corner.at[axis] * steps[axis]);
-  tma_load_tile<kRank, kReceivers>(tile, map, at, full);
+// A tile's share of an operand. Those that lie across K always have whole boxes.
+template <TmaOperand kOf, int kLines>
+struct Box {
+  int lines;
+
+  explicit Box(Index remaining) : lines(kOf.along_k ? clamp<Index>(remaining, 0, kLines) : kLines) {}
+
+  bool is_whole() const { return lines == kLines; }
+  const TensorMap& map(const TensorMaps& maps) const { return maps[is_whole() ? kOf.map : kOf.edge_map]; }
+};
+
+// `at` has K and then the line.
+template <bool kAlongK, int kDims, int kReceivers = 1>
+void load_operand(auto& tile, const TensorMap& map, const TmaCoordinates& at, Mbarrier full) {
+  tma_load_tile<kDims, kReceivers>(tile, map, {at[kAlongK ? 0 : 1], at[kAlongK ? 1 : 0], at[2], at[3], at[4]}, full);
 }
 
 class Producer {
@@ -23,33 +33,41 @@ class Producer {
   Producer(Stage (&stages)[kStages], const Ring& ring, const TensorMaps& maps)
       : stages_(stages), ring_(ring), maps_(maps) {}
 
-  // Fills the stages from `begin` to `end` along K of the tile at `corner`. load_a(tile, map, k, full) starts
-  // the left operand's copies, where k is 0 at `begin`.
-  template <class LoadA>
-  void fill(const Place& corner, int begin, int end, const BatchSteps& b_steps, const LoadA& load_a) {
+  void start_tile(const Place& corner, const Parameters& parameters) {
+    a_ = decltype(a_)(parameters.rows - corner.at[kRank - 2]);
+    b_ = decltype(b_)(parameters.loop.row_length - corner.inner());
+  }
+
+  // Fills `count` stages, whose weights start at K, line and batch `weights`. load_a(tile, map, k, full) starts
+  // the left operand's copies, where k counts from 0.
+  template <int kWeightsDims, class LoadA>
+  void fill(int count, const TmaCoordinates& weights, const LoadA& load_a) {
 #pragma unroll 1
-    for (int number = begin; number < end; ++number) {
+    for (s32 k = 0; k < count * kStageDepth; k += kStageDepth) {
       Stage& stage = stages_[at_.index];
       const Mbarrier full = ring_.acquire(at_);
-      full.arrive_and_expect(has_weights_ ? sizeof stage.a : sizeof stage);
-      load_a(stage.a, maps_[kConfig.a.map], (number - begin) * kStageDepth, full);
-      if (!has_weights_) load_weights(stage.b, b_steps, corner, number * kStageDepth, full);
+      full.arrive_and_expect((a_.lines + (has_weights_ ? 0 : b_.lines)) * kStageDepthBytes);
+      if (kClusterSize == 1 || a_.lines > 0) load_a(stage.a, a_.map(maps_), k, full);
+      const TmaCoordinates at = {weights[0] + k, weights[1], weights[2], weights[3], weights[4]};
+      if (kClusterSize > 1 && b_.is_whole()) {
+        if (!has_weights_) load_weights<kWeightsDims, kClusterSize>(stage.b, at, full);
+      } else {
+        if (!has_weights_) load_weights<kWeightsDims, 1>(stage.b, at, full);
+      }
       at_.advance();
       if (at_.index == 0) has_weights_ = kConfig.keeps_weights;
     }
   }
 
  private:
-  void load_weights(TileOfB& tile, const BatchSteps& steps, const Place& corner, s32 k, Mbarrier full) const {
+  template <int kDims, int kReceivers>
+  void load_weights(TileOfB& tile, const TmaCoordinates& at, Mbarrier full) const {
     if constexpr (kConfig.permutes) {
       // The map splits each 4 runs of lines into (pair within a run, run, line within a pair).
-      const int first = kClusterSize > 1 ? rank_in_cluster() * (kTileColumns / kClusterSize) : 0;
-      const s32 line = static_cast<s32>(corner.inner()) + first;
-      tma_load<5, kClusterSize>(tile.at[0][first], maps_[kConfig.b.map], {k, 0, 0, 0, line / (4 * kWidth)},
-                                full);
+      const int first = kReceivers > 1 ? rank_in_cluster() * (kTileColumns / kReceivers) : 0;
+      tma_load<5, kReceivers>(tile.at[0][first], b_.map(maps_), {at[0], 0, 0, 0, (at[1] + first) / (4 * kWidth)}, full);
     } else {
-      load_operand<kConfig.b.along_k, kClusterSize>(tile, maps_[kConfig.b.map], steps, corner, corner.inner(),
-                                                    k, full);
+      load_operand<kConfig.b.along_k, kDims, kReceivers>(tile, b_.map(maps_), at, full);
     }
   }
 
@@ -57,5 +75,7 @@ class Producer {
   const Ring& ring_;
   const TensorMaps& maps_;
   RingPosition<kStages> at_;
+  Box<kConfig.a, kTileRows> a_{0};
+  Box<kConfig.b, kTileColumns> b_{0};
   bool has_weights_ = false;
 };
