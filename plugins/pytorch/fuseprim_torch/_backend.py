@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -44,6 +45,10 @@ from fuseprim_torch._simplification import share_parts, simplify
 from fuseprim_torch._source import function_of
 
 _log = logging.getLogger("fuseprim_torch")
+
+# PyTorch 2.11's own gives the same quotient, but first looks at the remainder. Dynamo would then trace a model
+# again for each parity of the sides that it pools.
+torch._meta_registrations.div_rtn = operator.floordiv
 
 
 def backend(
