@@ -1,4 +1,4 @@
-"""GPU problems far from the shapes that the cost models were fitted to."""
+"""GPU problems far from the usual shapes, which each need a kernel of their own."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Convolutions of published networks, to which no cost model is fitted, beside cuDNN's fastest kernel."""
+"""Convolutions of published networks, beside cuDNN's fastest kernel."""
 
 from __future__ import annotations
 

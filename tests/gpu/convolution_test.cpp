@@ -143,10 +143,11 @@ TEST_F(ConvolutionKernels, ThreadsSharePixelsAndLinesOn_cuda) {
 TEST_F(ConvolutionKernels, WideKernelsSlideOn_cuda) {
   const convolution_params audio{.strides = {2}, .padding_begin = {20}, .padding_end = {3}, .groups = 3};
   for (const Problem& problem :
-       {channels_first(Layer{f16, 2, 3, 3, 9, 7, 1, 3}.forward()), Layer{f64, 1, 4, 6, 8, 5, 1, 2}.data_gradient(),
-        with_zero_points({u8, 1, 5, 5, 9, 5, 2, 5}, true),
+       {channels_first(Layer{f16, 2, 3, 3, 9, 7, 1, 3}.forward()),
+        Layer{f64, 1, 4, 6, 8, 5, 1, 2}.data_gradient(), with_zero_points({u8, 1, 5, 5, 9, 5, 2, 5}, true),
         convolution_problem(audio, {{2, 3, 1001}, bf16}, {{3, 1, 39}, bf16}, {{2, 3, 493}, bf16}),
-        convolution_problem({.padding_begin = {1, 0, 2}}, {{1, 2, 3, 4, 35}}, {{2, 2, 2, 3, 16}}, {{1, 2, 3, 2, 22}})}) {
+        convolution_problem({.padding_begin = {1, 0, 2}}, {{1, 2, 3, 4, 35}}, {{2, 2, 2, 3, 16}},
+                            {{1, 2, 3, 2, 22}})}) {
     EXPECT_TRUE(solves_with("sliding", "segments", problem));
   }
 }
@@ -171,7 +172,8 @@ TEST_F(ConvolutionKernels, PatchesHoldFewChannelsOn_cuda) {
        {Layer{f16, 2, 3, 72, 21, 7, 2}.forward(), channels_first(Layer{bf16, 1, 5, 13, 19}.forward()),
         convolution_problem({.strides = {5}}, {{2, 1, 1500}, f16}, {{24, 1, 10}, f16}, {{2, 24, 299}, f16}),
         convolution_problem({.strides = {2, 1, 1}, .padding_begin = {1, 1, 1}, .padding_end = {1, 1, 1}},
-                            channels_last({2, 3, 5, 9, 10}, f16), channels_last({8, 3, 3, 3, 3}, f16), channels_last({2, 8, 3, 9, 10}, f16))}) {
+                            channels_last({2, 3, 5, 9, 10}, f16), channels_last({8, 3, 3, 3, 3}, f16),
+                            channels_last({2, 8, 3, 9, 10}, f16))}) {
     EXPECT_TRUE(solves_with("patch", "convolution_patch", problem));
   }
 }
@@ -270,7 +272,9 @@ TEST_F(HopperKernels, TilesReadTheirOwnGroupOn_cuda) {
 
 TEST_F(HopperKernels, SmallGroupsShareTilesOn_cuda) {
   const Layer narrow{f16, 2, 128, 128, 5, 3, 1, 32};
-  for (const Problem& problem : {narrow.forward().then(binary_alg::add, narrow.dst()), channels_first(Layer{bf16, 1, 72, 30, 7, 3, 2, 3}.forward()),
+  for (const Problem& problem :
+       {narrow.forward().then(binary_alg::add, narrow.dst()),
+        channels_first(Layer{bf16, 1, 72, 30, 7, 3, 2, 3}.forward()),
         Layer{f16, 1, 160, 160, 4, 3, 1, 2}.data_gradient(), Layer{s8, 2, 24, 12, 6, 3, 1, 6}.forward()}) {
     EXPECT_TRUE(solves_with("hopper", "im2col", problem));
   }
@@ -282,18 +286,22 @@ TEST_F(HopperKernels, InfinitiesStayInTheirGroupOn_cuda) {
     tensor.type = f16;
     return tensor;
   };
-  const Problem problem = convolution_problem({.groups = 2}, half(holding({1, 2, 3}, {infinity, 1, 2, 3, 4, 5})),
-                                             half(holding({2, 1, 2}, {1, 2, 3, 4})), {{1, 2, 2}})
+  const Problem problem =
+      convolution_problem({.groups = 2}, half(holding({1, 2, 3}, {infinity, 1, 2, 3, 4, 5})),
+                          half(holding({2, 1, 2}, {1, 2, 3, 4})), {{1, 2, 2}})
           .expect({infinity, 5, 25, 32});
   EXPECT_TRUE(solves_with("hopper", "im2col", problem));
 }
 
 TEST_F(HopperKernels, TransposedStridesBecomePhasesOn_cuda) {
-  const convolution_params volume{.strides = {2, 1, 3}, .dilations = {1, 2, 1}, .padding_begin = {0, 1, 4}, .padding_end = {0, 1, 2}};
+  const convolution_params volume{
+      .strides = {2, 1, 3}, .dilations = {1, 2, 1}, .padding_begin = {0, 1, 4}, .padding_end = {0, 1, 2}};
   for (const Problem& problem :
-       {Layer{f16, 2, 72, 80, 8, 4, 2}.data_gradient(), channels_first(Layer{bf16, 3, 16, 24, 6, 2, 2}.data_gradient()),
+       {Layer{f16, 2, 72, 80, 8, 4, 2}.data_gradient(),
+        channels_first(Layer{bf16, 3, 16, 24, 6, 2, 2}.data_gradient()),
         Layer{f16, 1, 64, 128, 8, 8, 4, 4, 1, 2}.data_gradient(),
-        data_gradient_problem(volume, channels_last({16, 8, 2, 2, 6}, f16), channels_last({2, 16, 2, 3, 4}, f16), channels_last({2, 8, 4, 3, 9}, f16))}) {
+        data_gradient_problem(volume, channels_last({16, 8, 2, 2, 6}, f16),
+                              channels_last({2, 16, 2, 3, 4}, f16), channels_last({2, 8, 4, 3, 9}, f16))}) {
     EXPECT_TRUE(solves_with("hopper", "im2col", problem));
   }
 }

@@ -46,8 +46,8 @@ from fuseprim_torch._source import function_of
 
 _log = logging.getLogger("fuseprim_torch")
 
-# PyTorch 2.11's own gives the same quotient, but first looks at the remainder. Dynamo would then trace a model
-# again for each parity of the sides that it pools.
+# PyTorch 2.11's own gives the same quotient, but first looks at the remainder. Dynamo would then trace a
+# model again for each parity of the sides that it pools.
 torch._meta_registrations.div_rtn = operator.floordiv
 
 

@@ -50,7 +50,10 @@ void add_general_candidates(Candidates& candidates) {
   Candidate hopper = candidate<Family>("hopper", kHopperVariants, {true, 0.85, 1.05}, add_hopper);
   hopper.is_for_aligned_pointers = true;
   hopper.estimate = [time = hopper.estimate](const Plan& plan, const Family& problem, const Modes& modes) {
-    return facts_of(plan).architecture == 90 ? time(plan, problem, modes) : kNeverFastest;
+    // It loads a mask ahead of its products only in aligned pairs.
+    const bool waits =
+        std::is_same_v<Family, AttentionProblem> && problem.mask && !plan.has_vectors(*problem.mask, 3, 2);
+    return facts_of(plan).architecture == 90 ? (waits ? 2 : 1) * time(plan, problem, modes) : kNeverFastest;
   };
   // Hopper and its successors reach their full rate only with instructions of their own.
   candidates.add<Family>(

@@ -36,7 +36,9 @@ Shape shape_of(const DeviceFacts& device, const Job& job, int variant) {
   const bool fits = large.size == 4 && !job.problem.mask && (large.runs == 1 || job.pass == Pass::forward) &&
                     large.shared_bytes() <= device.shared_memory_per_block;
   // A gradient is not split along its walk, so only small tiles can spread a small one over the device.
-  const bool is_scarce = job.pass != Pass::forward && 3 * pairs_of(job.problem) * Shape(job, false).blocks_per_pair(job) <= device.multiprocessors;
+  const bool is_scarce =
+      job.pass != Pass::forward &&
+      3 * pairs_of(job.problem) * Shape(job, false).blocks_per_pair(job) <= device.multiprocessors;
   if (is_scarce) return {job, false, variant == 0};
   return {job, fits && is_filled == (variant == 0)};
 }

@@ -6,8 +6,9 @@ namespace fuseprim::impl::gpu {
 
 void add_convolution_candidates(Candidates& candidates) {
   using namespace convolution;
-  std::vector all{matmul_candidate(), hopper_candidate(),    patch_candidate(),  mma_candidate(),
-                  col2im_candidate(), depthwise_candidate(), sliding_candidate(), direct_candidate(), general_candidate()};
+  std::vector all{matmul_candidate(),  hopper_candidate(), patch_candidate(),
+                  mma_candidate(),     col2im_candidate(), depthwise_candidate(),
+                  sliding_candidate(), direct_candidate(), general_candidate()};
 #ifdef FUSEPRIM_CUDNN
   all.insert(all.end() - 1, {cudnn_fused_candidate(), cudnn_bare_candidate()});
 #endif

@@ -169,10 +169,14 @@ class Layer {
     };
     // Its best fused plan for a large 3 x 3 layer on an H100 takes 1.6 times the model's bare product.
     double slowness = fuses ? 1.6 : 1.4;
-    if (is_strict_f32_ && !channels_first_) slowness *= 1.5;
+    if (is_strict_f32_) slowness *= channels_first_ ? 1.25 : 1.8;
+    // Some of its kernels for groups take 20 times as long as the rest.
+    if (problem_.groups > 1) slowness *= 4;
     // Its deterministic engines for this multiply the zeros between the strides too.
-    for (const ConvolutionAxis& axis : problem_.axes)
-      slowness *= is_strict_f32_ && problem_.unknown == Unknown::input ? 1.5 * static_cast<double>(axis.stride) - 0.5 : 1;
+    if (is_strict_f32_ && problem_.unknown == Unknown::input) {
+      for (const ConvolutionAxis& axis : problem_.axes)
+        slowness *= 1.5 * static_cast<double>(axis.stride) - 0.5;
+    }
     const double multiplying = slowness * waste(problem_.input_channels, 16) *
                                waste(problem_.output_channels, 32) *
                                multiply_time(device, type_, !is_strict_f32_, problem_.multiply_adds());
@@ -182,6 +186,8 @@ class Layer {
         std::min(static_cast<double>(problem_.input_channels * problem_.taps()) / 300, 12.0);
     // Lowering the epilogue's scales adds launches too.
     double total = (fuses ? 4 : 2) * kLaunchTime + std::max({multiplying, moving, walking});
+    // Its engines that sum in a fixed order split the pixels too little for a small layer.
+    if (problem_.unknown == Unknown::weights) total += 5 * kLaunchTime;
     for (const Unknown operand : {Unknown::output, Unknown::input, Unknown::weights}) {
       if (operand != problem_.unknown && !is_dense(aligned, operand))
         total += copying_time(device, tensor(operand));

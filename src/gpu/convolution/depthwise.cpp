@@ -47,13 +47,16 @@ class Strips {
         columns_ * (width_ * products + 6) + loads() * (values() + 4 * (reads_vectors_ ? 1 : channels())));
     // Each of a multiprocessor's four schedulers has one warp of each block.
     const double sharing = std::clamp(waves(rows_) * kResidentBlocks, 1.0, 1.0 * kResidentBlocks);
-    const double step = std::max(1.2 * sharing * instructions * size_of(gemm_.accumulator) / 4, 600.0);
-    const double computing = step * steps_in_sequence(rows_) / device_->cycles_per_us;
+    const double issuing = 1.6 * instructions * size_of(gemm_.accumulator) / 4;
+    const double step = std::max(sharing * std::max(issuing, scattering_cycles()), 310.0);
+    const double starting =
+        86 * static_cast<double>(y().kernel * x().kernel * channels()) * std::max(waves(rows_), 1.0);
+    const double computing = (starting + step * steps_in_sequence(rows_)) / device_->cycles_per_us;
     // A fourth block on each multiprocessor hides more of the memory's latency.
     const double moving =
-        (width_ == 1 ? 1.5 : 1.1) * (registers() > 128 ? 1.08 : 1) * gemm_.streaming_time(*device_);
+        (width_ == 1 ? 3 : 1.1) * (registers() > 128 ? 1.08 : 1) * gemm_.streaming_time(*device_);
     return (gemm_.finds_weights() ? 2.5 : 1) * kLaunchTime + std::max(computing, moving) +
-           0.1 * std::min(computing, moving);
+           0.43 * std::min(computing, moving);
   }
 
   void add(Plan& plan) const {
@@ -92,6 +95,14 @@ class Strips {
   double waves(int64_t rows) const {
     return static_cast<double>(grid(rows).product() * threads_per_strip()) /
            static_cast<double>(resident_threads());
+  }
+  // Of a warp's step. With channels first, its lanes are a strip apart, and in narrow images in several
+  // planes.
+  double scattering_cycles() const {
+    if (!is_channels_first(gemm_)) return 0;
+    const double planes = kWarp / static_cast<double>(grid(rows_)[2]);
+    const double sectors = std::min<double>(kWarp, columns_ * size_of(gemm_.data.view.type) + 1.5 * planes);
+    return sectors * (0.65 * static_cast<double>(loads() * channels()) + 2.8 * columns_);
   }
   // Starting a strip is worth about two steps.
   double steps_in_sequence(int64_t rows) const {
@@ -160,6 +171,8 @@ std::vector<Strips> ranked_strips(const Plan& plan, const ImplicitGemm& gemm) {
   for (int width = run_width(plan, gemm, gemm.channels() == 1 ? 4 : 1); width > 0 && options.size() < 2;
        width /= 2) {
     for (const int columns : {8, 4, 2, 1}) {
+      // With channels first, the widest take up to three times as long over an image.
+      if (columns == 8 && is_channels_first(gemm) && gemm.axes[1].output > 1) continue;
       Strips strips(plan, gemm, width, columns);
       if (strips.fits() && columns < 2 * gemm.axes[2].output) options.push_back(std::move(strips));
     }

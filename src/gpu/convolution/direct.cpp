@@ -29,18 +29,20 @@ class Direct {
     const auto channels = static_cast<double>(gemm_->channels());
     const int results = shape_.pixels * shape_.lines * width_;
     // With several channels, neighbouring lanes read from different cache lines.
-    const double per_channel = ((channels > 1 ? 12 : 3) + width_) * (shape_.pixels + shape_.lines) + results;
+    const double per_load = (channels > 1 ? 7 : 2.6) + width_;
+    const double per_channel = (per_load + data_scattering()) * shape_.pixels +
+                               (per_load + weights_scattering()) * shape_.lines + results;
     const double instructions =
-        100 + results * (instruction_estimate(gemm_->epilogue) + (results > width_ ? 6 : 0)) +
-        gemm_->mean_taps() * (10 + 2 * shape_.pixels + channels * per_channel);
+        66 + results * (instruction_estimate(gemm_->epilogue) + (results > width_ ? 6.5 : 0)) +
+        gemm_->mean_taps() * (5.2 + 2 * shape_.pixels + channels * per_channel);
     const double threads = static_cast<double>(counted_.product()) / width_;
-    const double busy = 1.3 * instructions * threads / 128 / device_->multiprocessors;
-    const double waiting = 2000 +
-                           250 * gemm_->mean_taps() * (1 + (channels - 1) / (results > width_ ? 1 : 4)) +
+    const double busy = 1.9 * instructions * threads / 128 / device_->multiprocessors;
+    const double waiting = 1400 +
+                           570 * gemm_->mean_taps() * (1 + (channels - 1) / (results > width_ ? 1 : 4)) +
                            (results > width_ ? 2 * instructions : 0);
     const double computing = std::max(busy, waiting) / device_->cycles_per_us;
     const double moving = 1.1 * gemm_->streaming_time(*device_);
-    return kLaunchTime + std::max(computing, moving) + 0.2 * std::min(computing, moving);
+    return kLaunchTime + std::max(computing, moving) + 0.44 * std::min(computing, moving);
   }
 
   void add(Plan& plan) const {
@@ -62,6 +64,19 @@ class Direct {
 
  private:
   const ConvolutionAxis& x() const { return gemm_->axes[2]; }
+
+  // What a load costs more for its lanes lying apart: by the stride along a row, or by a group's taps.
+  double data_scattering() const {
+    if (!is_channels_first(*gemm_) || gemm_->pass != Pass::forward) return 0;
+    const View& data = gemm_->data.view;
+    const double bytes = static_cast<double>(std::abs(data.strides[kX])) * static_cast<double>(x().stride) *
+                         size_of(data.type);
+    return 0.44 * std::min<double>(bytes, kCacheLineBytes);
+  }
+  double weights_scattering() const {
+    const bool is_dense = gemm_->groups() == 1 || gemm_->other.view.strides[kGroup] == 1;
+    return is_dense || is_channels_first(*gemm_) ? 0 : 0.38 * std::min<double>(gemm_->mean_taps(), kWarp);
+  }
 
   const DeviceFacts* device_;
   const ImplicitGemm* gemm_;

@@ -20,7 +20,7 @@ std::vector<Tiling> ranked_tilings(const DeviceFacts& device, const ImplicitGemm
     if (size == 8 && rows > 64) continue;
     const double multiplying = kSide * rows * columns * cycles_per_product;
     // Each element takes a dozen instructions to find, and each thread some dozens for its step.
-    const double fetching = 200 + 2.5 * (rows + columns);
+    const double fetching = 360 + 2.9 * (rows + columns);
     tilings.push_back({.rows = rows,
                        .columns = columns,
                        .threads = kSide * kSide,

@@ -23,6 +23,9 @@ std::pair<GroupsConfig, GroupsArguments> spread_threads(KernelBuilder& kernel, c
                                                         Dims counted, int width);
 
 inline bool is_channels_first(const ImplicitGemm& gemm) {
+  // Data of one channel has no order, so the result decides.
+  if (gemm.groups() * gemm.channels() == 1 && !gemm.finds_weights())
+    return !is_denser_than_pixels(gemm.epilogue.dst(), kInner);
   return !is_denser_than_pixels(gemm.data.view, kGroup) && !is_denser_than_pixels(gemm.data.view, kInner);
 }
 

@@ -1,5 +1,6 @@
 #include "gpu/matmul/hopper.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "gpu/convolution/candidates.hpp"
@@ -68,10 +69,12 @@ std::optional<Map> with_rows_merged(Map flat, int count) {
 // One way to walk over a stack, for any tile.
 class HopperConvolution {
  public:
-  static std::optional<HopperConvolution> of(const ImplicitGemm& gemm, const StackedGemm& stack, const Types& types, Rows rows) {
+  static std::optional<HopperConvolution> of(const ImplicitGemm& gemm, const StackedGemm& stack,
+                                             const Types& types, Rows rows) {
     HopperConvolution plan(gemm, stack, types, rows);
     if (rows == Rows::pixels) return plan.suits_im2col() ? std::optional(plan) : std::nullopt;
-    if (gemm.groups() > 1 || gemm.pass == Pass::transposed || (rows == Rows::x && gemm.axes[2].stride > 1)) return std::nullopt;
+    if (gemm.groups() > 1 || gemm.pass == Pass::transposed || (rows == Rows::x && gemm.axes[2].stride > 1))
+      return std::nullopt;
     // With channels first, boxes of images would scatter their stores.
     if (rows == Rows::images && plan.shape_.stores_by_row) return std::nullopt;
     const bool rivals_im2col = rows == Rows::images && plan.fills_boxes(hopper::kSlabRows);
@@ -82,25 +85,30 @@ class HopperConvolution {
     const DeviceFacts& device = facts_of(aligned);
     const bool has_taps = stack_.taps() > 1;
     const double slowness = (rows_ == Rows::pixels) == fills_boxes(tile.rows()) ? 1.03 : 1;
+    // Stores by row fill half a sector each, which L2 may have to complete from memory.
+    const double scattering = shape_.stores_by_row ? 5 : 0;
     const HopperWork work{
         .tiles = tiles(tile),
         .type = types_.first,
         .k = stack_.taps() * stages_per_tap() * stage_depth(),
-        // Stores by row fill half a sector each.
-        .read_bytes = gemm_->read_bytes() + (shape_.stores_by_row ? 0.7 * epilogue_bytes(loop_) : 0),
+        .read_bytes = gemm_->read_bytes() + scattering * epilogue_bytes(loop_),
         // Each tap meets much of the last one's data, which makes loads cheaper than a plain product's.
-        .loading_share = has_taps ? 0.6 : 1,
-        .multiplied_share = static_cast<double>(pitch()) / static_cast<double>(stages_per_tap() * stage_depth())};
+        .loading_share = has_taps ? 0.64 : 1,
+        .multiplied_share =
+            static_cast<double>(pitch()) / static_cast<double>(stages_per_tap() * stage_depth()),
+        .least_stage_cycles = filling_cycles(aligned, tile)};
     return slowness * hopper_kernel_time(device, tile, work, loop_) +
            (data_suits_tma(aligned) ? 0 : copying_time(device, gemm_->data)) +
            (weights_suit_tma(aligned) ? 0 : copying_time(device, gemm_->other)) +
-           (pitch() == stack_.group_channels ? 0 : 0.6 * kLaunchTime);
+           (pitch() == stack_.group_channels ? 0 : 1.2 * kLaunchTime);
   }
 
   std::optional<Declined> add(Plan& plan, const HopperTile& tile) const {
     View data = stack_.data.view;
     if (!data_suits_tma(plan)) {
-      data = reserve_pieces(plan, stack_.data.dims, types_.first);
+      Dims stored = stack_.data.dims;
+      stored.back() = packed_pitch();
+      data = plan.scratchpad().reserve(stored, types_.first);
       add_map(plan, conversion(stack_.data.dims, stack_.data.view, data));
     }
     const bool packs = !weights_suit_tma(plan);
@@ -112,7 +120,8 @@ class HopperConvolution {
     const int64_t k = stack_.taps() * pitch();
     weights.strides = {packs ? k : stack_.line_stride().value_or(k), 1};
 
-    const Operands operands({data, rows(), {}, types_.first}, {weights, stack_.matrices() * stack_.lines(), {}, types_.second});
+    const Operands operands({data, rows(), {}, types_.first},
+                            {weights, stack_.matrices() * stack_.lines(), {}, types_.second});
     HopperWalk walk{.tiles = tiles(tile),
                     .weights_period = tiles_across(tile) * stack_.matrices(),
                     .src = {data, permuted(stack_.data.dims, order_), {tile.rows(), stage_depth()}},
@@ -121,30 +130,36 @@ class HopperConvolution {
                     .stages_per_tap = stages_per_tap(),
                     .shape = shape_};
     const hopper::ConvolutionArguments arguments{.tiles_across = tiles_across(tile),
-            .matrices = matrices(),
-            .tap_pitch = pitch(),
-            .kernel = listed(&ConvolutionAxis::kernel),
-            .strides = listed(&ConvolutionAxis::stride),
-            .dilations = listed(&ConvolutionAxis::dilation),
-            .padding = listed(&ConvolutionAxis::padding)};
+                                                 .matrices = matrices(),
+                                                 .tap_pitch = pitch(),
+                                                 .kernel = listed(&ConvolutionAxis::kernel),
+                                                 .strides = listed(&ConvolutionAxis::stride),
+                                                 .dilations = listed(&ConvolutionAxis::dilation),
+                                                 .padding = listed(&ConvolutionAxis::padding)};
     if (rows_ != Rows::pixels)
-      return add_hopper_tiles(plan, hopper::hopper_convolution_kernel, arguments, tile, operands, k, loop_, walk);
+      return add_hopper_tiles(plan, hopper::hopper_convolution_kernel, arguments, tile, operands, k, loop_,
+                              walk);
     std::ranges::transform(axes(), std::back_inserter(walk.src.windows), windows_of);
     const int count = shape_.im2col_axes;
     const hopper::Im2colArguments own{.pixels = joined({gemm_->batch()}, listed(&ConvolutionAxis::output)),
-                    .phases = std::span(stack_.phases.end() - count, count),
-                    .phase_shifts = std::span(stack_.phase_shifts.end() - count, count),
-                    .bundle_channels = stack_.channels(),
-                    .group_lines = stack_.group_lines,
-                    .group_channels = stack_.group_channels,
-                    .data_dims = walk.src.dims,
-                    .data_strides = data.strides};
-    return add_hopper_tiles(plan, hopper::hopper_convolution_im2col_kernel, {arguments, own}, tile, operands, k, loop_, walk);
+                                      .phases = std::span(stack_.phases.end() - count, count),
+                                      .phase_shifts = std::span(stack_.phase_shifts.end() - count, count),
+                                      .bundle_channels = stack_.channels(),
+                                      .group_lines = stack_.group_lines,
+                                      .group_channels = stack_.group_channels,
+                                      .data_dims = walk.src.dims,
+                                      .data_strides = data.strides};
+    return add_hopper_tiles(plan, hopper::hopper_convolution_im2col_kernel, {arguments, own}, tile, operands,
+                            k, loop_, walk);
   }
 
  private:
   HopperConvolution(const ImplicitGemm& gemm, StackedGemm stack, Types types, Rows rows)
-      : gemm_(&gemm), stack_(std::move(stack)), types_(std::move(types)), rows_(rows), loop_(stack_.epilogue) {
+      : gemm_(&gemm),
+        stack_(std::move(stack)),
+        types_(std::move(types)),
+        rows_(rows),
+        loop_(stack_.epilogue) {
     const int first_axis = gemm.is_planar() ? 1 : 0;
     const int row_axis = rows == Rows::images ? kOuter : kX;
     for (int axis = kOuter; axis < kInner; ++axis) {
@@ -153,10 +168,12 @@ class HopperConvolution {
     order_.push_back(row_axis);
     order_.push_back(kInner);
 
-    shape_.last_steps = static_cast<int>((pitch() - 1) % stage_depth() * size_of(types_.first) / hopper::kStepBytes) + 1;
+    shape_.last_steps =
+        static_cast<int>((pitch() - 1) % stage_depth() * size_of(types_.first) / hopper::kStepBytes) + 1;
     shape_.has_groups = stack_.bundles() > 1;
     shape_.has_phases = stack_.phases.product() > 1;
-    shape_.stores_by_row = !is_denser_than_pixels(gemm.epilogue.dst(), kInner) && !is_denser_than_pixels(gemm.epilogue.dst(), kGroup);
+    shape_.stores_by_row = !is_denser_than_pixels(gemm.epilogue.dst(), kInner) &&
+                           !is_denser_than_pixels(gemm.epilogue.dst(), kGroup);
     shape_.repairs = gemm.groups() > 1 && pitch() > stack_.group_channels && !is_integer(gemm.accumulator);
     Dims kept = shape_.has_groups ? Dims{0} : Dims{};
     for (int axis = first_axis; shape_.has_phases && axis < 3; ++axis) kept.push_back(1 + axis);
@@ -173,8 +190,24 @@ class HopperConvolution {
     }
   }
 
+  // What TMA takes to fill one stage. Tiles side by side share their data's way through L2.
+  double filling_cycles(const Plan& plan, const HopperTile& tile) const {
+    const int64_t pixel_pitch = data_suits_tma(plan) ? stack_.data.view.strides[kX] : packed_pitch();
+    const int64_t line_pitch = shape_.has_groups ? std::gcd(pixel_pitch, stack_.channels()) : pixel_pitch;
+    const auto across = static_cast<double>(tiles_across(tile));
+    const double of_data =
+        std::max(unaligned_line_cycles(line_pitch * size_of(types_.first)), 2.2 / std::sqrt(across));
+    const bool is_kept = could_keep_weights(tile, stack_.taps() * stages_per_tap()) &&
+                         tiles(tile) >= 2 * int64_t{facts_of(plan).multiprocessors};
+    const double of_weights = is_kept ? 0 : pitch() % stage_depth() == 0 ? 0.77 : 2.7;
+    return 21 + 170 / static_cast<double>(stages_per_tap()) + of_data * tile.rows() +
+           of_weights * static_cast<double>(stack_.lines()) / across;
+  }
+
   // Full boxes of narrow pixels measure faster than the same tiles by im2col, and any others slower.
-  bool fills_boxes(int rows) const { return stack_.taps() > 1 && stages_per_tap() <= 2 && gemm_->batch() % rows == 0; }
+  bool fills_boxes(int rows) const {
+    return stack_.taps() > 1 && stages_per_tap() <= 2 && gemm_->batch() % rows == 0;
+  }
 
   bool suits_im2col() const {
     // The descriptor and the instruction share 16 bits among the axes for each of these.
@@ -204,11 +237,17 @@ class HopperConvolution {
   int64_t stage_depth() const { return hopper::kStageDepthBytes / size_of(types_.first); }
   // Of taps along the weights' lines.
   int64_t pitch() const { return round_up(stack_.channels(), hopper::kStepBytes / size_of(types_.first)); }
+  // Of pixels in a copy of the data.
+  int64_t packed_pitch() const {
+    return round_up(stack_.data.dims.back(), kSectorBytes / size_of(types_.first));
+  }
   int64_t stages_per_tap() const { return ceil_div(pitch(), stage_depth()); }
   int64_t matrices() const { return loop_.dims.first(loop_.dims.size() - 1 - shape_.row_axes).product(); }
   int64_t rows() const { return loop_.dims.product() / stack_.lines() / matrices(); }
   int64_t tiles_across(const HopperTile& tile) const { return ceil_div(stack_.lines(), tile.columns); }
-  int64_t tiles(const HopperTile& tile) const { return matrices() * ceil_div(rows(), tile.rows()) * tiles_across(tile); }
+  int64_t tiles(const HopperTile& tile) const {
+    return matrices() * ceil_div(rows(), tile.rows()) * tiles_across(tile);
+  }
 
   // Whether TMA reads an operand as it lies.
   bool data_suits_tma(const Plan& plan) const {
@@ -222,7 +261,8 @@ class HopperConvolution {
     const View& view = stack_.weights.view;
     const std::optional<int64_t> stride = stack_.line_stride();
     return stride && *stride <= kMostStride && *stride * size_of(view.type) % kVectorBytes == 0 &&
-           pitch() == stack_.channels() && view.type == types_.second && plan.alignment_of(view) == kVectorBytes;
+           pitch() == stack_.channels() && view.type == types_.second &&
+           plan.alignment_of(view) == kVectorBytes;
   }
 
   const ImplicitGemm* gemm_;
@@ -239,7 +279,8 @@ int64_t bundle_of(const ImplicitGemm& gemm, DataType type) {
   const int64_t bytes = gemm.channels() * size_of(type);
   const int64_t fewest = kVectorBytes / std::gcd<int64_t>(bytes, kVectorBytes);
   int64_t best = gemm.groups() % fewest == 0 ? fewest : gemm.groups();
-  for (int64_t count = fewest; count * bytes <= hopper::kStageDepthBytes && count * gemm.lines() <= 256; count += fewest) {
+  for (int64_t count = fewest; count * bytes <= hopper::kStageDepthBytes && count * gemm.lines() <= 256;
+       count += fewest) {
     if (gemm.groups() % count == 0) best = count;
   }
   return best;
@@ -253,14 +294,17 @@ struct Ranking {
     constexpr int64_t kMostBundle = 32;
     if (!stack || stack->bundle > kMostBundle) return;
     for (const Rows rows : {Rows::pixels, Rows::images, Rows::x}) {
-      if (std::optional<HopperConvolution> walk = HopperConvolution::of(gemm, *stack, types, rows)) walks.push_back(std::move(*walk));
+      if (std::optional<HopperConvolution> walk = HopperConvolution::of(gemm, *stack, types, rows))
+        walks.push_back(std::move(*walk));
     }
     for (const NamedHopperTile& named : kHopperTiles) {
       HopperTile tile = named.tile;
-      // Sharing weights in a cluster measures slower than reading them from L2, as all blocks read the same ones.
+      // Sharing weights in a cluster measures slower than reading them from L2, as all blocks read the same
+      // ones.
       tile.cluster_size = 1;
       if (tile.columns > 64 && tile.columns >= 2 * stack->lines()) continue;
-      for (size_t walk = 0; walk < walks.size(); ++walk) options.emplace(walks[walk].time(aligned, tile), std::pair(walk, tile));
+      for (size_t walk = 0; walk < walks.size(); ++walk)
+        options.emplace(walks[walk].time(aligned, tile), std::pair(walk, tile));
     }
   }
 
@@ -296,7 +340,8 @@ double estimate(const Plan& plan, const ConvolutionProblem& problem, const Modes
   const ImplicitGemm gemm(problem);
   if (!types || check(device, gemm, types)) return kNeverFastest;
   const Ranking ranking(Plan(plan.device()), gemm, *types);
-  return ranking.options.empty() ? kNeverFastest : with_compensation_time(problem, ranking.options.begin()->first);
+  return ranking.options.empty() ? kNeverFastest
+                                 : with_compensation_time(problem, ranking.options.begin()->first);
 }
 
 }  // namespace

@@ -65,8 +65,8 @@ bool ImplicitGemm::is_planar() const {
 bool ImplicitGemm::has_plain_window() const {
   constexpr int64_t kMostSide = 63;
   return std::ranges::all_of(axes, [](const ConvolutionAxis& axis) {
-           return axis.dilation == 1 && axis.kernel <= kMostSide && axis.stride <= kMostSide;
-         });
+    return axis.dilation == 1 && axis.kernel <= kMostSide && axis.stride <= kMostSide;
+  });
 }
 
 WindowShape ImplicitGemm::window() const {

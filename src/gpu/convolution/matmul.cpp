@@ -198,15 +198,28 @@ std::optional<Declined> add(Plan& plan, const ConvolutionProblem& problem, const
   return std::nullopt;
 }
 
+// Matmul's model is for deep products of whole vectors, whose matrices lie apart unless they merge into one.
+double slowness_of(const ConvolutionProblem& problem, const MatmulProblem& product) {
+  double slowness = 1;
+  // With channels last, one sector holds a little of several narrow groups.
+  for (const View* images : {&problem.input, &problem.output}) {
+    const double bytes = static_cast<double>(std::abs(images->strides[1])) * size_of(images->type);
+    if (problem.groups > 1 && bytes > 0) slowness = std::max(slowness, kSectorBytes / bytes);
+  }
+  if (product.batch().product() > problem.groups)
+    slowness *= static_cast<double>(round_up(product.m(), 64)) / static_cast<double>(product.m());
+  if (const int size = size_of(product.src.type); size <= 2)
+    slowness *= product.k * size % kVectorBytes != 0 ? 1.3 : product.k * size < kCacheLineBytes ? 1.8 : 1;
+  return slowness;
+}
+
 double estimate(const Plan& plan, const ConvolutionProblem& problem, const Modes& modes) {
   if (check(problem)) return kNeverFastest;
   ScratchpadLayout unused;
   const AsProduct lowered(problem, unused);
   const MatmulProblem& product = lowered.product();
-  double time = ranked_products(plan, problem, product, modes).front().estimate;
-  // Matmul's model expects a batch that shares its weights to merge into the rows, and this one does not.
-  if (product.batch().product() > problem.groups)
-    time *= static_cast<double>(round_up(product.m(), 64)) / static_cast<double>(product.m());
+  double time =
+      ranked_products(plan, problem, product, modes).front().estimate * slowness_of(problem, product);
   for (const Map& copy : lowered.copies()) time += copying_time(facts_of(plan), {copy.dst(), copy.dims});
   return time;
 }

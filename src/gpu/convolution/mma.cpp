@@ -10,7 +10,6 @@ namespace fuseprim::impl::gpu::convolution {
 namespace {
 
 constexpr int kVariants = 4;
-constexpr double kImperfectOverlap = 1.45;
 
 struct Shape {
   int rows;
@@ -33,6 +32,12 @@ constexpr auto kShapes = std::to_array<Shape>({
     {128, 16, 32, 16, 3, 3},
 });
 
+// With a few pieces to a tap, and an odd number, L2 would send each of many sectors twice.
+bool splits_sectors(const ImplicitGemm& gemm) {
+  const int64_t pieces = ceil_div(gemm.channels() * size_of(gemm.data.view.type), kVectorBytes);
+  return pieces % 2 == 1 && pieces < 10;
+}
+
 std::vector<Tiling> ranked_tilings(const DeviceFacts& device, const Packing& packing) {
   const ImplicitGemm& gemm = packing.gemm();
   const DataType type = gemm.data.view.type;
@@ -42,14 +47,19 @@ std::vector<Tiling> ranked_tilings(const DeviceFacts& device, const Packing& pac
   const double cycles_per_product = device.architecture == 90    ? 1.3 * peak
                                     : device.architecture == 100 ? 2.6 * peak
                                                                  : peak;
+  // A row of a narrow group, or of taps with one piece each, is gathered from many cache lines.
+  const bool is_gathered = gemm.channels() * size < (gemm.groups() > 1 ? kCacheLineBytes : 2 * kVectorBytes);
+  const double row_cycles = packing.is_folded() ? 2 : is_gathered ? 4 : 2.6;
+  const double imperfect_overlap = gemm.finds_weights() ? 2 : 1.45;
   std::vector<Tiling> tilings;
   for (const Shape& shape : kShapes) {
     if (gemm.finds_weights() && shape.columns < kPanelSide) continue;
     const int lines = shape.rows + shape.columns;
     const double multiplying = cycles_per_product * shape.rows * shape.columns * kLineBytes / size;
-    // Shared memory moves a line in a cycle, and L2 in about four. Folded rows mostly come from L1.
-    const double sharing = 1.15 * (lines + shape.warps() * (shape.warp_rows + shape.warp_columns));
-    const double copying = 3.8 * (packing.is_folded() ? lines / 2 : lines);
+    // Shared memory moves a line in a cycle, and L2 in two to four. Folded rows mostly come from L1.
+    const double sharing = 0.91 * (lines + shape.warps() * (shape.warp_rows + shape.warp_columns));
+    const double copying = gemm.finds_weights() ? 2.7 * (packing.is_folded() ? lines / 2 : lines)
+                                                : row_cycles * shape.rows + 1.6 * shape.columns;
     tilings.push_back(
         {.rows = shape.rows,
          .columns = shape.columns,
@@ -58,8 +68,8 @@ std::vector<Tiling> ranked_tilings(const DeviceFacts& device, const Packing& pac
          .step_depth = gemm.finds_weights() ? kPanelSide : kLineBytes / kVectorBytes,
          .main_loop_bytes = shape.stages * lines * kLineBytes,
          .most_resident = shape.most_resident,
-         .step_cycles = kImperfectOverlap * std::max({multiplying, sharing, copying}),
-         .step_latency = std::max(1100.0 / (shape.stages - 1), (shape.warps() > 4 ? 1.35 : 1.6) * sharing)});
+         .step_cycles = imperfect_overlap * std::max({multiplying, sharing, copying}),
+         .step_latency = std::max(1100.0 / (shape.stages - 1), (shape.warps() > 4 ? 1.4 : 2.1) * sharing)});
   }
   return rank_tilings(device, gemm, std::move(tilings));
 }
@@ -75,7 +85,7 @@ void add_packed(Plan& plan, const Packing& packing, const Tiling& tiling) {
             {.warp_rows = shape.warp_rows,
              .warp_columns = shape.warp_columns,
              .stages = shape.stages,
-             .data_overlaps = packing.is_folded(),
+             .data_overlaps = packing.is_folded() || splits_sectors(gemm),
              .whole_pieces = whole_pieces},
             gemm, tiling);
   packing.add_unfolding(plan);

@@ -45,19 +45,24 @@ class Patches {
     const double products = pixels / 16 * shape_.columns / 8 * static_cast<double>(steps());
     const double fragments = products * (2.0 * 16 / shape_.warp_rows + 4.0 * 8 / shape_.columns);
     const bool has_runs = is_denser_than_pixels(gemm_->epilogue.dst(), kInner);
+    const double storing = !has_runs ? 12 : gemm_->lines() % 2 == 0 ? 0 : 6;
     const double finishing =
-        pixels * shape_.columns / 32 * (instruction_estimate(gemm_->epilogue) / 2.0 + (has_runs ? 0 : 12));
+        pixels * shape_.columns / 32 * (instruction_estimate(gemm_->epilogue) / 2.0 + storing);
     const auto loads = static_cast<double>(
-        ceil_div(planes() * ((shape_.tile_width - 1) * x().stride + x().kernel) * pitch(), 32 * kWarps) * patch_rows());
-    const double tile_cycles = std::max(1.7 * products, fragments) + (finishing + 7 * kWarps * loads) / 4;
-    const double weights_cycles = 1500 + 300 * static_cast<double>(steps());
+        ceil_div(planes() * ((shape_.tile_width - 1) * x().stride + x().kernel) * pitch(), 32 * kWarps) *
+        patch_rows());
+    const double tile_cycles = std::max(1.7 * products, fragments) + (finishing + 16 * kWarps * loads) / 4;
+    const double weights_cycles = 640 + 560 * static_cast<double>(steps());
     const auto rounds = static_cast<double>(ceil_div(tiles() * tiles_across(), blocks()));
     const auto sharing = static_cast<double>(ceil_div(blocks(), device_->multiprocessors));
-    const double waiting = tile_cycles * 1.5 + 1000 * std::ceil(loads / 20);
+    const double waiting = tile_cycles * 1.5 + 1700 * std::ceil(loads / 20);
     const double computing =
         (weights_cycles + rounds * std::max(sharing * tile_cycles, waiting)) / device_->cycles_per_us;
-    const double moving = 1.08 * gemm_->streaming_time(*device_);
-    return kLaunchTime + std::max(computing, moving) + 0.55 * std::min(computing, moving);
+    // With channels first a warp stores half sectors, which L2 may have to fill from memory.
+    const double scattering = has_runs ? 0 : x().output % 8 == 0 ? 3.3 : 4.5;
+    const double moving = 1.08 * gemm_->streaming_time(*device_) +
+                          scattering * memory_time(*device_, epilogue_bytes(gemm_->epilogue));
+    return kLaunchTime + std::max(computing, moving) + 0.46 * std::min(computing, moving);
   }
 
   void add(Plan& plan) const {
@@ -70,14 +75,14 @@ class Patches {
     const PatchConfig config{.data_operand = id_of(types_.first),
                              .other_operand = id_of(types_.second),
                              .kernel_z = static_cast<int>(planes()),
-.channels = static_cast<int>(gemm_->channels()),
+                             .channels = static_cast<int>(gemm_->channels()),
                              .pitch = static_cast<int>(pitch()),
                              .row_quads = static_cast<int>(row_quads()),
                              .row_words = static_cast<int>(row_words()),
                              .columns = shape_.columns,
                              .warp_rows = shape_.warp_rows,
                              .tile_width = shape_.tile_width,
-.tile_height = shape_.tile_height,
+                             .tile_height = shape_.tile_height,
                              .whole_runs = gemm_->lines() % width == 0};
     kernel.launch(
         convolution_patch_kernel, {add_operands(kernel, *gemm_), gemm_->window(), config},
@@ -104,7 +109,9 @@ class Patches {
     return (shape_.tile_width - 1) * x().stride * pitch() / per_word() + 4 * row_quads();
   }
   int64_t patch_rows() const { return (shape_.tile_height - 1) * y().stride + y().kernel; }
-  int64_t shared_bytes() const { return steps() * shape_.columns * 32 + planes() * patch_rows() * row_words() * 4; }
+  int64_t shared_bytes() const {
+    return steps() * shape_.columns * 32 + planes() * patch_rows() * row_words() * 4;
+  }
   int accumulators_per_thread() const { return shape_.warp_rows * shape_.columns / 32; }
 
   int resident_blocks() const {

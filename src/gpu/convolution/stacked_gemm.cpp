@@ -27,8 +27,13 @@ bool merge_groups(Dims& dims, const std::vector<Dims*>& tensors, int64_t count) 
 }  // namespace
 
 std::optional<StackedGemm> StackedGemm::of(const ImplicitGemm& gemm, int64_t bundle) {
-  StackedGemm stack{.bundle = bundle, .group_channels = gemm.channels(), .group_lines = gemm.lines(), .axes = gemm.axes,
-                    .data = gemm.data, .weights = gemm.other, .epilogue = gemm.epilogue};
+  StackedGemm stack{.bundle = bundle,
+                    .group_channels = gemm.channels(),
+                    .group_lines = gemm.lines(),
+                    .axes = gemm.axes,
+                    .data = gemm.data,
+                    .weights = gemm.other,
+                    .epilogue = gemm.epilogue};
   Map& result = stack.epilogue;
   if (!merge_groups(stack.data.dims, {&stack.data.view.strides}, gemm.groups()) ||
       !merge_groups(result.dims, result.all_strides(), bundle))
@@ -41,7 +46,8 @@ std::optional<StackedGemm> StackedGemm::of(const ImplicitGemm& gemm, int64_t bun
   for (int index = 0; index < 3; ++index) {
     ConvolutionAxis& axis = stack.axes.at(index);
     const int64_t phases = gemm.pass == Pass::transposed ? axis.stride : 1;
-    if (axis.kernel % phases != 0 || axis.output % phases != 0 || (phases > 1 && axis.dilation > 1)) return std::nullopt;
+    if (axis.kernel % phases != 0 || axis.output % phases != 0 || (phases > 1 && axis.dilation > 1))
+      return std::nullopt;
     stack.phases.push_back(phases);
     stack.phase_shifts.push_back(axis.padding % phases);
     const int back = 3 - index;
@@ -56,7 +62,10 @@ std::optional<StackedGemm> StackedGemm::of(const ImplicitGemm& gemm, int64_t bun
       dims->from_end(back) /= phases;
     }
     if (gemm.pass != Pass::transposed) continue;
-    axis = {.input = axis.input, .output = axis.output / phases, .kernel = axis.kernel / phases, .dilation = axis.dilation,
+    axis = {.input = axis.input,
+            .output = axis.output / phases,
+            .kernel = axis.kernel / phases,
+            .dilation = axis.dilation,
             .padding = -(axis.padding / phases)};
     axis.padding += axis.reach() - 1;
     weights.offset += (axis.kernel - 1) * weights.strides.from_end(back) * size_of(weights.type);

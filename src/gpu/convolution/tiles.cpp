@@ -44,15 +44,21 @@ bool stores_by_row(const ImplicitGemm& gemm, const Tiling& tiling) {
   return !gemm.finds_weights() && tiling.splits == 1 && !is_denser_than_pixels(gemm.epilogue.dst(), kInner);
 }
 
+// For each result of a thread. The pixels of one phase lie a stride apart.
+double storing_cycles(const ImplicitGemm& gemm, const Tiling& tiling) {
+  if (stores_by_row(gemm, tiling))
+    return 29 + 6.4 * static_cast<double>(std::min<int64_t>(gemm.phases(2), 16));
+  return gemm.lines() % 4 != 0 && !gemm.finds_weights() ? 69 : 26;
+}
+
 double time_of(const DeviceFacts& device, const ImplicitGemm& gemm, const Tiling& tiling) {
-  constexpr double kFillAndDrainCycles = 2500;
+  constexpr double kFillAndDrainCycles = 710;
   const Extent extent(gemm, tiling);
   const double mean_steps =
       gemm.pass == Pass::transposed
           ? std::ceil(gemm.mean_taps() * static_cast<double>(extent.pieces) / tiling.step_depth)
           : static_cast<double>(extent.steps);
-  const double per_result =
-      (stores_by_row(gemm, tiling) ? 16 : 8) + instruction_estimate(gemm.epilogue) / 2.0;
+  const double per_result = storing_cycles(gemm, tiling) + instruction_estimate(gemm.epilogue) / 2.0;
   const double finishing = tiling.rows * tiling.columns * per_result / 128;
   const auto splits = static_cast<double>(tiling.splits);
   const int64_t blocks_each = ceil_div(extent.grid.product(), device.multiprocessors);
@@ -62,10 +68,10 @@ double time_of(const DeviceFacts& device, const ImplicitGemm& gemm, const Tiling
   const double waiting = waves * (kFillAndDrainCycles + finishing +
                                   mean_steps / splits * std::max(tiling.step_latency, tiling.step_cycles));
   const double computing = std::max(busy, waiting) / device.cycles_per_us;
-  const double moving = 1.08 * gemm.streaming_time(device);
+  const double moving = 1.3 * gemm.streaming_time(device);
   const double parts = splits * static_cast<double>(gemm.epilogue.dims.product()) * size_of(gemm.accumulator);
-  return kLaunchTime + std::max(computing, moving) + 0.15 * std::min(computing, moving) +
-         (tiling.splits == 1 ? 0 : 0.8 * kLaunchTime + memory_time(device, 2 * parts));
+  return kLaunchTime + std::max(computing, moving) + 0.4 * std::min(computing, moving) +
+         (tiling.splits == 1 ? 0 : 1.1 * kLaunchTime + memory_time(device, 2 * parts));
 }
 
 // Blocks never come to more than twice what the device holds, which bounds the scratchpad. Integer parts

@@ -140,6 +140,8 @@ class Call {
     if (has_early_launch_)
       gpu::check(cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(scratchpad), 0, kFenceBytes, stream),
                  "to order a launch");
+    // cuDNN 9.19 launches no clusters on a green context's stream unless that context is current.
+    const PushedContext green(green_context_of(stream));
     const std::lock_guard lock(handle_.mutex);
     check(library().set_stream(handle_.native, stream), "to take the stream");
     check(library().execute(handle_.native, plan_->native(), arguments.native()), "to launch");

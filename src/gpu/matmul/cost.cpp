@@ -30,7 +30,7 @@ double vendor_time(const DeviceFacts& device, const MatmulProblem& problem, cons
                              multiply_time(device, type, allows_tf32(problem, modes), multiply_adds(problem));
   // It falls well short of the memory's rate when the whole result is smaller than one of its tiles.
   const bool is_tiny = problem.epilogue.dims.product() < int64_t{64} * 64;
-  const double moving = (is_ragged ? 2.6
+  const double moving = (is_ragged ? 3.6
                          : is_tiny ? 1.8
                                    : 1.08) *
                         memory_time(device, operand_bytes(problem) + result_bytes);

@@ -112,24 +112,36 @@ double estimate_hopper(const Plan& plan, const MatmulProblem& problem, const Mod
   const int64_t rows = epilogue.dims.product() / epilogue.dims.back() / matrices;
   const int64_t tiles = matrices * round_up(ceil_div(rows, tile.rows()), tile.cluster_size) *
                         ceil_div(epilogue.dims.back(), tile.columns);
-  return hopper_kernel_time(device, tile, {tiles, operands.src.multiplied_as, problem.k, operand_bytes(problem)}, epilogue) +
-         packing_time(plan, problem, operands.src) + packing_time(plan, problem, operands.weights);
+  HopperWork work{tiles, operands.src.multiplied_as, problem.k, operand_bytes(problem)};
+  const View& src = operands.src.view;
+  if (src.strides.back() == 1 && suits_tma(plan, operands.src, problem.k)) {
+    work.least_stage_cycles = static_cast<double>(std::min<int64_t>(rows, tile.rows())) *
+                              unaligned_line_cycles(src.strides.from_end(1) * size_of(src.type));
+  }
+  return hopper_kernel_time(device, tile, work, epilogue) + packing_time(plan, problem, operands.src) +
+         packing_time(plan, problem, operands.weights);
 }
 
 }  // namespace
 
+double unaligned_line_cycles(int64_t pitch_bytes) {
+  return pitch_bytes % kSectorBytes != 0 ? 5.4 : pitch_bytes % kCacheLineBytes != 0 ? 3.6 : 0;
+}
+
 // The constants are in cycles of the highest clock, fitted to the benchmark's sweep on an H100.
-double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work, const Map& epilogue) {
-  const auto [tiles, type, k, read_bytes, loading_share, multiplied_share] = work;
+double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work,
+                          const Map& epilogue) {
+  const auto [tiles, type, k, read_bytes, loading_share, multiplied_share, least_stage_cycles] = work;
   const auto waves = static_cast<double>(ceil_div(tiles, device.multiprocessors));
   const double busy = static_cast<double>(tiles) / waves / device.multiprocessors;
 
   const double promotion = !is_f8(type) ? 1 : tile.is_ping_pong ? 1.6 : 1.1;
-  const double multiplying = std::max(250.0, multiplied_share * promotion * tile.rows() * tile.columns / 30.5);
+  const double multiplying =
+      std::max(250.0, multiplied_share * promotion * tile.rows() * tile.columns / 30.5);
   const double loading =
       1.5 * loading_share * busy * (tile.rows() + static_cast<double>(tile.columns) / tile.cluster_size);
-  const double main_loop =
-      static_cast<double>(ceil_div(k * size_of(type), kStageDepthBytes)) * (multiplying + loading);
+  const double main_loop = static_cast<double>(ceil_div(k * size_of(type), kStageDepthBytes)) *
+                           std::max(multiplying + loading, least_stage_cycles);
   // Rows that are no whole vectors are measured to come out faster from tiles of one slab.
   const double raggedness = epilogue.dims.back() % 4 != 0 && tile.slabs > 1 ? 1.3 : 1;
   const double finishing = raggedness * tile.accumulators_per_thread() * finishing_cycles(epilogue);

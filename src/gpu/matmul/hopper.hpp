@@ -25,9 +25,13 @@ struct HopperWork {
   int64_t k;
   double read_bytes;  // that the operands take from memory
   double loading_share = 1;
-  double multiplied_share = 1;  // of the stages' depth
+  double multiplied_share = 1;    // of the stages' depth
+  double least_stage_cycles = 0;  // that TMA needs to fill one
 };
-double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work, const Map& epilogue);
+// What TMA takes for each of a box's lines, if they start this far apart and so not on cache lines; else 0.
+double unaligned_line_cycles(int64_t pitch_bytes);
+double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work,
+                          const Map& epilogue);
 
 // Our own kernel for Hopper's tensor cores, with any epilogue inside: one candidate for each shape of tile.
 std::vector<Candidate<MatmulProblem>> hopper_candidates();

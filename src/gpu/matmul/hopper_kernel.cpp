@@ -123,13 +123,15 @@ std::optional<EpilogueSchedule> schedule_epilogue(KernelBuilder& kernel, const H
 
 // Permuted runs cover half as much of a row at once, which slows dst and full-sized inputs unless the product
 // is deep enough to hide them.
-bool may_permute(KernelBuilder& kernel, const MatrixOperand& weights, const HopperWalk& walk, int64_t k, int box_lines, int width) {
+bool may_permute(KernelBuilder& kernel, const MatrixOperand& weights, const HopperWalk& walk, int64_t k,
+                 int box_lines, int width) {
   int64_t streamed_bytes = 0;
   for (const Tensor& tensor : kernel.tensors()) {
     if (tensor.access == Access::contiguous) streamed_bytes += size_of(kernel.view_of(tensor).type);
   }
   return width >= 4 && std::gcd<int64_t>(kernel.epilogue().dims.back(), box_lines) % (4 * width) == 0 &&
-         is_along_k(weights, k) && weights.dims(walk.weights_batch, 1).product() == weights.lines && walk.stages >= 4 * streamed_bytes;
+         is_along_k(weights, k) && weights.dims(walk.weights_batch, 1).product() == weights.lines &&
+         walk.stages >= 4 * streamed_bytes;
 }
 
 // If all of a block's tiles have the same weights, and the ring holds whole tiles, each stage always gets the
@@ -146,6 +148,11 @@ RingShape shape_ring(int room, int stage_bytes, const HopperWalk& walk, int64_t 
 }
 
 }  // namespace
+
+bool could_keep_weights(const HopperTile& tile, int64_t stages) {
+  return stages <= kMostRingBytes / ((tile.rows() + tile.columns) * kStageDepthBytes) +
+                       (tile.cluster_size == 1 ? 1 : 0);
+}
 
 bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k) {
   const View& view = operand.view;
@@ -171,33 +178,32 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
   const DeviceFacts& device = facts_of(plan);
   const int rank = epilogue.dims.size();
   const int64_t columns = epilogue.dims.back();
-  const auto most = static_cast<int>(
-      std::gcd(std::min(8, kVectorBytes / size_of(epilogue.dst().type)), columns));
+  const auto most =
+      static_cast<int>(std::gcd(std::min(8, kVectorBytes / size_of(epilogue.dst().type)), columns));
   const int width = walk.shape.stores_by_row ? most : widest_vectors(plan, epilogue.dst(), rank - 1, most);
-  const Dims counted = walk.shape.row_axes > 1 ? epilogue.dims : joined(epilogue.dims.first(rank - 2), {1, 1});
+  const Dims counted =
+      walk.shape.row_axes > 1 ? epilogue.dims : joined(epilogue.dims.first(rank - 2), {1, 1});
   KernelBuilder kernel(plan, std::move(epilogue));
   kernel.access_by_columns(width, rank - 1 - walk.shape.row_axes);
   const int box_lines = tile.columns / tile.cluster_size;
-  const std::optional<EpilogueSchedule> schedule =
-      schedule_epilogue(kernel, tile, width, may_permute(kernel, operands.weights, walk, k, box_lines, width),
-                        walk.shape);
+  const std::optional<EpilogueSchedule> schedule = schedule_epilogue(
+      kernel, tile, width, may_permute(kernel, operands.weights, walk, k, box_lines, width), walk.shape);
   if (!schedule) return Declined{"the epilogue's inputs do not fit in the registers beside this tile"};
 
   const DataType type = operands.src.view.type;
-  
+
   const int stage_bytes = (tile.rows() + tile.columns) * kStageDepthBytes + 16;
   const int band_bytes = schedule->permutes ? 0 : 4 * kConsumers * kBandCells * size_of(fuseprim_f32);
   const auto ring_for = [&](int64_t count) {
-    return shape_ring(device.shared_memory_per_block - band_bytes, stage_bytes, walk,
-                      count);
+    return shape_ring(device.shared_memory_per_block - band_bytes, stage_bytes, walk, count);
   };
   int64_t clusters = std::min<int64_t>(walk.tiles, device.multiprocessors / tile.cluster_size);
   // Deep weights are worth keeping even if a few multiprocessors then idle.
   const int64_t fewer = clusters - clusters % std::max<int64_t>(walk.weights_period, 1);
-  if (walk.stages > 8 && 20 * fewer >= 19 * clusters && ring_for(fewer).keeps_weights)
-    clusters = fewer;
+  if (walk.stages > 8 && 20 * fewer >= 19 * clusters && ring_for(fewer).keeps_weights) clusters = fewer;
   const RingShape ring = ring_for(clusters);
-  const auto describe = [&](const MatrixOperand& operand, const TensorMapLayout& map, const TensorMapLayout& edge) {
+  const auto describe = [&](const MatrixOperand& operand, const TensorMapLayout& map,
+                            const TensorMapLayout& edge) {
     const TensorMapId whole = kernel.add_tensor_map(map);
     const bool along_k = is_along_k(operand, k);
     const View start{map.view.slot, map.view.offset, map.view.type};
@@ -218,7 +224,11 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
       .promotes = is_f8(type)};
   kernel.set_loop(counted, width);
   kernel.launch(contract, {tile, *schedule, ring, product, walk.shape},
-                {{.rows = operands.src.lines, .stages = walk.stages, .stages_per_tap = walk.stages_per_tap, .tiles = walk.tiles}, arguments},
+                {{.rows = operands.src.lines,
+                  .stages = walk.stages,
+                  .stages_per_tap = walk.stages_per_tap,
+                  .tiles = walk.tiles},
+                 arguments},
                 {.blocks = clusters * tile.cluster_size,
                  .threads = (kConsumers + 1) * kWarpgroup,
                  .resident_blocks = 1,
@@ -238,7 +248,8 @@ template std::optional<Declined> add_hopper_tiles(Plan&, const HopperContract<Co
                                                   int64_t, Map, const HopperWalk&);
 using WithIm2col = Joined<ConvolutionArguments, Im2colArguments>;
 template std::optional<Declined> add_hopper_tiles(Plan&, const HopperContract<WithIm2col>&, const WithIm2col&,
-                                                  HopperTile, const Operands&, int64_t, Map, const HopperWalk&);
+                                                  HopperTile, const Operands&, int64_t, Map,
+                                                  const HopperWalk&);
 
 std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands operands, int64_t k,
                                           Map epilogue) {
@@ -250,9 +261,10 @@ std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands 
   const int64_t rows = operands.src.lines;
   const int64_t down = ceil_div(rows, tile.rows() * tile.cluster_size);
   const int64_t across = ceil_div(operands.weights.lines, tile.columns);
+  const int64_t stages = ceil_div(k * size_of(operands.src.view.type), kStageDepthBytes);
   // Few weights stay in L2 in any order, and going across first lets a block keep its own.
   const bool goes_across = operands.weights.dims(batch, 1).product() == operands.weights.lines &&
-                           k * size_of(operands.weights.view.type) <= 4 * kStageDepthBytes &&
+                           could_keep_weights(tile, stages) &&
                            facts_of(plan).multiprocessors / tile.cluster_size % across == 0;
   // Otherwise, about as many rows as the tiles in flight have columns.
   const int64_t group_height =
@@ -269,8 +281,7 @@ std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands 
                                   .b_steps = steps_of(operands.weights.view.strides)};
   return add_hopper_tiles(plan, hopper_matmul_kernel, arguments, tile, operands, k, std::move(epilogue),
                           {batch.product() * down * across, goes_across ? across : 0,
-                           tensor_map_of(operands.src, batch, k, tile.rows(), false), batch,
- ceil_div(k * size_of(operands.src.view.type), kStageDepthBytes)});
+                           tensor_map_of(operands.src, batch, k, tile.rows(), false), batch, stages});
 }
 
 }  // namespace fuseprim::impl::gpu

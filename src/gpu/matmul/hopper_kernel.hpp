@@ -11,6 +11,10 @@ using HopperTile = hopper::TileShape;
 // Whether TMA can read an operand as it lies.
 bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k);
 
+// Whether shared memory has about the room for all of a tile's stages, so that a block can load its weights
+// once.
+bool could_keep_weights(const HopperTile& tile, int64_t stages);
+
 // How a kernel on device/kernels/hopper/persistent.cuh finds its tiles, and their boxes of src.
 struct HopperWalk {
   int64_t tiles;           // counting a cluster's as one

@@ -103,9 +103,10 @@ class Skinny {
         static_cast<double>(product_.k) / step_.k() / static_cast<double>(tiling_.slices * splits);
     const double working = std::max(whole_steps, 1.0) * warps_each * busy_time();
     // A thread finishes its results one after the other.
-    const double finishing = 0.1 * (tiling_.rows * tiling_.columns / static_cast<double>(tiling_.threads) - 1);
-    return std::max({moving_time_, waiting + std::max(finishing, 0.0), working}) + 0.2 * std::min(moving_time_, working) +
-           product_.finishing_time(device_, splits);
+    const double finishing =
+        0.1 * (tiling_.rows * tiling_.columns / static_cast<double>(tiling_.threads) - 1);
+    return std::max({moving_time_, waiting + std::max(finishing, 0.0), working}) +
+           0.2 * std::min(moving_time_, working) + product_.finishing_time(device_, splits);
   }
 
   const DeviceFacts& device_;

@@ -81,7 +81,11 @@ class Tiny {
   // More rows share the loads of the weights, but leave more of a tile empty.
   Tiny(const Plan& plan, const MatmulProblem& problem, int variant)
       : problem_(problem),
-        rows_(std::min(1 << ((problem.m() >= 12 ? 2 : problem.m() >= 6 ? 1 : 0) + variant) % kVariants,
+        rows_(std::min(1 << ((problem.m() >= 8   ? 2
+                              : problem.m() >= 6 ? 1
+                                                 : 0) +
+                             variant) %
+                                kVariants,
                        floor_power_of_two(400 / kWidth / instruction_estimate(problem.epilogue)))),
         a_piece_(piece_of(plan, problem.src, problem.m(), rows_)),
         b_piece_(piece_of(plan, transposed(problem.weights), problem.n(), kWidth)),

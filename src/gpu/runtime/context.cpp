@@ -44,6 +44,15 @@ bool is_foreign(CUstream stream, const Context& context) {
   return primary != context.native();
 }
 
+CUcontext green_context_of(CUstream stream) {
+  CUcontext context = nullptr;
+  CUgreenCtx green = nullptr;
+  check(cuStreamGetCtx_v2(stream, &context, &green), "to query the stream");
+  if (green == nullptr) return nullptr;
+  check(cuCtxFromGreenCtx(&context, green), "to find the stream's green context");
+  return context;
+}
+
 std::shared_ptr<CUstream_st> create_stream(const Context& context, CUstream_flags flags) {
   const SetupScope scope(context);
   CUstream stream = nullptr;

@@ -88,6 +88,8 @@ std::shared_ptr<Object> Context::own(Object* object, Destroy destroy) const {
 
 // Unless `context` is the stream's own, or the primary context of the stream's green one.
 bool is_foreign(CUstream stream, const Context& context);
+// Null if it has none.
+CUcontext green_context_of(CUstream stream);
 
 std::shared_ptr<CUstream_st> create_stream(const Context& context, CUstream_flags flags);
 std::shared_ptr<CUevent_st> create_event(const Context& context, CUevent_flags flags);

@@ -56,6 +56,7 @@ SUCCEEDS(cuStreamDestroy(CUstream stream), delete reinterpret_cast<char*>(stream
 SUCCEEDS(cuStreamSynchronize(CUstream))
 SUCCEEDS(cuStreamGetCtx_v2(CUstream, CUcontext* context, CUgreenCtx* green), *green = nullptr,
          cuDevicePrimaryCtxRetain(context, 0))
+CUresult cuCtxFromGreenCtx(CUcontext* /*context*/, CUgreenCtx /*green*/) { return CUDA_ERROR_NOT_SUPPORTED; }
 SUCCEEDS(cuStreamWaitEvent(CUstream, CUevent, unsigned))
 SUCCEEDS(cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status),
          *status = CU_STREAM_CAPTURE_STATUS_NONE)

@@ -72,8 +72,8 @@ template <class Number>
 constexpr Number larger(Number x, Number y) {
   return x > y ? x : y;
 }
-// The lower bound comes first. Otherwise CUDA 13.0's assembler makes one instruction of both steps for sm_90, and
-// takes a comparison of the result with `high` from a flag that means something else.
+// The lower bound comes first. Otherwise CUDA 13.0's assembler makes one instruction of both steps for sm_90,
+// and takes a comparison of the result with `high` from a flag that means something else.
 template <class Number>
 Number clamp(Number value, Number low, Number high) {
   return smaller(larger(value, low), high);

@@ -91,6 +91,7 @@ FP_CONTRACT(convolution, convolution_direct, Joined<GemmConfig, GroupsConfig, Di
 struct SlidingConfig {
   int taps, stride;   // along x
   int lanes, pixels;  // a segment's threads, and each one's share
+  int finished_at_once;
 
   constexpr int segment() const { return lanes * pixels; }
   constexpr int span() const { return (segment() - 1) * stride + taps; }
@@ -98,7 +99,8 @@ struct SlidingConfig {
   constexpr int data_pitch() const { return (span() + 31) / 32 * 32 + (lanes < 32 ? segment() % 32 : 4); }
   constexpr int weights_pitch() const { return (taps + 7) / 8 * 8 + 4; }
 };
-FP_CONTRACT(convolution, convolution_sliding, Joined<GemmConfig, GroupsConfig, SlidingConfig>, GroupsArguments);
+FP_CONTRACT(convolution, convolution_sliding, Joined<GemmConfig, GroupsConfig, SlidingConfig>,
+            GroupsArguments);
 
 FP_CONTRACT(convolution, convolution_col2im, GemmConfig, GroupsArguments);
 

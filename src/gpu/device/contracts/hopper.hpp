@@ -45,7 +45,7 @@ struct ProductConfig {
   TmaOperand a, b;
   TypeId accumulator;
   Flag promotes;  // each stage's products are added up outside the tensor cores, which f8 needs
-  };
+};
 // What convolutions add. A result's loop has an axis of groups, axes of phases, row_axes, and the columns.
 struct WalkShape {
   int last_steps = kStageSteps;  // those that hold channels, in a tap's last stage

@@ -16,7 +16,8 @@ constexpr int kQuads = kConfig.kernel_z * kConfig.kernel_y * kConfig.row_quads;
 constexpr int kSteps = (kQuads + 1) / 2;
 constexpr int kPixelWords = kConfig.stride_x * kConfig.pitch / kPerWord;
 constexpr int kPatchWidth = (kConfig.tile_width - 1) * kConfig.stride_x + kConfig.kernel_x;
-constexpr int kPatchHeight = (kConfig.tile_height - 1) * kConfig.stride_y + kConfig.kernel_y;  // of each plane
+constexpr int kPatchHeight =
+    (kConfig.tile_height - 1) * kConfig.stride_y + kConfig.kernel_y;  // of each plane
 constexpr int kRunsAcross = kColumns / 4 / kWidth;
 
 // Each thread's fragments of 16 columns. The lines are ordered so that the two columns in each 8 whose
@@ -44,7 +45,9 @@ struct Weights {
           const int quad = 2 * step + word % 2;
           const Index line = first_line + line_of(16 * across + 8 * (word / 2) + lane / 4);
           const int in_row = (quad % kConfig.row_quads * 4 + lane % 4) * kPerWord + index % kPerWord;
-          const Offset offset = times(line, strides[kOuter]) + times(quad / kConfig.row_quads / kConfig.kernel_y, strides[kSpatial]) + times(quad / kConfig.row_quads % kConfig.kernel_y, strides[kY]) +
+          const Offset offset = times(line, strides[kOuter]) +
+                                times(quad / kConfig.row_quads / kConfig.kernel_y, strides[kSpatial]) +
+                                times(quad / kConfig.row_quads % kConfig.kernel_y, strides[kY]) +
                                 times(in_row / kConfig.pitch, strides[kX]) +
                                 times(in_row % kConfig.pitch, strides[kInner]);
           Other value{};
@@ -74,7 +77,8 @@ inline void load_patch(u32* patch, const Data* data, const Parameters& parameter
   const Offset top = Window::of(geometry.axes[1], corner.at[kY]).start;
   const Offset left = Window::of(geometry.axes[2], corner.at[kX]).start;
 #pragma unroll 1
-  for (int first_column = threadIdx.x; first_column < kAllColumns; first_column += kColumnsAtOnce * kThreads) {
+  for (int first_column = threadIdx.x; first_column < kAllColumns;
+       first_column += kColumnsAtOnce * kThreads) {
 #pragma unroll 1
     for (int first_row = 0; first_row < kPatchHeight; first_row += kRowsAtOnce) {
       Data values[kColumnsAtOnce][kRowsAtOnce] = {};
@@ -84,14 +88,19 @@ inline void load_patch(u32* patch, const Data* data, const Parameters& parameter
         const Offset z = front + (kConfig.kernel_z > 1 ? column / kPlaneColumns : 0);
         const Offset x = left + (kConfig.kernel_z > 1 ? column % kPlaneColumns : column) / kConfig.pitch;
         const bool exists = column < kAllColumns && column % kConfig.pitch < kConfig.channels &&
-            z < static_cast<Offset>(geometry.axes[0].data_size) && x < static_cast<Offset>(geometry.axes[2].data_size);
-        const Offset height = exists ? clamp<Index>(static_cast<Index>(top) + kPatchHeight, 0, geometry.axes[1].data_size) : 0;
-        const Offset offset = times(corner.at[kOuter], geometry.data_strides[kOuter]) + times(z, geometry.data_strides[kSpatial]) +
-                          times(x, geometry.data_strides[kX]) + times(column % kConfig.pitch, geometry.data_strides[kInner]);
+                            z < static_cast<Offset>(geometry.axes[0].data_size) &&
+                            x < static_cast<Offset>(geometry.axes[2].data_size);
+        const Offset height =
+            exists ? clamp<Index>(static_cast<Index>(top) + kPatchHeight, 0, geometry.axes[1].data_size) : 0;
+        const Offset offset = times(corner.at[kOuter], geometry.data_strides[kOuter]) +
+                              times(z, geometry.data_strides[kSpatial]) +
+                              times(x, geometry.data_strides[kX]) +
+                              times(column % kConfig.pitch, geometry.data_strides[kInner]);
 #pragma unroll
         for (int row = 0; row < kRowsAtOnce; ++row) {
           const Offset y = top + first_row + row;
-          if (y < height) values[index][row] = data[static_cast<Index>(offset + times(y, geometry.data_strides[kY]))];
+          if (y < height)
+            values[index][row] = data[static_cast<Index>(offset + times(y, geometry.data_strides[kY]))];
         }
       }
 #pragma unroll
@@ -102,7 +111,8 @@ inline void load_patch(u32* patch, const Data* data, const Parameters& parameter
 #pragma unroll
         for (int row = 0; row < kRowsAtOnce; ++row) {
           if (column < kAllColumns && first_row + row < kPatchHeight)
-            reinterpret_cast<DataOperand*>(words + row * kConfig.row_words)[column - plane * kPlaneColumns] = to<DataOperand>(values[index][row]);
+            reinterpret_cast<DataOperand*>(words + row * kConfig.row_words)[column - plane * kPlaneColumns] =
+                to<DataOperand>(values[index][row]);
         }
       }
     }
@@ -135,7 +145,9 @@ struct WarpTile {
           words[index] = 0;
           if (quad == kQuads) continue;
           const int row = quad / kConfig.row_quads;
-          const u32 word = window[words_before(band * 16 + index % 2 * 8) + (row / kConfig.kernel_y * kPatchHeight + row % kConfig.kernel_y) * kConfig.row_words +
+          const u32 word =
+              window[words_before(band * 16 + index % 2 * 8) +
+                     (row / kConfig.kernel_y * kPatchHeight + row % kConfig.kernel_y) * kConfig.row_words +
                      quad % kConfig.row_quads * 4];
           words[index] = as_multiplied<DataOperand>(
               quad % kConfig.row_quads == kConfig.row_quads - 1 ? word & last_mask : word);
@@ -209,8 +221,7 @@ FP_KERNEL(parameters) {
     load_patch(patch, parameters.loop.address<kConfig.data>(), parameters, corner);
     __syncthreads();
 #pragma unroll 1
-    for (int first = threadIdx.x / 32 * kConfig.warp_rows;
-         first < kConfig.tile_height * kConfig.tile_width;
+    for (int first = threadIdx.x / 32 * kConfig.warp_rows; first < kConfig.tile_height * kConfig.tile_width;
          first += kWarps * kConfig.warp_rows) {
       // Otherwise the compiler for sm_100 reads all the weights ahead of this loop, and spills them.
       forget_loaded_values();

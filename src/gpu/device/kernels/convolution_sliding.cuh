@@ -1,6 +1,6 @@
-// Wide kernels over few channels. The loop counts segments of the result's rows, each of one line. For each row
-// of the kernel, a block brings its segments' data and weights into shared memory. A thread then slides the
-// taps over neighbouring pixels, so that one read serves all of them.
+// Wide kernels over few channels. The loop counts segments of the result's rows, each of one line. For each
+// row of the kernel, a block brings its segments' data and weights into shared memory. A thread then slides
+// the taps over neighbouring pixels, so that one read serves all of them.
 #include "kernels/convolution/groups.cuh"
 
 constexpr int kPixels = kConfig.pixels;
@@ -14,19 +14,40 @@ struct Shared {
   Accumulator data[kSegments][kConfig.data_pitch()];  // and at last the results
 };
 
-template <int kCount>
-void stage(Accumulator* to, int lane, const auto& value_at) {
-  constexpr int kAtOnce = kCount < 20 * kLanes ? (kCount + kLanes - 1) / kLanes : 16;
+// One row of taps, and what a segment meets of it.
+struct Row {
+  Offset in_data, in_weights;
+  Offset left, width;  // The width is 0 in the padding.
+};
+
+// No load is in a branch, so that all of a turn's are on their way at once.
+inline void stage(Accumulator* data, Accumulator* weights, int lane, const Row& row,
+                  const Parameters& parameters) {
+  constexpr int kSpan = kConfig.span();
+  constexpr int kAtOnce = kSpan < 20 * kLanes ? (kSpan + kLanes - 1) / kLanes : 16;
+  const Loop& loop = parameters.loop;
+  const Accumulator data_zero_point = zero_point_of<kConfig.data_zero_point>(loop);
+  const Accumulator weights_zero_point = zero_point_of<kConfig.other_zero_point>(loop);
 #pragma unroll 1
-  for (int first = lane; first < kCount; first += kAtOnce * kLanes) {
-    Accumulator values[kAtOnce];
+  for (int turn = 0; turn < kSpan; turn += kAtOnce * kLanes) {
+    Data values[kAtOnce];
+    Other taps[kAtOnce];
 #pragma unroll
     for (int index = 0; index < kAtOnce; ++index) {
-      if (first + index * kLanes < kCount) values[index] = value_at(first + index * kLanes);
+      const int at = turn + index * kLanes + lane;
+      const Offset offset = row.in_data + times(row.left + at, parameters.geometry.data_strides[kX]);
+      values[index] =
+          loop.address<kConfig.data>()[static_cast<Index>(row.left + at < row.width ? offset : 0)];
+      if (index * kLanes >= kConfig.taps) continue;
+      const Offset tap = times(smaller(at, kConfig.taps - 1), parameters.geometry.other_strides[kX]);
+      taps[index] = loop.address<kConfig.other>()[static_cast<Index>(row.in_weights + tap)];
     }
 #pragma unroll
     for (int index = 0; index < kAtOnce; ++index) {
-      if (first + index * kLanes < kCount) to[first + index * kLanes] = values[index];
+      const int at = turn + index * kLanes + lane;
+      if (at < kSpan) data[at] = row.left + at < row.width ? shifted(values[index], data_zero_point) : 0;
+      if (index * kLanes < kConfig.taps && at < kConfig.taps)
+        weights[at] = shifted(taps[index], weights_zero_point);
     }
   }
 }
@@ -38,7 +59,8 @@ void slide(Accumulator (&sums)[kPixels], Accumulator (&window)[kOverlap + kChunk
   for (int index = 0; index < kTaps; ++index) window[kOverlap + index] = data[kOverlap + index];
 #pragma unroll
   for (int index = 0; index < kTaps * kPixels; ++index)
-    sums[index % kPixels] += window[index % kPixels * kConfig.stride + index / kPixels] * weights[index / kPixels];
+    sums[index % kPixels] +=
+        window[index % kPixels * kConfig.stride + index / kPixels] * weights[index / kPixels];
 #pragma unroll
   for (int index = 0; index < kOverlap; ++index) window[index] = window[kTaps + index];
 }
@@ -67,14 +89,16 @@ FP_KERNEL(parameters) {
   place.at[kX] *= kConfig.segment();
 
   follow_previous_kernel();
-  const Accumulator data_zero_point = zero_point_of<kConfig.data_zero_point>(loop);
-  const Accumulator weights_zero_point = zero_point_of<kConfig.other_zero_point>(loop);
+  Inputs kept{};
+  kept.load<Which::repeating>(loop, run_at(place));
   const Offset left = Window::of(geometry.axes[2], place.at[kX]).start;
   Accumulator sums[kPixels] = {};
 #pragma unroll 1
   for (Index row = 0; row < geometry.channels * geometry.axes[0].kernel * geometry.axes[1].kernel; ++row) {
-    Offset in_data = times(place.at[kGroup], geometry.data_strides[kGroup]) + times(place.at[kOuter], geometry.data_strides[kOuter]);
-    Offset in_weights = times(place.at[kGroup], geometry.other_strides[kGroup]) + times(place.at[kInner], geometry.other_strides[kOuter]);
+    Offset in_data = times(place.at[kGroup], geometry.data_strides[kGroup]) +
+                     times(place.at[kOuter], geometry.data_strides[kOuter]);
+    Offset in_weights = times(place.at[kGroup], geometry.other_strides[kGroup]) +
+                        times(place.at[kInner], geometry.other_strides[kOuter]);
     Offset width = geometry.axes[2].data_size;
     Index rest = row;
 #pragma unroll
@@ -88,15 +112,7 @@ FP_KERNEL(parameters) {
     }
     in_data += times(rest, geometry.data_strides[kInner]);
     in_weights += times(rest, geometry.other_strides[kInner]);
-    stage<kConfig.span()>(shared.data[moved], lane, [&](int index) {
-      const bool exists = left + index < width;
-      Data value{};
-      if (exists) value = loop.address<kConfig.data>()[static_cast<Index>(in_data + times(left + index, geometry.data_strides[kX]))];
-      return shifted(value, exists ? data_zero_point : 0);
-    });
-    stage<kConfig.taps>(shared.weights[moved], lane, [&](int tap) {
-      return shifted(loop.address<kConfig.other>()[static_cast<Index>(in_weights + times(tap, geometry.other_strides[kX]))], weights_zero_point);
-    });
+    stage(shared.data[moved], shared.weights[moved], lane, {in_data, in_weights, left, width}, parameters);
     __syncthreads();
     add_row(sums, shared.data[computed] + first_pixel * kConfig.stride, shared.weights[computed]);
     __syncthreads();
@@ -105,11 +121,15 @@ FP_KERNEL(parameters) {
   for (int index = 0; index < kPixels; ++index) shared.data[computed][first_pixel + index] = sums[index];
   __syncthreads();
   if (number >= parameters.threads) return;
-  Place at = place;
-#pragma unroll 4
-  for (int pixel = lane; pixel < kConfig.segment(); pixel += kLanes) {
-    at.at[kX] = place.at[kX] + pixel;
-    if (at.at[kX] < geometry.axes[2].pixels)
-      finish_run(loop, run_at(at), [&](int) { return static_cast<Result>(shared.data[moved][pixel]); });
+  const Index remaining = geometry.axes[2].pixels - place.at[kX];
+#pragma unroll kConfig.finished_at_once
+  for (int index = 0; index < kPixels; ++index) {
+    const int pixel = index * kLanes + lane;
+    if (pixel >= remaining) break;
+    Run run = run_at(place);
+    run.place.at[kX] += pixel;
+    Inputs inputs = kept;
+    inputs.load<Which::changing>(loop, run);
+    finish_run(loop, run, inputs, [&](int) { return static_cast<Result>(shared.data[moved][pixel]); });
   }
 }

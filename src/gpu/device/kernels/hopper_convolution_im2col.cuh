@@ -1,6 +1,6 @@
-// A convolution on Hopper's matmul kernel, as matrices of all pixels by the lines: one for each bundle of groups
-// and each phase. TMA steps from window to window itself, from one row and image into the next, and fills in
-// zeros for the padding. gpu/convolution/stacked_gemm.hpp explains bundles and phases.
+// A convolution on Hopper's matmul kernel, as matrices of all pixels by the lines: one for each bundle of
+// groups and each phase. TMA steps from window to window itself, from one row and image into the next, and
+// fills in zeros for the padding. gpu/convolution/stacked_gemm.hpp explains bundles and phases.
 #include "kernels/hopper/convolution.cuh"
 
 constexpr int kAxes = kConfig.im2col_axes;
@@ -23,7 +23,8 @@ struct Window {
                     static_cast<s32>(parameters.padding[axis]);
       if constexpr (kConfig.has_phases) {
         shift[axis] = static_cast<s32>(place.at[kMatrixAxes - kAxes + axis] + parameters.phase_shifts[axis]);
-        matrix = matrix * static_cast<s32>(parameters.phases[axis]) + take_remainder(shift[axis], parameters.phases[axis]);
+        matrix = matrix * static_cast<s32>(parameters.phases[axis]) +
+                 take_remainder(shift[axis], parameters.phases[axis]);
       }
     }
   }
@@ -41,7 +42,8 @@ inline void load_stages(Producer& producer, const Place& corner, const Parameter
   load_taps<kAxes>(producer, window.line(corner, parameters), parameters, [&](const auto& in_kernel) {
     u16 in_window[3] = {};
 #pragma unroll
-    for (int axis = 0; axis < kAxes; ++axis) in_window[kAxes - 1 - axis] = window.offset(axis, in_kernel.at[axis], parameters);
+    for (int axis = 0; axis < kAxes; ++axis)
+      in_window[kAxes - 1 - axis] = window.offset(axis, in_kernel.at[axis], parameters);
     return [&, in_window](TileOfA& tile, const TensorMap& map, s32 channel, Mbarrier full) {
       TmaCoordinates at = {window.first_channel + channel};
 #pragma unroll
@@ -58,8 +60,8 @@ inline Result recompute(const Place& place, const Parameters& parameters) {
   const s64 first = divide(place.inner(), parameters.group_lines) * parameters.group_channels.value;
   const auto* weights = parameters.loop.address<kConfig.b.tensor, TypeOf<kConfig.b.type>>() + first +
                         s64{window.line(place, parameters)} * taps * parameters.tap_pitch.value;
-  const auto* data = parameters.loop.address<kConfig.a.tensor, TypeOf<kConfig.a.type>>() + first + window.first_channel +
-                     window.image * parameters.data_strides[0].value;
+  const auto* data = parameters.loop.address<kConfig.a.tensor, TypeOf<kConfig.a.type>>() + first +
+                     window.first_channel + window.image * parameters.data_strides[0].value;
   Result sum = 0;
 #pragma unroll 1
   for (s32 tap = 0; tap < taps; ++tap, weights += parameters.tap_pitch.value) {

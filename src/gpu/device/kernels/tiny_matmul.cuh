@@ -24,7 +24,8 @@ struct OperandStep {
 #pragma unroll
     for (int line = 0; line < kLines; line += kPiece.lines) {
       starts[line / kPiece.lines] =
-          loop.address<kTensor>(corner) + smaller(line * spacing, lines - 1) * loop.strides[kTensor.number][kLineAxis];
+          loop.address<kTensor>(corner) +
+          smaller(line * spacing, lines - 1) * loop.strides[kTensor.number][kLineAxis];
     }
   }
 
@@ -52,14 +53,15 @@ FP_KERNEL(parameters) {
   const Loop& loop = parameters.loop;
   Run run = run_in_row(thread_number(), loop);
   Index& row = run.place.at[kRank - 2];
-  // Unless its rows come in one vector, they lie far apart, so that a warp's loads and stores meet few cache lines.
+  // Unless its rows come in one vector, they lie far apart, so that a warp's loads and stores meet few cache
+  // lines.
   const Index spacing = kConfig.a_piece.lines > 1 ? 1 : Index{loop.dims[kRank - 2]};
   if (kConfig.a_piece.lines > 1) row *= kRows;
   const Index k = parameters.k;
 
   follow_previous_kernel();
-  OperandStep<kConfig.a, kConfig.a_zero_point, kConfig.a_piece, kRows, kRank - 2> a(loop, parameters.a,
-                                                                                    run.place, spacing, parameters.rows - row);
+  OperandStep<kConfig.a, kConfig.a_zero_point, kConfig.a_piece, kRows, kRank - 2> a(
+      loop, parameters.a, run.place, spacing, parameters.rows - row);
   OperandStep<kConfig.b, kConfig.b_zero_point, kConfig.b_piece, kWidth, kRank - 1> b(loop, parameters.b,
                                                                                      run.place, 1, run.valid);
   Accumulator accumulator[kRows][kWidth] = {};

@@ -10,7 +10,8 @@ inline Place corner_of(Index tile, const Parameters& parameters) {
   if constexpr (kMatrixAxes > 0) {
     Index matrix = take_remainder(tile, parameters.matrices);
 #pragma unroll
-    for (int axis = kMatrixAxes - 1; axis > 0; --axis) corner.at[axis] = take_remainder(matrix, parameters.loop.dims[axis]);
+    for (int axis = kMatrixAxes - 1; axis > 0; --axis)
+      corner.at[axis] = take_remainder(matrix, parameters.loop.dims[axis]);
     corner.at[0] = matrix;
   }
   corner.at[kRank - 2] = tile * kTileRows;

@@ -40,7 +40,8 @@ inline Run located(Run run, [[maybe_unused]] const Loop& loop) {
   if constexpr (kConfig.row_axes > 1) {
     Index row = run.place.at[kRank - 2];
 #pragma unroll
-    for (int axis = kRank - 2; axis > kMatrixAxes; --axis) run.place.at[axis] = take_remainder(row, loop.dims[axis]);
+    for (int axis = kRank - 2; axis > kMatrixAxes; --axis)
+      run.place.at[axis] = take_remainder(row, loop.dims[axis]);
     run.place.at[kMatrixAxes] = row;
   }
   return run;
@@ -164,7 +165,8 @@ inline void repair(Packed<Result, kWidth> (&results)[kRunsAtOnce], const WarpTil
 #pragma unroll
   for (int index = 0; index < kRunsAtOnce * kWidth; ++index) {
     const Result result = results[index / kWidth][index % kWidth];
-    if (result != result && tile.holds(tile.run(first_band, index / kWidth), parameters.loop)) suspects |= 1U << index;
+    if (result != result && tile.holds(tile.run(first_band, index / kWidth), parameters.loop))
+      suspects |= 1U << index;
   }
 #pragma unroll 1
   for (int suspect = 0; suspects != 0; ++suspect, suspects /= 2) {

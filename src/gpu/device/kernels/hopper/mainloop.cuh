@@ -27,14 +27,15 @@ using Accumulator = AccumulatorTile<Result, kConfig.slabs, kTileColumns>;
 
 template <int kSteps = kStageSteps>
 void multiply_stage(auto& into, const Stage& stage, int slab, bool accumulates) {
-  warpgroup_multiply<kSteps>(into, stage.a.operand<!kConfig.a.along_k>(slab), stage.b.operand<!kConfig.b.along_k>(),
-                     accumulates);
+  warpgroup_multiply<kSteps>(into, stage.a.operand<!kConfig.a.along_k>(slab),
+                             stage.b.operand<!kConfig.b.along_k>(), accumulates);
 }
 
 // Multiplies a tile's stages. `after_issuing(number)` runs while that stage's products are in flight.
 template <class AfterIssuing>
 void multiply_tile(Accumulator& accumulator, const Stage (&stages)[kStages], const Ring& ring,
-                   RingPosition<kStages>& at, int first_slab, const TileCounts& counts, const AfterIssuing& after_issuing) {
+                   RingPosition<kStages>& at, int first_slab, const TileCounts& counts,
+                   const AfterIssuing& after_issuing) {
   const int count = counts.stages;
   if constexpr (kConfig.promotes) {
     AccumulatorTile<Result, 1, kTileColumns> part;

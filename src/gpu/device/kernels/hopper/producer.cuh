@@ -2,8 +2,9 @@
 // each loads its share of the weights for all. With keeps_weights a stage always gets the same weights, which
 // are then loaded only once.
 //
-// TMA takes several times longer over a line outside its tensor than over one inside. So the boxes of the last
-// tiles end with the operand, and what else the stage then holds reaches only results that are not stored.
+// TMA takes several times longer over a line outside its tensor than over one inside. So the boxes of the
+// last tiles end with the operand, and what else the stage then holds reaches only results that are not
+// stored.
 #pragma once
 
 #include "expression/epilogue.cuh"
@@ -25,7 +26,8 @@ struct Box {
 // `at` has K and then the line.
 template <bool kAlongK, int kDims, int kReceivers = 1>
 void load_operand(auto& tile, const TensorMap& map, const TmaCoordinates& at, Mbarrier full) {
-  tma_load_tile<kDims, kReceivers>(tile, map, {at[kAlongK ? 0 : 1], at[kAlongK ? 1 : 0], at[2], at[3], at[4]}, full);
+  tma_load_tile<kDims, kReceivers>(tile, map, {at[kAlongK ? 0 : 1], at[kAlongK ? 1 : 0], at[2], at[3], at[4]},
+                                   full);
 }
 
 class Producer {
@@ -38,8 +40,8 @@ class Producer {
     b_ = decltype(b_)(parameters.loop.row_length - corner.inner());
   }
 
-  // Fills `count` stages, whose weights start at K, line and batch `weights`. load_a(tile, map, k, full) starts
-  // the left operand's copies, where k counts from 0.
+  // Fills `count` stages, whose weights start at K, line and batch `weights`. load_a(tile, map, k, full)
+  // starts the left operand's copies, where k counts from 0.
   template <int kWeightsDims, class LoadA>
   void fill(int count, const TmaCoordinates& weights, const LoadA& load_a) {
 #pragma unroll 1
@@ -65,7 +67,8 @@ class Producer {
     if constexpr (kConfig.permutes) {
       // The map splits each 4 runs of lines into (pair within a run, run, line within a pair).
       const int first = kReceivers > 1 ? rank_in_cluster() * (kTileColumns / kReceivers) : 0;
-      tma_load<5, kReceivers>(tile.at[0][first], b_.map(maps_), {at[0], 0, 0, 0, (at[1] + first) / (4 * kWidth)}, full);
+      tma_load<5, kReceivers>(tile.at[0][first], b_.map(maps_),
+                              {at[0], 0, 0, 0, (at[1] + first) / (4 * kWidth)}, full);
     } else {
       load_operand<kConfig.b.along_k, kDims, kReceivers>(tile, b_.map(maps_), at, full);
     }
