@@ -106,9 +106,7 @@ class HopperConvolution {
   std::optional<Declined> add(Plan& plan, const HopperTile& tile) const {
     View data = stack_.data.view;
     if (!data_suits_tma(plan)) {
-      Dims stored = stack_.data.dims;
-      stored.back() = packed_pitch();
-      data = plan.scratchpad().reserve(stored, types_.first);
+      data = reserve_pieces(plan, stack_.data.dims, types_.first, kSectorBytes);
       add_map(plan, conversion(stack_.data.dims, stack_.data.view, data));
     }
     const bool packs = !weights_suit_tma(plan);
@@ -123,7 +121,7 @@ class HopperConvolution {
     const Operands operands({data, rows(), {}, types_.first},
                             {weights, stack_.matrices() * stack_.lines(), {}, types_.second});
     HopperWalk walk{.tiles = tiles(tile),
-                    .weights_period = tiles_across(tile) * stack_.matrices(),
+                    .weights_period = weights_period(tile),
                     .src = {data, permuted(stack_.data.dims, order_), {tile.rows(), stage_depth()}},
                     .weights_batch = {},
                     .stages = stack_.taps() * stages_per_tap(),
@@ -192,13 +190,17 @@ class HopperConvolution {
 
   // What TMA takes to fill one stage. Tiles side by side share their data's way through L2.
   double filling_cycles(const Plan& plan, const HopperTile& tile) const {
-    const int64_t pixel_pitch = data_suits_tma(plan) ? stack_.data.view.strides[kX] : packed_pitch();
+    const int64_t pixel_pitch = data_suits_tma(plan)
+                                    ? stack_.data.view.strides[kX]
+                                    : round_up(stack_.data.dims.back(), kSectorBytes / size_of(types_.first));
     const int64_t line_pitch = shape_.has_groups ? std::gcd(pixel_pitch, stack_.channels()) : pixel_pitch;
     const auto across = static_cast<double>(tiles_across(tile));
     const double of_data =
         std::max(unaligned_line_cycles(line_pitch * size_of(types_.first)), 2.2 / std::sqrt(across));
-    const bool is_kept = could_keep_weights(tile, stack_.taps() * stages_per_tap()) &&
-                         tiles(tile) >= 2 * int64_t{facts_of(plan).multiprocessors};
+    const int64_t stages = stack_.taps() * stages_per_tap();
+    const int64_t blocks = facts_of(plan).multiprocessors;
+    const bool is_kept = could_keep_weights(tile, stages) && tiles(tile) >= 2 * blocks &&
+                         (stages > 8 || blocks % weights_period(tile) == 0);
     const double of_weights = is_kept ? 0 : pitch() % stage_depth() == 0 ? 0.77 : 2.7;
     return 21 + 170 / static_cast<double>(stages_per_tap()) + of_data * tile.rows() +
            of_weights * static_cast<double>(stack_.lines()) / across;
@@ -237,14 +239,12 @@ class HopperConvolution {
   int64_t stage_depth() const { return hopper::kStageDepthBytes / size_of(types_.first); }
   // Of taps along the weights' lines.
   int64_t pitch() const { return round_up(stack_.channels(), hopper::kStepBytes / size_of(types_.first)); }
-  // Of pixels in a copy of the data.
-  int64_t packed_pitch() const {
-    return round_up(stack_.data.dims.back(), kSectorBytes / size_of(types_.first));
-  }
+
   int64_t stages_per_tap() const { return ceil_div(pitch(), stage_depth()); }
   int64_t matrices() const { return loop_.dims.first(loop_.dims.size() - 1 - shape_.row_axes).product(); }
   int64_t rows() const { return loop_.dims.product() / stack_.lines() / matrices(); }
   int64_t tiles_across(const HopperTile& tile) const { return ceil_div(stack_.lines(), tile.columns); }
+  int64_t weights_period(const HopperTile& tile) const { return tiles_across(tile) * stack_.matrices(); }
   int64_t tiles(const HopperTile& tile) const {
     return matrices() * ceil_div(rows(), tile.rows()) * tiles_across(tile);
   }
@@ -292,7 +292,10 @@ struct Ranking {
     const std::optional<StackedGemm> stack = StackedGemm::of(gemm, bundle_of(gemm, types.first));
     // Beyond this, the zeros among the weights would cost more than tensor cores gain.
     constexpr int64_t kMostBundle = 32;
-    if (!stack || stack->bundle > kMostBundle) return;
+    constexpr int64_t kMostBundleBytes = int64_t{8} * hopper::kStageDepthBytes;
+    if (!stack || stack->bundle > kMostBundle ||
+        (stack->bundle > 1 && stack->channels() * size_of(types.first) > kMostBundleBytes))
+      return;
     for (const Rows rows : {Rows::pixels, Rows::images, Rows::x}) {
       if (std::optional<HopperConvolution> walk = HopperConvolution::of(gemm, *stack, types, rows))
         walks.push_back(std::move(*walk));

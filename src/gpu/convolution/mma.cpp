@@ -85,7 +85,7 @@ void add_packed(Plan& plan, const Packing& packing, const Tiling& tiling) {
             {.warp_rows = shape.warp_rows,
              .warp_columns = shape.warp_columns,
              .stages = shape.stages,
-             .data_overlaps = packing.is_folded() || splits_sectors(gemm),
+             .data_stays_in_l1 = packing.is_folded() || splits_sectors(gemm),
              .whole_pieces = whole_pieces},
             gemm, tiling);
   packing.add_unfolding(plan);

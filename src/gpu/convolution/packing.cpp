@@ -53,9 +53,9 @@ bool is_readable(const Plan& plan, const GemmOperand& operand, DataType type) {
                      [&](int64_t stride) { return stride % piece_of(type) == 0; });
 }
 
-View reserve_pieces(Plan& plan, const Dims& dims, DataType type) {
+View reserve_pieces(Plan& plan, const Dims& dims, DataType type, int alignment) {
   Dims stored = dims;
-  stored.back() = round_up(dims.back(), piece_of(type));
+  stored.back() = round_up(dims.back(), alignment / size_of(type));
   View view = plan.scratchpad().reserve(stored, type);
   if (dims.back() == 1) view.strides.back() = 0;
   return view;

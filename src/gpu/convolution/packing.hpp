@@ -10,7 +10,7 @@ using Types = std::pair<DataType, DataType>;
 // Whether an operand is made of pieces of `type` as it lies: 16 aligned bytes along the channels.
 bool is_readable(const Plan& plan, const GemmOperand& operand, DataType type);
 // Room for one that is. The rest of each last piece is never read.
-View reserve_pieces(Plan& plan, const Dims& dims, DataType type);
+View reserve_pieces(Plan& plan, const Dims& dims, DataType type, int alignment = kVectorBytes);
 
 // Brings a gemm's operands into what tensor cores read: pieces of 16 aligned bytes along the channels. With
 // few channels it also folds the window's rows: the taps of a row and their channels become the channels of

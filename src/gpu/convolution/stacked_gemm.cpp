@@ -5,7 +5,7 @@
 namespace fuseprim::impl::gpu::convolution {
 namespace {
 
-// The first axes of the weights' lines and of their taps.
+// Among the axes of a stack's weights.
 constexpr int kFirstPhase = 1;
 constexpr int kInBundle = 4;
 constexpr int kFirstTap = 6;

@@ -7,7 +7,7 @@ namespace fuseprim::impl::gpu::convolution {
 // A convolution as a stack of forward ones that read one tensor, each with a matrix of weights and a part of
 // the result. There is one for each bundle and each phase.
 //
-// A bundle is some neighbouring groups that fill a tile together. Its weights are block-diagonal.
+// A bundle is some neighbouring groups that are multiplied as one. Its weights are block-diagonal.
 //
 // A transposed pass with strides has phases. Pixel u * stride + p meets the taps q, q + stride, ..., where q
 // is (p + padding) % stride: flipped, they slide over the data one position at a time. The windows of the

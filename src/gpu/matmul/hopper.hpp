@@ -30,6 +30,8 @@ struct HopperWork {
 };
 // What TMA takes for each of a box's lines, if they start this far apart and so not on cache lines; else 0.
 double unaligned_line_cycles(int64_t pitch_bytes);
+
+// In microseconds.
 double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work,
                           const Map& epilogue);
 

@@ -66,7 +66,7 @@ inline constexpr int kPanelSide = 64;
 
 struct MmaConfig {
   int warp_rows, warp_columns, stages;
-  Flag data_overlaps, whole_pieces;
+  Flag data_stays_in_l1, whole_pieces;
 };
 FP_CONTRACT(convolution, convolution_mma, Joined<GemmConfig, TileConfig, MmaConfig>, TileArguments);
 

@@ -57,8 +57,8 @@ struct Copier {
       char* target = stage + swizzled(first_line(), piece()) + line * kLineBytes;
 #pragma unroll
       for (int index = 0; index < kDataCount; ++index) {
-        copy<kConfig.data_overlaps>(target + (kFindsWeights ? kRowBytes : 0) + index * kSpacing, data,
-                                    tile.in_data(data_lines[index], depth));
+        copy<kConfig.data_stays_in_l1>(target + (kFindsWeights ? kRowBytes : 0) + index * kSpacing, data,
+                                       tile.in_data(data_lines[index], depth));
       }
 #pragma unroll
       for (int index = 0; index < kOtherCount; ++index) {

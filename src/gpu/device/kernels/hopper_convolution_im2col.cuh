@@ -64,7 +64,7 @@ inline Result recompute(const Place& place, const Parameters& parameters) {
                      window.first_channel + window.image * parameters.data_strides[0].value;
   Result sum = 0;
 #pragma unroll 1
-  for (s32 tap = 0; tap < taps; ++tap, weights += parameters.tap_pitch.value) {
+  for (s32 tap = 0; tap < taps && sum == sum; ++tap, weights += parameters.tap_pitch.value) {
     const auto in_kernel = Coordinates<kAxes, s32>::of(tap, parameters.kernel);
     s64 offset = 0;
     bool exists = true;

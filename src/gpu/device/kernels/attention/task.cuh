@@ -90,7 +90,9 @@ struct Task : TaskPlace {
 
   // Both keep within the lines that exist.
   int keys_seen_by(int row) const {
-    return !kConfig.is_causal ? length : clamp(query_of(row) + shift + 1, 0, length);
+    if (!kConfig.is_causal) return length;
+    const int end = query_of(row) + shift + 1;
+    return kConfig.is_bottom_right ? clamp(end, 0, length) : smaller(end, length);
   }
   int first_row_seeing(int key) const {
     if (key >= length) return rows();
@@ -131,7 +133,7 @@ struct Task : TaskPlace {
   Walk walk(int tile_lines, int step, int lead = 0) const {
     const int first = tile * tile_lines;
     if (kOwnsKeys) return {first_row_seeing(first), rows(), first_row_seeing(first + tile_lines - 1), rows()};
-    const int end = keys_seen_by(clamp(first + tile_lines, 0, rows()) - 1);
+    const int end = keys_seen_by(smaller(first + tile_lines, rows()) - 1);
     const int share =
         !kConfig.partials ? lead + end : ((lead + end + step - 1) / step + splits() - 1) / splits() * step;
     const int begin = split * share - lead;

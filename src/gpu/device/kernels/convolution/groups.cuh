@@ -1,4 +1,4 @@
-// For kernels whose threads work alone, each on a run of kWidth groups. Their epilogue has the groups and the
+// For kernels whose threads each work on a run of kWidth groups. Their epilogue has the groups and the
 // inner dimension swapped. The loop counts threads, in the order that channels_first says.
 #pragma once
 

@@ -1,6 +1,6 @@
 // The thread that fills a Hopper tile's stages. The blocks of a cluster have tiles with the same columns, and
-// each loads its share of the weights for all. With keeps_weights a stage always gets the same weights, which
-// are then loaded only once.
+// each loads its share of whole boxes of weights for all. With keeps_weights a stage always gets the same
+// weights, which are then loaded only once.
 //
 // TMA takes several times longer over a line outside its tensor than over one inside. So the boxes of the
 // last tiles end with the operand, and what else the stage then holds reaches only results that are not
