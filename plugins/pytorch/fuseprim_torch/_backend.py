@@ -34,6 +34,7 @@ from fuseprim_torch._eager import Oracle
 from fuseprim_torch._emission import Emitter
 from fuseprim_torch._entry_point import check_tangents, entry_point
 from fuseprim_torch._fallback import Originals
+from fuseprim_torch._floats import restart_for_constants
 from fuseprim_torch._functionalization import keeping_strides
 from fuseprim_torch._fusion import Fusion
 from fuseprim_torch._nodes import is_view, operator_name, value, written_in
@@ -61,6 +62,7 @@ def backend(
     """Compiles a graph that `torch.compile` has captured."""
     compilation = _Compilation(Settings.parse(mode, options))
     check_tangents(module.graph)
+    restart_for_constants(module.graph)
     _formulas.recognize(module.graph)
     module.recompile()
     try:

@@ -41,6 +41,15 @@ def test_plain_inference_is_traced_directly(device, mode, slow_traces):
     assert not slow_traces
 
 
+@torch.no_grad()
+def test_symbolic_floats_are_settled_before_the_slow_trace(slow_traces):
+    model, x = nn.Sequential(nn.Embedding(9, 4), nn.LayerNorm(4), nn.Dropout()).eval(), torch.arange(6)
+    fast = compiled(lambda x, factor: model(x) * factor, dynamic=True)
+    for factor in (0.5, 1.5, 2.5):
+        torch.testing.assert_close(fast(x, factor), model(x) * factor)
+    assert len(slow_traces) == 1
+
+
 def test_calls_share_a_recording_only_if_they_are_alike(slow_traces):
     def function(x, y, counts):
         first, second, old = x.exp(), y.exp(), x * 2
