@@ -179,7 +179,8 @@ bool is_plain_product(const ConvolutionProblem& problem) {
     return problem.groups == 1 || result_channels(problem) >= kFewestChannels;
   // Dot products fill their vectors, where those of the direct kernels would be mostly idle.
   return problem.groups == 1 && result_channels(problem) <= kThinChannels &&
-         problem.data().strides[kChannelAxis] == 1 && summed_channels(problem) >= 4 * kGroup;
+         problem.data().strides[kChannelAxis] == 1 &&
+         summed_channels(problem) >= std::min<int64_t>(result_channels(problem), 4) * kGroup;
 }
 
 bool prefers_unfolding(const ConvolutionProblem& problem) {

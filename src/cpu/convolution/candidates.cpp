@@ -54,8 +54,14 @@ double onednn_cycles(const ConvolutionProblem& problem, Threads threads) {
 
 double matmul_cycles(const ConvolutionProblem& problem, Threads threads) {
   // Our own kernels' work, without their copies.
-  if (is_plain_product(problem))
-    return 0.75 * std::min(planar_cycles(problem, threads), direct_cycles(problem, threads));
+  if (is_plain_product(problem)) {
+    // With channels first each image is a product of its own, which reads all the weights.
+    const int64_t pixels = problem.axes[0].output * problem.axes[1].output * problem.axes[2].output;
+    const bool is_narrow =
+        problem.batch > 1 && pixels > 1 && pixels < kGroup && problem.data().strides[kChannelAxis] != 1;
+    return (is_narrow ? 1.5 : 0.75) *
+           std::min(planar_cycles(problem, threads), direct_cycles(problem, threads));
+  }
   return prefers_unfolding(problem) ? widened_cycles(problem, threads) : kNeverFastest;
 }
 

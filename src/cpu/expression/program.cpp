@@ -54,6 +54,11 @@ std::optional<NativeOperation> match_native(const Map& map) {
             .arguments = {node.arguments[0], Value::constant(0)},
             .binary = fuseprim_binary_max};
   const DataType type = map.inputs[0].type;
+  if ((node.is(fuseprim_eltwise_neg) || node.is(fuseprim_eltwise_abs)) && node.arguments[0].is_input() &&
+      map.inputs.size() == 1 && size_of(type) == 2 && map.dst().type == type) {
+    return NativeOperation{.kernel = half_sign_kernel(node.is(fuseprim_eltwise_neg)),
+                           .arguments = {node.arguments[0], node.arguments[0]}};
+  }
   if (node.op != Op::binary || std::ranges::none_of(node.arguments, &Value::is_input)) return std::nullopt;
   const DataType dst = map.dst().type;
   if (row_of(node.binary).compares ? !is_int8(dst) && dst != fuseprim_bool : dst != type) return std::nullopt;
@@ -89,7 +94,8 @@ class Lowering {
         return value.is_input() ? load(map_.input(value)) : emit(native->constant);
       };
       const Real left = operand(native->arguments[0]);
-      store(map_.dst(), compute(native->kernel, left, operand(native->arguments[1])));
+      const Real right = native->arguments[1] == native->arguments[0] ? left : operand(native->arguments[1]);
+      store(map_.dst(), compute(native->kernel, left, right));
       return std::move(program_);
     }
     for (const Node& node : map_.nodes) numbers_.push_back(apply(node));

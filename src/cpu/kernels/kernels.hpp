@@ -72,6 +72,8 @@ Kernel binary_kernel(Domain domain, fuseprim_binary_alg_t alg);
 // Takes and gives values of `type` itself, with the results of its domain, but a comparison gives bytes. Null
 // where there is none.
 Kernel native_binary_kernel(DataType type, fuseprim_binary_alg_t alg);
+// neg or abs on the bits of bf16 or f16. It takes x twice.
+Kernel half_sign_kernel(bool negates);
 // Takes x and y, in a floating-point domain.
 Kernel power_kernel(Domain domain);
 // Such an exponent, if it repeats, costs only a few products and a square root.

@@ -36,20 +36,28 @@ struct Lanewise {  // NOLINT(bugprone-crtp-constructor-accessibility): it has on
   static HWY_INLINE void run_lines(const Stream a, const Stream b, const Sink out, size_t count,
                                    std::index_sequence<kSide...> /*sides*/) {
     const Tag<T> d;
+    using Result = hn::DFromV<decltype(Operation::operate(Vector<T>{}, Vector<T>{}))>;
+    auto* const results = static_cast<hn::TFromD<Result>*>(out.data);
+    if (count < kLanes<T>) {
+      return hn::StoreN(
+          Operation::operate(hn::LoadN(d, element<T>(a, 0), count), hn::LoadN(d, element<T>(b, 0), count)),
+          Result{}, results, count);
+    }
+    const auto result_at = [&](size_t index, size_t side = 0) HWY_ATTR {
+      return Operation::operate(hn::LoadU(d, element<T>(a, index) + side * kLanes<T>),
+                                hn::LoadU(d, element<T>(b, index) + side * kLanes<T>));
+    };
+    // The last vector overlaps the one before, so it is read before that may be overwritten.
+    const auto last = result_at(count - kLanes<T>);
     size_t index = 0;
     for (; index + kCacheLine / sizeof(T) <= count; index += kCacheLine / sizeof(T)) {
       fetch_upcoming(out, index);
-      Operation::finish(out, index,
-                        Operation::operate(hn::LoadU(d, element<T>(a, index) + kSide * kLanes<T>),
-                                           hn::LoadU(d, element<T>(b, index) + kSide * kLanes<T>))...);
+      Operation::finish(out, index, result_at(index, kSide)...);
     }
-    for (; index < count; index += kLanes<T>) {
-      const size_t rest = count - index;
-      const auto result = Operation::operate(hn::LoadN(d, element<T>(a, index), rest),
-                                             hn::LoadN(d, element<T>(b, index), rest));
-      using Result = hn::DFromV<decltype(result)>;
-      hn::StoreN(result, Result{}, static_cast<hn::TFromD<Result>*>(out.data) + index, rest);
-    }
+    if (index == count) return;
+    for (; index + kLanes<T> < count; index += kLanes<T>)
+      hn::StoreU(result_at(index), Result{}, results + index);
+    hn::StoreU(last, Result{}, results + count - kLanes<T>);
   }
 
   static HWY_FLATTEN void run(const Stream* in, const Sink& out, size_t count) {
@@ -93,6 +101,15 @@ struct Comparisons : Lanewise<T, Comparisons<T, kAlg>> {
     ((hn::StoreU(results, hn::DFromV<V>{}, target), target += hn::MaxLanes(hn::DFromV<V>{})), ...);
   }
 };
+
+template <bool kNegates>
+struct Signs : Lanewise<uint16_t, Signs<kNegates>> {
+  static HWY_INLINE Vector<uint16_t> operate(Vector<uint16_t> bits, Vector<uint16_t> /*same*/) {
+    return kNegates ? bits ^ like(bits, 0x8000) : bits & like(bits, 0x7fff);
+  }
+};
+
+Kernel find_sign(bool negates) { return negates ? &Signs<true>::run : &Signs<false>::run; }
 
 // The parts stay interleaved.
 template <class T, fuseprim_binary_alg_t kAlg>
@@ -146,6 +163,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace fuseprim::impl::cpu {
+
+Kernel half_sign_kernel(bool negates) { return FUSEPRIM_FOR_TARGET(find_sign)(negates); }
 
 Kernel native_binary_kernel(DataType type, fuseprim_binary_alg_t alg) {
   return FUSEPRIM_FOR_TARGET(find_native_binary)(type, alg);

@@ -35,13 +35,18 @@ class AlongRows {
  private:
   using V = Vector<T>;
   using Integers = hn::RebindToSigned<Tag<T>>;
-  using Spread = Stretch::Spread;
+
   static constexpr Tag<T> d{};
   static constexpr int64_t kWidth = kLanes<T>;
   static constexpr int kBand = 4;  // rows that share their masks and weights
+  static constexpr int64_t kLongLine = 16 * kWidth;
   static constexpr int64_t kAhead = kPrefetchBytes / sizeof(T);
   // A shuffle reads past the end, into lanes that it does not keep.
-  static constexpr int64_t kPitch = WindowTile::longest_line(sizeof(T)) + 3 * kGroup;
+  static constexpr int64_t kPitch = WindowTile::longest_line(sizeof(T)) + Stretch::kMostVectors * kGroup;
+  static constexpr int kDense = 0, kFar = Stretch::kMostVectors + 1;  // in place of a count of vectors
+
+  template <int kRows>
+  using Lines = const T* [kRows];
 
   static HWY_INLINE V identity() { return hn::Set(d, kCombine == Combine::max ? -kInfinity : 0); }
   static HWY_INLINE V combine(V total, V values, V weights) {
@@ -90,12 +95,52 @@ class AlongRows {
     }
   }
 
-  template <Spread kSpread, int kRows>
-  static HWY_INLINE void combine_columns(const ElementTaps& taps, int64_t first, const T* lines,
-                                         V (&totals)[kRows]) {
+  template <int kCount>
+  static HWY_INLINE V pick(const V* parts, hn::Vec<Integers> offsets) {
+    if constexpr (kCount == 1) {
+      return hn::TableLookupLanes(parts[0], hn::IndicesFromVec(d, offsets));
+    } else if constexpr (kCount == 2) {
+      return hn::TwoTablesLookupLanes(d, parts[0], parts[1], hn::IndicesFromVec(d, offsets));
+    } else {
+      return hn::IfThenElse(hn::RebindMask(d, offsets < like(offsets, 2 * kWidth)),
+                            pick<2>(parts, offsets & like(offsets, 2 * kWidth - 1)),
+                            pick<kCount - 2>(parts + 2, offsets & like(offsets, (kCount - 2) * kWidth - 1)));
+    }
+  }
+
+  // Equal windows are combined at every position, so that only their results need shuffles.
+  template <int kCount, int kRows>
+  static HWY_INLINE void combine_then_pick(const ElementTaps& taps, int64_t first, const Lines<kRows>& lines,
+                                           V (&totals)[kRows]) {
+    const Stretch stretch = taps.stretches[first / kWidth];
+    const auto offsets = load_integers(taps.offsets + first);
+#pragma GCC unroll 4
+    for (int row = 0; row < kRows; ++row) {
+      const T* from = lines[row] + stretch.begin;
+      V parts[kCount];
+#pragma GCC unroll 4
+      for (int part = 0; part < kCount; ++part) {
+        const V values = hn::LoadU(d, from + part * kWidth);
+        parts[part] = kCombine == Combine::max ? values : identity() + values;
+      }
+      for (int32_t tap = 1; tap < stretch.most_taps; ++tap) {
+        from += taps.distance;
+#pragma GCC unroll 4
+        for (int part = 0; part < kCount; ++part)
+          parts[part] = combine(parts[part], hn::LoadU(d, from + part * kWidth), identity());
+      }
+      totals[row] = pick<kCount>(parts, offsets);
+    }
+  }
+
+  template <int kCount, int kRows>
+  static HWY_INLINE void pick_then_combine(const ElementTaps& taps, int64_t first, const Lines<kRows>& lines,
+                                           V (&totals)[kRows]) {
     const Stretch stretch = taps.stretches[first / kWidth];
     const auto counts = load_integers(taps.counts + first);
     const auto offsets = load_integers(taps.offsets + first);
+#pragma GCC unroll 4
+    for (V& total : totals) total = identity();
     for (int32_t tap = 0; tap < stretch.most_taps; ++tap) {
       const auto exists = hn::RebindMask(d, hn::Set(Integers{}, tap) < counts);
       const V weights =
@@ -104,48 +149,81 @@ class AlongRows {
               : identity();
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) {
-        const T* const from = lines + row * kPitch + stretch.begin + tap * taps.distance;
-        V values = hn::LoadU(d, from);
-        if constexpr (kSpread == Spread::one_vector) {
-          values = hn::TableLookupLanes(values, hn::IndicesFromVec(d, offsets));
-        } else if constexpr (kSpread == Spread::two_vectors) {
-          values = hn::TwoTablesLookupLanes(d, values, hn::LoadU(d, from + kWidth),
-                                            hn::IndicesFromVec(d, offsets));
-        } else if constexpr (kSpread == Spread::far) {
+        const T* const from = lines[row] + stretch.begin + tap * taps.distance;
+        V values;
+        if constexpr (kCount == kFar) {
           values = hn::MaskedGatherIndex(exists, d, from, offsets);
+        } else if constexpr (kCount == kDense) {
+          values = hn::LoadU(d, from);
+        } else {
+          const V parts[] = {hn::LoadU(d, from), hn::LoadU(d, from + (kCount - 1) * kWidth)};
+          values = pick<kCount>(parts, offsets);
         }
-        if constexpr (kSpread != Spread::dense) values = hn::IfThenElse(exists, values, identity());
+        if constexpr (kCount != kDense) values = hn::IfThenElse(exists, values, identity());
         totals[row] = combine(totals[row], values, weights);
       }
     }
   }
 
   template <int kRows>
-  static HWY_INLINE void run_band(const WindowTile& tile, int64_t first_row) {
-    alignas(kCacheLine) T lines[kRows * kPitch];
-    const Taps* const rows = &tile.rows.taps[first_row];
-    for (int row = 0; row < kRows; ++row) {
-      if (tile.line_length < kWidth) {
-        combine_lines<1>(tile, rows[row], 0, lines + row * kPitch);
-        continue;
+  static HWY_INLINE void combine_columns(const ElementTaps& taps, int64_t first, const Lines<kRows>& lines,
+                                         V (&totals)[kRows]) {
+    const Stretch stretch = taps.stretches[first / kWidth];
+    if (stretch.is_dense) return pick_then_combine<kDense>(taps, first, lines, totals);
+    if constexpr (kCombine != Combine::weighted) {
+      switch (stretch.has_equal_counts ? stretch.vectors : kFar) {
+        case 2: return combine_then_pick<2>(taps, first, lines, totals);
+        case 3: return combine_then_pick<3>(taps, first, lines, totals);
+        case 4: return combine_then_pick<4>(taps, first, lines, totals);
+        default: break;
       }
-      for (int64_t first = 0; first < tile.line_length; first += 4 * kWidth)
-        combine_lines<4>(tile, rows[row], first, lines + row * kPitch);
+    }
+    switch (stretch.vectors) {
+      case 1: return pick_then_combine<1>(taps, first, lines, totals);
+      case 2: return pick_then_combine<2>(taps, first, lines, totals);
+      default: return pick_then_combine<kFar>(taps, first, lines, totals);
+    }
+  }
+
+  template <int kRows>
+  static HWY_INLINE void run_band(const WindowTile& tile, int64_t first_row) {
+    alignas(kCacheLine) T buffer[kRows][kPitch];
+    const Taps* const rows = &tile.rows.taps[first_row];
+    const Taps& layers = tile.layers.taps[0];
+    // A lone line needs no combining, and is read where it lies until a shuffle would pass its end.
+    const bool reads_source =
+        kCombine != Combine::weighted && layers.count == 1 && tile.line_length >= kLongLine &&
+        std::all_of(rows, rows + kRows, [](const Taps& taps) { return taps.count == 1; });
+    Lines<kRows> sources = {};
+    Lines<kRows> lines;
+    for (int row = 0; row < kRows; ++row) {
+      lines[row] = buffer[row];
+      if (reads_source) {
+        sources[row] = static_cast<const T*>(tile.source) +
+                       (tile.origin + layers.first * tile.layers.stride + rows[row].first * tile.rows.stride);
+      } else if (tile.line_length < kWidth) {
+        combine_lines<1>(tile, rows[row], 0, buffer[row]);
+      } else {
+        for (int64_t first = 0; first < tile.line_length; first += 4 * kWidth)
+          combine_lines<4>(tile, rows[row], first, buffer[row]);
+      }
     }
     for (int64_t first = 0; first < tile.row_length; first += kWidth) {
-      V totals[kRows];
-#pragma GCC unroll 4
-      for (V& total : totals) total = identity();
-      switch (tile.elements.stretches[first / kWidth].spread) {
-        case Spread::dense: combine_columns<Spread::dense>(tile.elements, first, lines, totals); break;
-        case Spread::one_vector:
-          combine_columns<Spread::one_vector>(tile.elements, first, lines, totals);
-          break;
-        case Spread::two_vectors:
-          combine_columns<Spread::two_vectors>(tile.elements, first, lines, totals);
-          break;
-        case Spread::far: combine_columns<Spread::far>(tile.elements, first, lines, totals); break;
+      if (reads_source) {
+        const Stretch stretch = tile.elements.stretches[first / kWidth];
+        const bool is_inside =
+            stretch.begin + (stretch.most_taps - 1) * tile.elements.distance + stretch.vectors * kWidth <=
+            tile.line_length;
+        for (int row = 0; row < kRows; ++row) {
+          __builtin_prefetch(sources[row] + stretch.begin + kAhead / kRows);
+          lines[row] = is_inside ? sources[row] : buffer[row];
+          if (!is_inside)
+            std::copy(sources[row] + stretch.begin, sources[row] + tile.line_length,
+                      buffer[row] + stretch.begin);
+        }
       }
+      V totals[kRows];
+      combine_columns(tile.elements, first, lines, totals);
       const int64_t left = tile.row_length - first;
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) {

@@ -193,7 +193,6 @@ void gather_row(const WindowRow& given) {
 
 template <class T>
 void stretches_of(std::span<int32_t> offsets, const int32_t* counts, std::vector<Stretch>& stretches) {
-  using Spread = Stretch::Spread;
   const hn::Rebind<int32_t, Tag<T>> d;
   constexpr int32_t kNone = std::numeric_limits<int32_t>::max();
   stretches.resize(offsets.size() / kLanes<T>);
@@ -205,12 +204,11 @@ void stretches_of(std::span<int32_t> offsets, const int32_t* counts, std::vector
     const auto own = hn::IfThenZeroElse(is_empty, given - hn::Set(d, begin));
     hn::StoreU(own, d, &offsets[first]);
     const int32_t most_taps = hn::ReduceMax(d, taps);
-    const bool is_dense = hn::AllTrue(d, hn::And(own == hn::Iota(d, 0), taps == hn::Set(d, most_taps)));
-    const Spread spread = is_dense                                          ? Spread::dense
-                          : hn::AllTrue(d, own < hn::Set(d, kLanes<T>))     ? Spread::one_vector
-                          : hn::AllTrue(d, own < hn::Set(d, 2 * kLanes<T>)) ? Spread::two_vectors
-                                                                            : Spread::far;
-    stretches[first / kLanes<T>] = {begin == kNone ? 0 : begin, most_taps, spread};
+    const bool has_equal_counts = most_taps > 0 && hn::AllTrue(d, taps == hn::Set(d, most_taps));
+    const int64_t vectors = std::min<int64_t>(hn::ReduceMax(d, own) / kLanes<T>, Stretch::kMostVectors) + 1;
+    stretches[first / kLanes<T>] = {begin == kNone ? 0 : begin, most_taps, static_cast<uint8_t>(vectors),
+                                    has_equal_counts,
+                                    has_equal_counts && hn::AllTrue(d, own == hn::Iota(d, 0))};
   }
 }
 

@@ -55,12 +55,14 @@ struct WindowRow {
 
 // The part of a line that one vector of results reads.
 struct Stretch {
-  // Where their first taps lie. Within two vectors of `begin`, loads and a shuffle do the work of a gather.
-  enum class Spread : uint8_t { dense, one_vector, two_vectors, far };
+  static constexpr int kMostVectors = 4;
 
   int32_t begin;
   int32_t most_taps;
-  Spread spread;  // dense ones also have equal counts
+  // How many from `begin` on hold their first taps. Within a few, loads and shuffles do the work of a gather.
+  uint8_t vectors;
+  bool has_equal_counts;
+  bool is_dense;  // they also follow each other
 };
 
 // The window of each element of a row of results, in arrays that hold whole groups.

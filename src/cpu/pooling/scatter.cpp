@@ -14,7 +14,7 @@ constexpr int kLaneAxis = PoolingLoop::kLaneAxis;
 constexpr int64_t kSlabBytes = 24 * 1024;  // stays in the first-level cache
 
 constexpr int64_t kMostDenseLanes = 128;
-constexpr int64_t kSmallPlane = 4096;
+constexpr int64_t kSharingValues = 96 * 1024;  // stay in the second-level cache
 constexpr int64_t kSharingLanes = 32;
 // Where windows overlap, two slabs both read those between them, so a slab is this many windows thick.
 constexpr int64_t kWindowsInSlab = 32;
@@ -123,16 +123,18 @@ class ScatterPass {
     const PoolingAxis& axis = problem_.axes[cut_axis_];
     pitch_ = problem_.plane() / axis.input;
     // Small planes share a list of their windows, which takes many to pay for.
-    const bool has_small_planes =
-        !channels_last_ && problem_.plane() <= kSmallPlane && problem_.indices && pair_kernel_ == nullptr;
+    const bool has_small_planes = !channels_last_ && problem_.plane() <= kSharingValues / 4 &&
+                                  problem_.indices && pair_kernel_ == nullptr;
     const int64_t capacity =
-        std::max(has_small_planes ? kSharingLanes * problem_.plane() : 0, kSlabBytes / size_);
+        std::max(has_small_planes ? std::min(kSharingLanes * problem_.plane(), kSharingValues) : 0,
+                 kSlabBytes / size_);
     lanes_ = even_piece(problem_.lanes(),
                         std::max(capacity / problem_.plane(), channels_last_ ? kMostDenseLanes : 1));
     const bool slides = axis.rule == PoolingAxis::Rule::sliding;
-    const bool shares_windows = slides && (axis.reach() > axis.stride || axis.padding_begin != 0);
+    const bool shares_windows = !slides || axis.reach() > axis.stride || axis.padding_begin != 0;
+    const int64_t reach = slides ? axis.reach() : ceil_div(axis.input, axis.output);
     const int64_t thinnest =
-        problem_.indices && shares_windows ? kWindowsInSlab * std::min(axis.reach(), axis.input) : 1;
+        problem_.indices && shares_windows ? kWindowsInSlab * std::min(reach, axis.input) : 1;
     thickness_ = std::min(axis.input, even_piece(axis.input, std::max(capacity / (lanes_ * pitch_), thinnest),
                                                  slides ? std::min(axis.stride, axis.input) : 1));
     counts_ = {problem_.epilogue.dims[0], ceil_div(problem_.lanes(), lanes_),

@@ -58,7 +58,7 @@ class MaxScatter {
     const std::vector<OutputRow> rows = list_rows(slab);
     const std::span<const WindowRun> runs = slab.runs[2];
     const int64_t outputs = slab.axes->back().output;  // of a row
-    if (slab.lane_stride == 1 && slab.lanes >= kLongLine) {
+    if (slab.lane_stride == 1 && slab.lanes > 1) {
       for (const OutputRow& row : rows) {
         for (const WindowRun& columns : runs) scatter.add_across_lanes(row, columns);
       }
@@ -153,8 +153,14 @@ class MaxScatter {
 
   void add_across_lanes(const OutputRow& row, const WindowRun& columns) const {
     const Box box = box_of(row, columns);
-    for (int64_t step = 0; step < columns.outputs; ++step)
-      add_line<3, false>(line_at(row, columns, step, 0, slab_.lanes), box);
+    Line line = line_at(row, columns, 0, 0, slab_.lanes);
+    const bool has_dense_lanes = slab_.values.strides[3] == 1 && slab_.indices.strides[3] == 1;
+    for (int64_t step = 0; step < columns.outputs; ++step) {
+      has_dense_lanes ? add_line<3, true>(line, box) : add_line<3, false>(line, box);
+      line.values += slab_.values.strides[2];
+      line.indices += slab_.indices.strides[2];
+      line.corner += axes_[2].stride;
+    }
   }
 
   void add_along_row(const OutputRow& row, const WindowRun& columns, int64_t lane) const {
@@ -174,12 +180,12 @@ class MaxScatter {
   }
 
   template <int kAxis, bool kIsDense>
-  void add_line(Line line, const Box box) const {
+  [[gnu::always_inline]] void add_line(Line line, const Box box) const {
     const int64_t value_step = kIsDense ? 1 : slab_.values.strides[kAxis];
     const int64_t index_step = kIsDense ? 1 : slab_.indices.strides[kAxis];
-    const int64_t position_stride = kIsDense ? 1 : slab_.position_stride;
+    const int64_t position_stride = kIsDense && kAxis == 2 ? 1 : slab_.position_stride;
     const int64_t corner_step = kAxis == 2 ? axes_[2].stride : 0;
-    const int64_t sums_step = kAxis == 2 ? 0 : slab_.lane_stride;
+    const int64_t sums_step = kAxis == 2 ? 0 : 1;
     const int64_t origin = -slab_.first_position * position_stride;
     in_batches(
         line.count, [&](int64_t step) { return line.indices[step * index_step]; },
@@ -191,7 +197,7 @@ class MaxScatter {
   }
 
   // A load may have to wait until the address of each earlier store is known, so several indices go first.
-  static void in_batches(int64_t count, const auto& index_at, const auto& use) {
+  [[gnu::always_inline]] static void in_batches(int64_t count, const auto& index_at, const auto& use) {
     constexpr int64_t kBatch = 4;
     int64_t at = 0;
     for (; at + kBatch <= count; at += kBatch) {

@@ -142,7 +142,10 @@ class Reduction {
     const int64_t run_stride = reduced_strides_.back();
     const bool runs_are_closer =
         run_stride != 0 && (output_stride == 0 || std::abs(run_stride) <= std::abs(output_stride));
-    along_rows_ = outputs == 1 || (runs_are_closer && (run >= kShortRun || outputs < run));
+    // Only rows can be stacked.
+    const bool needs_stacking = outputs * run < kSmallPiece / 8 && reduced_dims_.size() > 1 &&
+                                reduced_dims_.from_end(1) > kSmallPiece;
+    along_rows_ = outputs == 1 || needs_stacking || (runs_are_closer && (run >= kShortRun || outputs < run));
     // An extreme needs no wider type than its values have.
     const bool keeps_type = (fold_ == Fold::min || fold_ == Fold::max) &&
                             (is_int8(src_.type) || src_.type == fuseprim_s32) &&
