@@ -48,6 +48,13 @@ function(fuseprim_precompile target)
   endif()
 endfunction()
 
+# GCC would clear each Dims with `rep stos`, which takes longer to start than a small tile takes to compute.
+function(fuseprim_avoid_string_instructions target)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_options(${target} PRIVATE -mstringop-strategy=libcall)
+  endif()
+endfunction()
+
 # Building `fuseprim_backends` builds every backend that is enabled.
 add_custom_target(fuseprim_backends)
 function(fuseprim_add_backend kind)

@@ -45,7 +45,8 @@ def _compile_options() -> dict[str, list[str]]:
     compiler_headers = subprocess.check_output(["c++", "-print-file-name=include"], text=True).strip()
     options = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        # Clang refuses this option of GCC.
+        words = [word for word in shlex.split(entry["command"]) if not word.startswith("-mstringop")]
         options[entry["file"]] = [*words[1 : words.index("-o")], f"-idirafter{compiler_headers}"]
     return options
 

@@ -2,6 +2,7 @@
 file(GLOB core CONFIGURE_DEPENDS *.cpp problems/*.cpp)
 add_library(fuseprim_core STATIC ${core})
 target_include_directories(fuseprim_core PUBLIC ${public_headers} ${PROJECT_SOURCE_DIR}/src)
+fuseprim_avoid_string_instructions(fuseprim_core)
 fuseprim_precompile(fuseprim_core <common/domain.hpp>)
 
 file(GLOB library CONFIGURE_DEPENDS api/*.cpp dispatch/*.cpp primitives/*.cpp)
@@ -11,4 +12,5 @@ target_include_directories(fuseprim PUBLIC "$<BUILD_INTERFACE:${public_headers}>
 target_link_libraries(fuseprim PRIVATE fuseprim_core ${CMAKE_DL_LIBS})
 set_target_properties(fuseprim PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 fuseprim_limit_exports(fuseprim)
+fuseprim_avoid_string_instructions(fuseprim)
 fuseprim_precompile(fuseprim <common/backend.hpp>)

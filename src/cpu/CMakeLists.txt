@@ -14,6 +14,7 @@ target_compile_definitions(fuseprim_cpu PRIVATE HWY_HEADER_ONLY
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
 # Pairing the loads of words that were just stored one by one makes them wait for all earlier stores.
 target_compile_options(fuseprim_cpu PRIVATE -fno-tree-slp-vectorize)
+fuseprim_avoid_string_instructions(fuseprim_cpu)
 # Each step of a chain rounds its own result.
 set_source_files_properties(kernels/arithmetic.cpp kernels/native.cpp kernels/product.cpp convolution/kernels.cpp PROPERTIES
   COMPILE_OPTIONS -ffp-contract=off)

@@ -33,11 +33,8 @@ double product_cycles(const Method& method, int64_t rows, int64_t lanes, int64_t
   const int64_t tall = (rows + 1) / kProductRows;
   const int64_t rest = std::max<int64_t>(rows - tall * kProductRows, 0);
   const int64_t pairs = rest / 2;
-  // A partial vector is stored through a mask. Side by side it is loaded through one too, which only AVX-512
-  // does for free.
-  const bool masks_loads = method.side_by_side() && kernel.vector_lanes * method.size < kCacheLine;
-  const double masked_row = kMaskedCycles + (masks_loads ? static_cast<double>(terms) : 0);
-  const double masking = lanes % kernel.vector_lanes == 0 ? 0 : masked_row * static_cast<double>(rows);
+  // A partial vector is stored through a mask.
+  const double masking = lanes % kernel.vector_lanes == 0 ? 0 : kMaskedCycles * static_cast<double>(rows);
   return masking + static_cast<double>(tall) * band(kProductRows, kernel.tile_lanes / kernel.vector_lanes) +
          static_cast<double>(pairs) * band(2, 4) + static_cast<double>(rest % 2) * band(1, 8);
 }

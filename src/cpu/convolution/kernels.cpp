@@ -81,7 +81,7 @@ class GatherTile {
     for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 8
       for (int vector = 0; vector < kVectors; ++vector) {
-        const Vector<T> down = kIsPartial    ? hn::LoadN(d, data[row] + offset, lanes)
+        const Vector<T> down = kIsPartial    ? load_first(d, data[row] + offset, lanes)
                                : kSideBySide ? hn::LoadU(d, data[row] + offset + vector * kLanes<T>)
                                              : hn::Set(d, data[row][offset]);
         sums[row][vector] = hn::MulAdd(down, across[vector], sums[row][vector]);
@@ -106,9 +106,9 @@ class GatherTile {
         fetch_next(product, static_cast<const T*>(product.data) + origin.lane + last_term, product.rows,
                    index);
       }
-#pragma GCC unroll 8
-      for (int vector = 0; vector < kVectors; ++vector) sums[row][vector] = hn::Zero(Tag<T>{});
     }
+    for_each_sum<kRows, kVectors>([&](int row, int vector)
+                                      FUSEPRIM_INLINE_LAMBDA { sums[row][vector] = hn::Zero(Tag<T>{}); });
     const T* const operand = opaque(static_cast<const T*>(product.operand) + origin.operand);
     const int64_t lanes = product.lanes - origin.lane;
     const Term* term = product.terms;

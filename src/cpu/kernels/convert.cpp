@@ -15,6 +15,15 @@ HWY_INLINE auto widened(V values) {
   return hn::PromoteTo(hn::Rebind<To, hn::DFromV<V>>{}, values);
 }
 
+// Rounding to odd at 13 bits first keeps the way to a narrower type from rounding twice.
+HWY_INLINE auto through_f32(Vector<double> x) {
+  const Tag<double> d;
+  const auto low = hn::Set(Tag<uint64_t>{}, (uint64_t{1} << 39) - 1);
+  const auto bits = hn::BitCast(Tag<uint64_t>{}, x);
+  return hn::DemoteTo(hn::Rebind<float, Tag<double>>{},
+                      hn::BitCast(d, hn::AndNot(low, bits | ((bits & low) + low))));
+}
+
 // Floating-point types narrower than f32.
 template <class Bits, int kExponentBits, int kMantissaBits>
 struct SmallFloat {
@@ -84,17 +93,11 @@ struct SmallFloat {
   }
 
   template <class D>
-  static HWY_INLINE void store(hn::Vec<D> x, D d, Bits* to) {
+  static HWY_INLINE void store(hn::Vec<D> x, D /*d*/, Bits* to) {
     if constexpr (kIsF32<hn::Vec<D>>) {
       encode(x, to);
     } else {
-      // Rounding to odd at 13 bits first keeps the way through f32 from rounding twice.
-      const hn::RebindToUnsigned<D> du;
-      const auto low = hn::Set(du, (uint64_t{1} << 39) - 1);
-      const auto bits = hn::BitCast(du, x);
-      encode(
-          hn::DemoteTo(hn::Rebind<float, D>{}, hn::BitCast(d, hn::AndNot(low, bits | ((bits & low) + low)))),
-          to);
+      encode(through_f32(x), to);
     }
   }
 };
@@ -204,12 +207,14 @@ struct Wide {
   }
 };
 
-// Calls `convert(from, to)` on blocks of kBlock elements. A ragged end passes through buffers.
+// Calls `convert(from, to)` on blocks of kBlock elements. A ragged end overlaps the block before it, or else
+// passes through buffers.
 constexpr size_t kBlock = 2 * kGroup;
 template <class From, class To, class Convert>
 HWY_INLINE void convert_blocks(const void* source, void* target, size_t count, const Convert& convert) {
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(target);
+  const bool can_overlap = count >= kBlock && source != target;
   for (; count >= kBlock; count -= kBlock, from += kBlock, to += kBlock) {
     // The source is often a tensor. The second-level cache keeps this harmless when it is not.
     for (size_t byte = 0; byte < kBlock * sizeof(From); byte += kCacheLine)
@@ -217,6 +222,7 @@ HWY_INLINE void convert_blocks(const void* source, void* target, size_t count, c
     convert(from, to);
   }
   if (count == 0) return;
+  if (can_overlap) return convert(from + count - kBlock, to + count - kBlock);
   From few[kBlock];
   To converted[kBlock];
   constexpr size_t kBytes = sizeof few;
@@ -247,11 +253,18 @@ template <class T, class Format, class Stored = typename Format::Stored>
 HWY_FLATTEN void store_all(const void* from, void* to, size_t count) {
   convert_blocks<T, Stored>(from, to, count, [](const T* values, Stored* stored) HWY_ATTR {
     const Tag<T> d;
-    if constexpr (std::is_same_v<T, float> && std::is_same_v<Format, Bf16>) {
-      for (size_t index = 0; index < kBlock; index += 2 * kLanes<T>) {
-        hn::StoreU(
-            to_halves<Storage::bf16>(hn::LoadU(d, values + index), hn::LoadU(d, values + index + kLanes<T>)),
-            Tag<uint16_t>{}, stored + index);
+    if constexpr (hwy::IsFloat<T>() && std::is_same_v<Format, Bf16>) {
+      const auto floats = [&](size_t index) HWY_ATTR {
+        if constexpr (std::is_same_v<T, float>) {
+          return hn::LoadU(d, values + index);
+        } else {
+          return hn::Combine(Tag<float>{}, through_f32(hn::LoadU(d, values + index + kLanes<T>)),
+                             through_f32(hn::LoadU(d, values + index)));
+        }
+      };
+      for (size_t index = 0; index < kBlock; index += 2 * kLanes<float>) {
+        hn::StoreU(to_halves<Storage::bf16>(floats(index), floats(index + kLanes<float>)), Tag<uint16_t>{},
+                   stored + index);
       }
     } else {
 #pragma GCC unroll 4

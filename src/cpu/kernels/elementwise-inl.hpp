@@ -82,12 +82,12 @@ template <class T>
 HWY_INLINE Vector<T> read_part(const Stream& stream, size_t index, size_t count) {
   if constexpr (kConvertsHalves<T>) {
     if (stream.storage != Storage::plain) {
-      const auto bits = hn::LoadN(Halves{}, static_cast<const uint16_t*>(stream.data) + index, count);
+      const auto bits = load_first(Halves{}, static_cast<const uint16_t*>(stream.data) + index, count);
       return stream.storage == Storage::f16 ? from_halves<Storage::f16>(bits)
                                             : from_halves<Storage::bf16>(bits);
     }
   }
-  return hn::LoadN(Tag<T>{}, element<T>(stream, index), count);
+  return load_first(Tag<T>{}, element<T>(stream, index), count);
 }
 
 template <class T>

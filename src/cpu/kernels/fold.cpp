@@ -26,9 +26,10 @@ int64_t find(const void* run, int64_t step, int64_t count, const void* wanted) {
   return index;
 }
 
-template <class T, Fold kFold>
+template <class T, Fold kFold, Storage kStorage = Storage::plain>
 struct Folder {
   using V = Vector<T>;
+  using Stored = std::conditional_t<kStorage == Storage::plain, T, uint16_t>;
   static constexpr int64_t kWidth = kLanes<T>;
   static constexpr int kChains = 4;  // independent accumulators, to hide latency
 
@@ -54,9 +55,25 @@ struct Folder {
     return merge(total, values);
   }
 
-  static HWY_INLINE V fetch(const T* values, int64_t bytes_ahead) {
+  static HWY_INLINE V fetch(const Stored* values, int64_t bytes_ahead) {
     __builtin_prefetch(reinterpret_cast<const char*>(values) + bytes_ahead);
-    return hn::LoadU(Tag<T>{}, values);
+    if constexpr (kStorage == Storage::plain) {
+      return hn::LoadU(Tag<T>{}, values);
+    } else {
+      return from_halves<kStorage>(hn::LoadU(Halves{}, values));
+    }
+  }
+
+  // The other lanes hold the identity.
+  static HWY_INLINE V fetch_first(const Stored* values, int64_t count, int64_t bytes_ahead) {
+    __builtin_prefetch(reinterpret_cast<const char*>(values) + bytes_ahead);
+    V some;
+    if constexpr (kStorage == Storage::plain) {
+      some = load_first(Tag<T>{}, values, count);
+    } else {
+      some = from_halves<kStorage>(load_first(Halves{}, values, count));
+    }
+    return identity() == 0 ? some : hn::IfThenElse(hn::FirstN(Tag<T>{}, count), some, start());
   }
 
   static HWY_INLINE V start() { return hn::Set(Tag<T>{}, identity()); }
@@ -76,15 +93,14 @@ struct Folder {
 
   // Each of kRows rows gets an equal share of the lanes, in order, for its partial totals.
   template <int64_t kRows>
-  static HWY_INLINE V fold_short_rows(const T* run, int64_t pitch, int64_t columns) {
+  static HWY_INLINE V fold_short_rows(const Stored* run, int64_t pitch, int64_t columns) {
     const Tag<T> d;
     if constexpr (kRows == 1) {
       V total = start();
       int64_t column = 0;
       for (; column + kWidth < columns; column += kWidth)
         total = take(total, fetch(run + column, kPrefetchBytes));
-      __builtin_prefetch(reinterpret_cast<const char*>(run + column) + kPrefetchBytes);
-      return take(total, hn::LoadNOr(start(), d, run + column, columns - column));
+      return take(total, fetch_first(run + column, columns - column, kPrefetchBytes));
     } else {
       const V low = fold_short_rows<kRows / 2>(run, pitch, columns);
       const V high = fold_short_rows<kRows / 2>(run + kRows / 2 * pitch, pitch, columns);
@@ -99,11 +115,12 @@ struct Folder {
     // Merging the lanes of one short row would cost more than reading it.
     for (; sizeof(T) > 1 && columns <= 2 * kChains * kWidth && row + kWidth <= rows; row += kWidth) {
       T* const results = static_cast<T*>(totals) + row;
-      const V folded = fold_short_rows<kWidth>(static_cast<const T*>(values) + row * pitch, pitch, columns);
+      const V folded =
+          fold_short_rows<kWidth>(static_cast<const Stored*>(values) + row * pitch, pitch, columns);
       hn::StoreU(merge(hn::LoadU(d, results), folded), d, results);
     }
     for (; row < rows; ++row) {
-      const T* run = static_cast<const T*>(values) + row * pitch;
+      const Stored* run = static_cast<const Stored*>(values) + row * pitch;
       V total = start();
       int64_t column = 0;
       if (columns >= kChains * kWidth) {
@@ -117,18 +134,18 @@ struct Folder {
       }
       for (; column + kWidth <= columns; column += kWidth)
         total = take(total, fetch(run + column, kPrefetchBytes));
-      __builtin_prefetch(reinterpret_cast<const char*>(run + column) + kPrefetchBytes);
-      if (column < columns) total = take(total, hn::LoadNOr(start(), d, run + column, columns - column));
+      if (column < columns) total = take(total, fetch_first(run + column, columns - column, kPrefetchBytes));
       T* result = static_cast<T*>(totals) + row;
       hn::StoreU(merge(hn::LoadU(single, result), merge_lanes(total)), single, result);
     }
   }
 
-  static void down_wide_columns(const T* values, int64_t pitch, int64_t rows, int64_t columns, T* totals) {
+  static void down_wide_columns(const Stored* values, int64_t pitch, int64_t rows, int64_t columns,
+                                T* totals) {
     const Tag<T> d;
     // Long rows are followed along, and short ones into the rows that come next.
     const int64_t ahead =
-        columns * sizeof(T) > kPrefetchBytes ? 8 * kCacheLine : rows * pitch * int64_t{sizeof(T)};
+        columns * sizeof(Stored) > kPrefetchBytes ? 8 * kCacheLine : rows * pitch * int64_t{sizeof(Stored)};
     int64_t column = 0;
     for (; column + kChains * kWidth <= columns; column += kChains * kWidth) {
       V chains[kChains] = {start(), start(), start(), start()};
@@ -145,16 +162,14 @@ struct Folder {
     for (; column < columns; column += kWidth) {
       const int64_t count = std::min(kWidth, columns - column);
       V total = start();
-      for (int64_t row = 0; row < rows; ++row) {
-        __builtin_prefetch(reinterpret_cast<const char*>(values + row * pitch + column) + ahead);
-        total = take(total, hn::LoadN(d, values + row * pitch + column, count));
-      }
-      hn::StoreN(merge(hn::LoadN(d, totals + column, count), total), d, totals + column, count);
+      for (int64_t row = 0; row < rows; ++row)
+        total = take(total, fetch_first(values + row * pitch + column, count, ahead));
+      hn::StoreN(merge(load_first(d, totals + column, count), total), d, totals + column, count);
     }
   }
 
   static void down_columns(const void* matrix, int64_t pitch, int64_t rows, int64_t columns, void* results) {
-    const T* values = static_cast<const T*>(matrix);
+    const auto* values = static_cast<const Stored*>(matrix);
     T* totals = static_cast<T*>(results);
     // Short dense rows are read several at a time, as one row of whole vectors.
     if (pitch == columns && columns < kChains * kWidth && rows >= 4 * kWidth) {
@@ -191,6 +206,10 @@ FoldKernels extremes_of(Fold fold) {
 }
 
 FoldKernels find_folds(DataType type, Fold fold) {
+  if constexpr (kConvertsHalves<float>) {
+    if (type == fuseprim_bf16) return Folder<float, Fold::sum, Storage::bf16>::kKernels;
+    if (type == fuseprim_f16) return Folder<float, Fold::sum, Storage::f16>::kKernels;
+  }
   switch (type) {
     case fuseprim_s8: return extremes_of<int8_t>(fold);
     case fuseprim_u8: return extremes_of<uint8_t>(fold);

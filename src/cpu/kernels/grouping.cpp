@@ -24,7 +24,7 @@ HWY_INLINE Vector<uint32_t> interleaved(const char* from, int64_t pitch, int64_t
     if constexpr (sizeof...(count) == 0) {
       values = hn::LoadU(stored, line);
     } else {
-      values = hn::LoadN(stored, line, count...);
+      values = load_first(stored, line, count...);
     }
     words = words | hn::ShiftLeftSame(hn::PromoteTo(d, values), row * 8 * sizeof(T));
   }
@@ -76,13 +76,13 @@ void subtract_terms(uint32_t* sums, int64_t pitch, std::span<const uint32_t> row
   const Tag<uint32_t> d;
   const int64_t whole = std::ssize(column_terms) / kWordLanes * kWordLanes;
   const size_t ragged = column_terms.size() - whole;
-  const auto last_terms = hn::LoadN(d, column_terms.data() + whole, ragged);
+  const auto last_terms = load_first(d, column_terms.data() + whole, ragged);
   for (const uint32_t row_term : row_terms) {
     const auto term = hn::Set(d, row_term);
     for (int64_t column = 0; column < whole; column += kWordLanes)
       hn::StoreU(hn::LoadU(d, sums + column) - term - hn::LoadU(d, &column_terms[column]), d, sums + column);
     if (ragged != 0)
-      hn::StoreN(hn::LoadN(d, sums + whole, ragged) - term - last_terms, d, sums + whole, ragged);
+      hn::StoreN(load_first(d, sums + whole, ragged) - term - last_terms, d, sums + whole, ragged);
     sums += pitch;
   }
 }

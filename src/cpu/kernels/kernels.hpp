@@ -125,7 +125,8 @@ struct FoldKernels {
   // The index of the first NaN or `*value` among values `step` apart, one of which is that.
   int64_t (*find)(const void* values, int64_t step, int64_t count, const void* value);
 };
-// For the type of a domain, and for min and max also s32, s8 and u8.
+// For the type of a domain, and for min and max also s32, s8 and u8. A sum also reads the 16-bit storages,
+// into totals of f32.
 FoldKernels fold_kernels(DataType type, Fold fold);
 
 constexpr int64_t kProductRows = 6;  // of one register tile

@@ -13,6 +13,13 @@ HWY_INLINE V saturated_product(V a, V b) {
   const hn::DFromV<V> d;
   const auto even = hn::MulEven(a, b);
   const auto odd = hn::MulOdd(a, b);
+  if constexpr (sizeof(T) == 4) {
+    // Only AVX-512 clamps 64-bit lanes quickly. A product fits if its upper half repeats its sign.
+    const V low = hn::InterleaveEven(d, hn::BitCast(d, even), hn::BitCast(d, odd));
+    const V high = hn::InterleaveOdd(d, hn::BitCast(d, even), hn::BitCast(d, odd));
+    return hn::IfThenElse(high == hn::BroadcastSignBit(low), low,
+                          hn::BroadcastSignBit(high) ^ like(low, std::numeric_limits<T>::max()));
+  }
   const auto lowest = like(even, std::numeric_limits<T>::min());
   const auto highest = like(even, std::numeric_limits<T>::max());
   return hn::OddEven(hn::BitCast(d, hn::ShiftLeft<8 * sizeof(T)>(hn::Clamp(odd, lowest, highest))),
@@ -40,7 +47,7 @@ struct Lanewise {  // NOLINT(bugprone-crtp-constructor-accessibility): it has on
     auto* const results = static_cast<hn::TFromD<Result>*>(out.data);
     if (count < kLanes<T>) {
       return hn::StoreN(
-          Operation::operate(hn::LoadN(d, element<T>(a, 0), count), hn::LoadN(d, element<T>(b, 0), count)),
+          Operation::operate(load_first(d, element<T>(a, 0), count), load_first(d, element<T>(b, 0), count)),
           Result{}, results, count);
     }
     const auto result_at = [&](size_t index, size_t side = 0) HWY_ATTR {

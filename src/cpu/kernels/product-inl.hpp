@@ -65,7 +65,7 @@ HWY_INLINE Vector<typename Math::Lane> load_operand(const Stored* from, Count...
   if constexpr (sizeof...(count) == 0) {
     bits = hn::LoadU(stored, reinterpret_cast<const Bits*>(from));
   } else {
-    bits = hn::LoadN(stored, reinterpret_cast<const Bits*>(from), count...);
+    bits = load_first(stored, reinterpret_cast<const Bits*>(from), count...);
   }
   if constexpr (sizeof(Stored) * Math::kPerLane == sizeof(Lane)) {
     return hn::BitCast(d, bits);

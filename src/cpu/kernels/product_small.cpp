@@ -29,7 +29,7 @@ void small_tiles(const Product& given, int64_t first_row, int64_t first_column) 
 #pragma GCC unroll 8
       for (int vector = 0; vector < kVectors; ++vector) {
         const T* const from = b + index * product.b_row + vector * kWidth;
-        across[vector] = vector < kVectors - 1 ? hn::LoadU(d, from) : hn::LoadN(d, from, last_lanes);
+        across[vector] = vector < kVectors - 1 ? hn::LoadU(d, from) : load_first(d, from, last_lanes);
       }
       for_each_sum<kRows, kVectors>([&](int row, int vector) FUSEPRIM_INLINE_LAMBDA {
         const V value = hn::Set(d, a[row * product.a_row + index * product.a_column]);
@@ -58,7 +58,7 @@ void small_tiles(const Product& given, int64_t first_row, int64_t first_column) 
       const hn::DFromV<decltype(values)> dc;
       auto* const to = c + row * product.c_row + vector * kWidth;
       if (vector < kVectors - 1 || last_lanes == kWidth) return deposit(values, to, product.accumulate);
-      hn::StoreN(product.accumulate ? values + hn::LoadN(dc, to, last_lanes) : values, dc, to, last_lanes);
+      hn::StoreN(product.accumulate ? values + load_first(dc, to, last_lanes) : values, dc, to, last_lanes);
     });
   }
 }

@@ -60,7 +60,7 @@ HWY_INLINE void finish_tile(const Tail& tail, int64_t first_row, int rows, int64
       if (row >= rows) return;
       const float* const from =
           tail.addend + tail.addend_rows[first_row + row] + lane + vector * kLanes<float>;
-      const auto values = is_whole(vector) ? hn::LoadU(d, from) : hn::LoadN(d, from, last_lanes);
+      const auto values = is_whole(vector) ? hn::LoadU(d, from) : load_first(d, from, last_lanes);
       sums[row][vector] = hn::MulAdd(values, hn::Set(d, tail.addend_scale), sums[row][vector]);
     });
   }

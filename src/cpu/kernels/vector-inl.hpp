@@ -44,6 +44,14 @@ HWY_INLINE V one_if(hn::MFromD<hn::DFromV<V>> condition) {
   return hn::IfThenElseZero(condition, like(V{}, 1));
 }
 
+// Up to `count` lanes, and zeros. On AVX2 Highway's LoadN branches to a load for each piece.
+template <class D>
+HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, size_t count) {
+  if constexpr (HWY_TARGET == HWY_AVX2 && sizeof(*from) >= 4)
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  return hn::LoadN(d, from, count);
+}
+
 // These keep a NaN in x. x86's minimum and maximum return their second operand for one.
 template <class V>
 HWY_INLINE V at_most(V x, V limit) {

@@ -77,7 +77,8 @@ class AlongRows {
 #pragma GCC unroll 4
         for (int part = 0; part < kCount; ++part) {
           __builtin_prefetch(line + at[part] + kAhead, 0, 2);
-          const V values = kCount == 1 ? hn::LoadN(d, line, tile.line_length) : hn::LoadU(d, line + at[part]);
+          const V values =
+              kCount == 1 ? load_first(d, line, tile.line_length) : hn::LoadU(d, line + at[part]);
           totals[part] = combine(totals[part], values, weights);
         }
       }

@@ -10,8 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
 namespace {
 
-// Combines one window for `kCount` vectors of lanes. If they are not whole, the row's last lanes fill part of
-// one.
+// Combines one window for `kCount` vectors of lanes. If they are not whole, the row's lanes fill part of one.
 template <class D, Combine kCombine, bool kWritesIndices, int kCount, bool kIsWhole>
 class Gather {
  public:
@@ -48,7 +47,7 @@ class Gather {
   template <class Of>
   HWY_INLINE hn::Vec<Of> load(Of d, const void* tensor, int64_t offset) const {
     const auto* const from = static_cast<const hn::TFromD<Of>*>(tensor) + offset + lane_;
-    return kIsWhole ? hn::LoadU(d, from) : hn::LoadN(d, from, row_.lanes - lane_);
+    return kIsWhole ? hn::LoadU(d, from) : load_first(d, from, row_.lanes - lane_);
   }
 
   template <class Of>
@@ -127,13 +126,13 @@ HWY_INLINE void blend_corners(const WindowRow& row, int64_t column) {
     return finished(total, row.clamp);
   };
   T* const results = static_cast<T*>(row.results) + column * row.results_pitch;
-  int64_t lane = 0;
-  for (; lane + kLanes<T> <= row.lanes; lane += kLanes<T>) {
-    hn::StoreU(blend([&](const T* from) HWY_ATTR { return hn::LoadU(d, from + lane); }), d, results + lane);
+  if (row.lanes < kLanes<T>) {
+    return hn::StoreN(blend([&](const T* from) HWY_ATTR { return load_first(d, from, row.lanes); }), d,
+                      results, row.lanes);
   }
-  if (const int64_t rest = row.lanes - lane; rest != 0) {
-    hn::StoreN(blend([&](const T* from) HWY_ATTR { return hn::LoadN(d, from + lane, rest); }), d,
-               results + lane, rest);
+  for (int64_t next = 0; next < row.lanes; next += kLanes<T>) {
+    const int64_t lane = std::min(next, row.lanes - kLanes<T>);
+    hn::StoreU(blend([&](const T* from) HWY_ATTR { return hn::LoadU(d, from + lane); }), d, results + lane);
   }
 }
 
@@ -187,7 +186,12 @@ void gather_row(const WindowRow& given) {
       Gather<Tag<T>, kCombine, kWritesIndices, 1, true>::run(row, column, lane);
       lane += kLanes<T>;
     }
-    if (lane < row.lanes) Gather<Tag<T>, kCombine, kWritesIndices, 1, false>::run(row, column, lane);
+    // The last vector overlaps the one before, if there is one.
+    if (lane == 0) {
+      Gather<Tag<T>, kCombine, kWritesIndices, 1, false>::run(row, column, 0);
+    } else if (lane < row.lanes) {
+      Gather<Tag<T>, kCombine, kWritesIndices, 1, true>::run(row, column, row.lanes - kLanes<T>);
+    }
   }
 }
 

@@ -63,6 +63,7 @@ class MaxScatter {
         for (const WindowRun& columns : runs) scatter.add_across_lanes(row, columns);
       }
     } else if (slab.lanes >= 4 && std::ssize(rows) * outputs <= kMostListed &&
+               scatter.has_even_outputs(rows) &&
                outputs < (std::is_same_v<T, float> && slab.pair_kernel != nullptr
                               ? PairRow::kFewestOutputs
                               : 2 * kLongLine * std::ssize(runs))) {
@@ -121,34 +122,58 @@ class MaxScatter {
             static_cast<uint64_t>(row.first_position + columns.first_input + step * axes_[2].stride), count};
   }
 
-  // Where runs are short, all lanes share one list of the windows.
+  // Whether one stride steps through all the outputs of a lane.
+  bool has_even_outputs(const std::vector<OutputRow>& rows) const {
+    int64_t outputs = 0;
+    for (const WindowRun& columns : slab_.runs[2]) {
+      if (columns.first_output != slab_.runs[2][0].first_output + outputs) return false;
+      outputs += columns.outputs;
+    }
+    for (size_t row = 1; row < rows.size(); ++row) {
+      if (rows[row].value_offset - rows[row - 1].value_offset != outputs * slab_.values.strides[2] ||
+          rows[row].index_offset - rows[row - 1].index_offset != outputs * slab_.indices.strides[2])
+        return false;
+    }
+    return !rows.empty() && outputs > 0;
+  }
+
+  // Where runs are short, all lanes share one list of the windows. It has to stay in the first-level cache.
   void add_listed(const std::vector<OutputRow>& rows) const {
     struct Window {
-      Line first_lane;
-      Box box;
+      uint32_t corner;
+      uint32_t box;
     };
-    thread_local std::vector<Window> kept;
-    std::vector<Window>& windows = kept;
-    windows.clear();
+    thread_local std::vector<Window> kept_windows;
+    thread_local std::vector<Box> kept_boxes;
+    kept_windows.clear();
+    kept_boxes.clear();
     for (const OutputRow& row : rows) {
       for (const WindowRun& columns : slab_.runs[2]) {
-        for (int64_t step = 0; step < columns.outputs; ++step)
-          windows.push_back({line_at(row, columns, step, 0, 1), box_of(row, columns)});
+        const int64_t corner = row.first_position + columns.first_input;
+        for (int64_t step = 0; step < columns.outputs; ++step) {
+          kept_windows.push_back({static_cast<uint32_t>(corner + step * axes_[2].stride),
+                                  static_cast<uint32_t>(kept_boxes.size())});
+        }
+        kept_boxes.push_back(box_of(row, columns));
       }
     }
-    const int64_t position_stride = slab_.position_stride;
-    for (int64_t lane = 0; lane < slab_.lanes; ++lane) {
-      const int64_t value_offset = lane * slab_.values.strides[3];
-      const int64_t index_offset = lane * slab_.indices.strides[3];
-      const int64_t origin = lane * slab_.lane_stride - slab_.first_position * position_stride;
-      in_batches(
-          std::ssize(windows), [&](int64_t at) { return windows[at].first_lane.indices[index_offset]; },
-          [&](int64_t at, int64_t index) {
-            const auto& [line, box] = windows[at];
-            if (holds(box, index - line.corner)) [[likely]]
-              add(line.sums[origin + index * position_stride], line.values[value_offset]);
-          });
-    }
+    const std::span<const Window> windows = kept_windows;
+    const Box* const boxes = kept_boxes.data();
+    const auto add_lanes = [&](auto value_step, auto index_step, auto position_stride) {
+      const int64_t origin = -slab_.first_position * position_stride;
+      for (int64_t lane = 0; lane < slab_.lanes; ++lane) {
+        const Line line = line_at(rows[0], slab_.runs[2][0], 0, lane, std::ssize(windows));
+        in_batches(
+            line.count, [&](int64_t at) { return line.indices[at * index_step]; },
+            [&](int64_t at, int64_t index) {
+              if (holds(boxes[windows[at].box], index - windows[at].corner)) [[likely]]
+                add(line.sums[origin + index * position_stride], line.values[at * value_step]);
+            });
+      }
+    };
+    constexpr std::integral_constant<int64_t, 1> kOne;
+    is_dense_ ? add_lanes(kOne, kOne, kOne)
+              : add_lanes(slab_.values.strides[2], slab_.indices.strides[2], slab_.position_stride);
   }
 
   void add_across_lanes(const OutputRow& row, const WindowRun& columns) const {

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kRows = 2;
 constexpr int kColumns = 3;
-const Dims kLanesOutside{0, 4, 1, 2, 3};
+constexpr int kLanes = PoolingLoop::kLaneAxis;
 
 bool joins_rows(const Map& map) {
   const auto continues = [&](const View& view) {
@@ -16,10 +16,22 @@ bool joins_rows(const Map& map) {
   return continues(map.dst()) && std::ranges::all_of(map.inputs, continues);
 }
 
+// The last two axes are a block's rows and columns. One transposition of the buffer can spare those of dst
+// and its operands.
+Dims block_order(const Map& map, int64_t lanes) {
+  if (lanes == 1) return {0, kLanes, 1, kRows, kColumns};
+  const auto is_planar = [](const View& view) {
+    return view.slot != kBlockSlot && view.strides[kColumns] == 1 && view.strides[kLanes] > 1;
+  };
+  if (is_planar(map.dst()) && std::ranges::any_of(map.inputs, is_planar))
+    return {0, 1, kRows, kLanes, kColumns};
+  return {0, 1, kRows, kColumns, kLanes};
+}
+
 // The dims only guide the choice of tiles.
-Map shaped_like_blocks(Map map, bool joins, int64_t lanes) {
+Map shaped_like_blocks(Map map, bool joins, const Dims& order) {
   if (joins) map.dims[kColumns] *= std::exchange(map.dims[kRows], 1);
-  if (lanes == 1) map.permute(kLanesOutside);
+  map.permute(order);
   return map;
 }
 
@@ -136,16 +148,16 @@ void ColumnTable::fill_factors(const AxisTable& columns, Combine combine, int64_
 TileMap::TileMap(const Map& map, int64_t lanes, int64_t pixel_bytes)
     : joined_columns_(joins_rows(map) ? map.dims[kColumns] : 0),
       pixel_bytes_(pixel_bytes),
-      has_one_lane_(lanes == 1),
-      map_(shaped_like_blocks(map, joined_columns_ != 0, lanes)) {}
+      order_(block_order(map, lanes)),
+      map_(shaped_like_blocks(map, joined_columns_ != 0, order_)) {}
 
 void TileMap::run(Slots slots, Dims origin, TileShape pixels, int64_t lanes, char* buffer) const {
   if (pixels.count() == 0) return;
   if (pixels.columns == joined_columns_) pixels = {1, pixels.count()};
-  const TileShape block = has_one_lane_ ? TileShape{1, pixels.columns} : TileShape{pixels.columns, lanes};
+  const TileShape block =
+      order_.back() == kLanes ? TileShape{pixels.columns, lanes} : TileShape{lanes, pixels.columns};
   for (int64_t row = 0; row < pixels.rows; ++row, ++origin[kRows])
-    map_.run(slots, has_one_lane_ ? permuted(origin, kLanesOutside) : origin, block,
-             buffer + row * pixels.columns * pixel_bytes_);
+    map_.run(slots, permuted(origin, order_), block, buffer + row * pixels.columns * pixel_bytes_);
 }
 
 }  // namespace fuseprim::impl::cpu

@@ -72,7 +72,7 @@ class TileMap {
  private:
   int64_t joined_columns_;  // rows of this length follow each other evenly in every tensor; 0 if none do
   int64_t pixel_bytes_;
-  bool has_one_lane_;  // then the pixels are the columns of a block, and not its rows
+  Dims order_;  // of the axes in `map_`
   BlockMap map_;
 };
 

@@ -82,7 +82,11 @@ TileShape largest_tile(const PoolingLoop& problem, const PoolingTiling& tiling) 
       staged && axes[1].indices() > 1 && 2 * axes[1].extent(2) > 5 * axes[1].extent(1) + 1;
   const int64_t most_rows = skips_rows ? 1 : axes[1].indices();
   const int64_t most_columns = std::clamp<int64_t>(kMostWeights / axes[2].most_taps(), 1, kMostColumns);
-  TileShape tile{std::min(most_rows, staged ? kFewRows : 1), even_piece(axes[2].indices(), most_columns)};
+  const bool copies_rows = axes[1].rule == PoolingAxis::Rule::nearest &&
+                           axes[1].indices() > axes[1].positions() && tiling.stages_results &&
+                           !tiling.by_columns;
+  TileShape tile{std::min(most_rows, staged || copies_rows ? kFewRows : 1),
+                 even_piece(axes[2].indices(), most_columns)};
   const int64_t pitch = staged ? tiling.lanes : problem.source.strides[3];
   while (tiling.by_columns &&
          axes[2].extent(tile.columns) * pitch > WindowTile::longest_line(size_of(tiling.type)))

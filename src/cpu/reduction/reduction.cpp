@@ -152,7 +152,6 @@ class Reduction {
                             (along_rows_ ? run_stride : output_stride) == 1;
     type_ = keeps_type ? src_.type : type_of(domain_);
     size_ = size_of(type_);
-    kernels_ = fold_kernels(type_, fold_);
     merge_ = fold_kernels(type_, merging(fold_));
   }
 
@@ -161,7 +160,10 @@ class Reduction {
     const int64_t run = reduced_dims_.back();
     const int64_t inner_stride = (along_rows_ ? reduced_strides_ : src_.strides).back();
     const int64_t outer_stride = (along_rows_ ? src_.strides : reduced_strides_).back();
-    const bool is_direct = inner_stride == 1 && src_.type == type_;
+    // The kernels convert rows that are long enough to be mostly whole vectors.
+    const bool reads_halves = fold_ == Fold::sum && storage_of(src_.type, domain_) != Storage::plain &&
+                              (along_rows_ ? run : outputs) >= kSmallPiece / 4;
+    const bool is_direct = inner_stride == 1 && (src_.type == type_ || reads_halves);
 
     const double work =
         static_cast<double>(kept_.product()) * static_cast<double>(reduced_dims_.product()) * size_ * parts_;
@@ -205,6 +207,7 @@ class Reduction {
       reader_.emplace(BlockReader::Source{src_.type, outer_stride, inner_stride}, shape_of(block_, piece_),
                       domain_, pitch_);
     }
+    kernels_ = fold_kernels(reader_ ? type_ : src_.type, fold_);
   }
 
   TileShape shape_of(int64_t outputs, int64_t length) const {

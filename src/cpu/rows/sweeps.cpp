@@ -75,14 +75,14 @@ class Sweeper {
       return static_cast<Element*>(matrix.data) + row * matrix.pitch + column;
     }
     HWY_INLINE V load(const uint16_t* bits) const {
-      return from_halves<kStorage>(kWhole ? hn::LoadU(Halves{}, bits) : hn::LoadN(Halves{}, bits, count));
+      return from_halves<kStorage>(kWhole ? hn::LoadU(Halves{}, bits) : load_first(Halves{}, bits, count));
     }
     HWY_INLINE void store(V values, uint16_t* bits) const {
       kWhole ? hn::StoreU(to_halves<kStorage>(values), Halves{}, bits)
              : hn::StoreN(to_halves<kStorage>(values), Halves{}, bits, count);
     }
     HWY_INLINE V load(const T* address) const {
-      return kWhole ? hn::LoadU(d, address) : hn::LoadN(d, address, count);
+      return kWhole ? hn::LoadU(d, address) : load_first(d, address, count);
     }
     HWY_INLINE void store(V values, T* address) const {
       kWhole ? hn::StoreU(values, d, address) : hn::StoreN(values, d, address, count);
