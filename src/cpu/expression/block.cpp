@@ -315,7 +315,7 @@ BlockMap::BlockMap(const Map& map, Options options)
   const TileAccess& dst = tensors_[program_.inputs.size()];
   past_caches_ = options.past_caches && dst.has_dense_rows() &&
                  (dst.is_dense(tile_) || tile_.columns * dst.size() >= 2 * kCacheLine);
-  choose_prefetches(map.dims);
+  choose_prefetches(map.dims, options.is_steady);
   is_one_loop_ = is_one_loop();
 }
 
@@ -339,14 +339,15 @@ bool BlockMap::is_one_loop() const {
          tensors_.back().suits_kernels({1, 1}) && std::ranges::all_of(tensors_, is_direct);
 }
 
-void BlockMap::choose_prefetches(const Dims& dims) {
+void BlockMap::choose_prefetches(const Dims& dims, bool is_steady) {
   const auto bytes_of = [&](const View& view) {
     int64_t elements = 1;
     for (int axis = 0; axis < dims.size(); ++axis) elements *= view.strides[axis] == 0 ? 1 : dims[axis];
     return elements * size_of(view.type);
   };
-  const bool runs_alone = std::ranges::none_of(
-      tensors_, [](const TileAccess& tensor) { return tensor.view().slot == kBlockSlot; });
+  is_steady = is_steady || std::ranges::none_of(tensors_, [](const TileAccess& tensor) {
+                return tensor.view().slot == kBlockSlot;
+              });
   for (int index = 0; index < std::ssize(tensors_); ++index) {
     const TileAccess& tensor = tensors_[index];
     const bool is_output = index >= std::ssize(program_.inputs);
@@ -359,7 +360,7 @@ void BlockMap::choose_prefetches(const Dims& dims) {
           tensor.has_dense_rows() && tensor.pitch() <= 2 * tile_.columns * tensor.size();
       if (!is_nearly_dense || bytes_of(tensor.view()) >= kSteadyBytes) scattered_.push_back(index);
     } else if (streamed_.size() < Sink{}.upcoming.size() &&
-               (!runs_alone || bytes_of(tensor.view()) >= kSteadyBytes)) {
+               (!is_steady || bytes_of(tensor.view()) >= kSteadyBytes)) {
       streamed_.push_back(index);
     }
   }

@@ -17,6 +17,7 @@ class BlockMap {
   struct Options {
     int column_axes = 1;       // the last so many, after the axis of rows; blocks hold all of several
     bool past_caches = false;  // dst is too large to stay in them; the caller must finish_streaming
+    bool is_steady = false;    // blocks follow each other so closely that they stream like a lone pass
   };
 
   explicit BlockMap(const Map& map) : BlockMap(map, Options{}) {}
@@ -34,7 +35,7 @@ class BlockMap {
   const TileProgram::Instruction* writer_of_dst() const;
   bool is_one_loop() const;
   void choose_tile(TileShape whole, int register_size);
-  void choose_prefetches(const Dims& dims);
+  void choose_prefetches(const Dims& dims, bool is_steady);
 
   TileProgram program_;
   std::vector<TileAccess> tensors_;  // the program's inputs, then its outputs

@@ -15,7 +15,8 @@ constexpr int64_t kLoneRowColumns = 384;
 constexpr int64_t kMostWeights = 64 * 1024;
 constexpr int64_t kFewRows = 4;       // enough that the rows which two tiles share are a small part
 constexpr int64_t kSmallPlane = 128;  // in results; a tile for each of these would cost more than its values
-constexpr int64_t kFewLanes = 4;      // in one pixel of a line that is read whole
+constexpr int64_t kLongRowBytes = 256;
+constexpr int64_t kFewLanes = 4;  // in one pixel of a line that is read whole
 
 DataType value_type(const PoolingLoop& problem) {
   // A maximum needs no wider type than its integers have, and that of one value only moves bits.
@@ -104,7 +105,8 @@ TileShape largest_tile(const PoolingLoop& problem, const PoolingTiling& tiling) 
 }  // namespace
 
 PoolingLoop with_lanes_as_rows(const PoolingLoop& problem) {
-  if (!problem.axes[1].is_idle() || has_dense_lanes(problem) || problem.axes[2].indices() < kSmallPlane / 2 ||
+  if (!problem.axes[1].is_idle() || has_dense_lanes(problem) ||
+      problem.axes[2].indices() * size_of(value_type(problem)) < kLongRowBytes ||
       problem.source.strides[3] != 1 || problem.epilogue.dst().strides[3] != 1)
     return problem;
   PoolingLoop changed = problem;

@@ -63,8 +63,11 @@ class Reduction {
     std::vector<Dims*> strides = epilogue.all_strides();
     strides.insert(strides.begin(), &src_.strides);
     collapse(epilogue.dims, strides);
-    if (epilogue.dims.back() * reduced_dims_.back() < kSmallPiece / 4) {
-      const auto longest = static_cast<int>(std::ranges::max_element(epilogue.dims) - epilogue.dims.begin());
+    const auto longest = static_cast<int>(std::ranges::max_element(epilogue.dims) - epilogue.dims.begin());
+    // Pairs of outputs would leave vectors mostly empty, and shuffles take them apart quickly.
+    const bool has_pairs =
+        epilogue.dims.back() == 2 && src_.strides.back() == 1 && src_.strides[longest] == 2;
+    if (has_pairs || epilogue.dims.back() * reduced_dims_.back() < kSmallPiece / 4) {
       for (Dims* values : strides) std::swap((*values)[longest], values->back());
       std::swap(epilogue.dims[longest], epilogue.dims.back());
     }

@@ -94,8 +94,7 @@ class TileCursor {
     if (plan_.is_weighted && plan_.bias) arguments.bias = read(*plan_.bias, converted_[3], shape);
     arguments.result = kept();
     // The sums leave the memory idle, which can meanwhile bring in the lines that the results will go to.
-    if (tile_count() == 1 && (plan_.epilogue ? plan_.has_dst_like_src : !plan_.is_cached))
-      arguments.upcoming = dst();
+    if (tile_count() == 1 && plan_.fetches_dst) arguments.upcoming = dst();
     if (plan_.is_cached) return;
     if (keeps_in_dst()) arguments.upcoming = arguments.src;
     // Bands of rows defeat the processor's own prefetching.

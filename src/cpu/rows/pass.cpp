@@ -41,11 +41,10 @@ class Worker {
 
   void start(int64_t task) {
     at_.go_to(task);
-    if (plan_.given_mean) read_statistic(*plan_.given_mean, constants_[0]);
-    if (plan_.given_variance) {
-      read_statistic(*plan_.given_variance, constants_[1]);
-      each_cell([&](int64_t cell) { constants_[1][cell] = inverse_deviation(constants_[1][cell]); });
-    }
+    if (plan_.given_mean) read_statistic(*plan_.given_mean, constants_[0], std::identity{});
+    if (plan_.given_variance)
+      read_statistic(*plan_.given_variance, constants_[1],
+                     [&](T variance) { return inverse_deviation(variance); });
     if (plan_.is_weighted) return;
     if (plan_.weights) read(*plan_.weights, at_.block_origin, at_.cells, constants_[4]);
     if (plan_.bias) read(*plan_.bias, at_.block_origin, at_.cells, constants_[3]);
@@ -119,9 +118,10 @@ class Worker {
     source.convert(first, {1, count}, values);
   }
 
-  void read_statistic(const TileSource& source, T* values) const {
+  void read_statistic(const TileSource& source, T* values, const auto& transform) const {
     const int64_t size = plan_.cells_per_row;
     read(source, first_row(), at_.cells / size, values);
+    std::transform(values, values + at_.cells / size, values, transform);
     for (int64_t row = at_.cells / size - 1; size > 1 && row >= 0; --row)
       std::fill_n(values + row * size, size, T{values[row]});
   }

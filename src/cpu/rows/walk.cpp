@@ -1,5 +1,6 @@
 #include "cpu/rows/walk.hpp"
 
+#include "cpu/kernels/target.hpp"
 #include "cpu/runtime/indexing.hpp"
 
 namespace fuseprim::impl::cpu {
@@ -24,8 +25,7 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
       last_sweep(choose_last_sweep()),
       storage(choose_storage()),
       is_cached(problem.epilogue.dims.product() * size_of(problem.src.type) < kSteadyBytes / 2),
-      has_dst_like_src(problem.epilogue.dst().type == problem.src.type &&
-                       problem.epilogue.dst().strides.back() == 1),
+      fetches_dst(!is_cached),
       logarithm(eltwise_kernel(problem.epilogue.domain, fuseprim_eltwise_log)),
       src(tiles_of(problem.src, storage)),
       runs(std::min<int64_t>(blocks.product() * slices, planned_threads)) {
@@ -55,7 +55,10 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
     View results{.slot = kBlockSlot, .type = type_of(domain), .strides = Dims::filled(dst.strides.size(), 0)};
     results.strides.from_end(1) = shape_of(block_cells, tile_values).columns;
     results.strides.back() = 1;
-    epilogue.emplace(problem.epilogue.reading(results));
+    // An epilogue stores in bursts. Fetching for those from the last-level cache only pays with AVX-512.
+    const bool is_steady = is_cached && target() != Target::avx512;
+    fetches_dst = !is_steady && dst.type == problem.src.type && dst.strides.back() == 1;
+    epilogue.emplace(problem.epilogue.reading(results), BlockMap::Options{.is_steady = is_steady});
   }
   if (slices > 1 && takes_sums)
     slice_totals_offset =

@@ -30,7 +30,7 @@ struct RowsWalk : RowsTiling {
   Sweep last_sweep;
   Storage storage;  // of src and diff_dst, and of dst if there is no epilogue
   bool is_cached;   // so prefetches would only be in the way
-  bool has_dst_like_src;
+  bool fetches_dst;
   Kernel logarithm;
 
   TileSource src;
