@@ -9,9 +9,10 @@ namespace {
 class CpuMap : public CpuTest {};
 
 TEST_F(CpuMap, LargeResultsBypassTheCaches) {
-  Tensor dst{{800, 2003}, f64, {2011, 1}};
+  Tensor dst{{1600, 2003}, f64, {2011, 1}};
   dst.shift = 3;
   EXPECT_TRUE(solves(fill_problem(2, dst)));
+  dst.sizes[0] = 800;
   EXPECT_TRUE(solves(reorder_problem(column_major(800, 2003, s8), dst)));
 }
 
@@ -107,6 +108,12 @@ TEST_F(CpuMap, OneOperationKeepsItsType) {
         EXPECT_TRUE(solves(reorder_problem(full, dst).then(alg, constant, operand_order::first)));
     }
   }
+}
+
+TEST_F(CpuMap, ProductsOfS32Saturate) {
+  EXPECT_TRUE(solves(binary_problem(binary_alg::mul, holding({5}, {65536, -65536, 65536, 46340, -65536}, s32),
+                                    holding({5}, {32768, 32768, -32769, 46340, -65536}, s32), {{5}, s32})
+                         .expect({2147483647, -2147483648, -2147483648, 2147395600, 2147483647})));
 }
 
 TEST_F(CpuMap, WholePowersAreExact) {

@@ -102,6 +102,8 @@ TEST_F(CpuPooling, ScattersTheGradientOfMaximaInSeveralSlabs) {
   expect_scatter({.kernel = {3, 2}, .padding_begin = {1, 1}, .padding_end = {1, 1}}, {1, 3, 34, 36},
                  {1, 3, 100, 70});
   expect_scatter({.adaptive = true}, {1, 2, 7, 6}, {1, 2, 100, 80});
+  expect_scatter({.kernel = {3, 3}, .strides = {1, 1}, .padding_begin = {1, 1}, .padding_end = {1, 1}},
+                 {1, 9, 45, 45}, {1, 9, 45, 45});
 }
 
 TEST_F(CpuPooling, ScattersTheGradientOfWideAverages) {

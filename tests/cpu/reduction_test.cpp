@@ -1,4 +1,7 @@
 // Shapes on either side of the points where the CPU backend plans reductions differently.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "cpu/cpu_fixture.hpp"
 
 namespace fuseprim::test {
@@ -35,6 +38,37 @@ TEST_F(CpuReduction, ShortRunsShareAPiece) {
     EXPECT_TRUE(solves(reduction_problem(alg, 0b001, {{5, 2, 300}, f16, {600, 1, 2}}, {{2, 300}})));
   }
   EXPECT_TRUE(solves(reduction_problem(reduction_alg::sum, 0b11, {{3001, 3}, c64, {5, 1}}, {{}, c64})));
+}
+
+TEST_F(CpuReduction, SumsReadHalvesInPlace) {
+  for (const data_type type : {bf16, f16}) {
+    EXPECT_TRUE(solves(reduction_problem(reduction_alg::sum, 0b10, {{37, 9001}, type}, {{37}})));
+    EXPECT_TRUE(solves(reduction_problem(reduction_alg::mean, 0b10, {{37, 67}, type, {70, 1}}, {{37}})));
+    EXPECT_TRUE(solves(reduction_problem(reduction_alg::sum, 0b01, {{37, 2101}, type}, {{2101}})));
+  }
+}
+
+TEST_F(CpuReduction, PairsOfOutputsAreTakenApart) {
+  EXPECT_TRUE(
+      solves(reduction_problem(reduction_alg::sum, 0b010, {{2, 55, 61}, f32, {1, 122, 2}}, {{2, 61}})));
+}
+
+// Its last vector is loaded through a mask, and reaches into a page that cannot be read.
+TEST_F(CpuReduction, ARaggedRowMayEndAMapping) {
+  const dim page = sysconf(_SC_PAGESIZE);
+  auto* const pages =
+      static_cast<char*>(mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_EQ(mprotect(pages + page, page, PROT_NONE), 0);
+  for (dim count = 2; count < 20; ++count) {
+    float* const values = reinterpret_cast<float*>(pages + page) - count;
+    std::fill_n(values, count, 1);
+    const memory src(engine_, {{count}, f32}, values);
+    const memory dst(engine_, {{}, f32});
+    primitive(primitive_desc::reduction(engine_, reduction_alg::sum, 0b1, src.desc(), dst.desc()))
+        .execute(stream_, {{arg::src, src}, {arg::dst, dst}});
+    EXPECT_EQ(dst.read<float>(stream_)[0], count);
+  }
+  munmap(pages, 2 * page);
 }
 
 // One running f32 sum would stop growing at 2^24.

@@ -53,7 +53,7 @@ class DirectGradient {
                                method_.sums(kBlockSlot, 0, method_.strip_strides(boxes_.sizes(), width_))),
             method_.strip(boxes_.at(0), 0, {0, std::min(width_, method_.lanes)}).sizes),
         rows_(windows_.term_offsets(kRowOrder)),
-        slices_(divide(plan)) {
+        slices_(divide(plan, problem)) {
     for (const int64_t offset : boxes_.offsets(windows_.position_strides()))
       terms_.push_back({offset, std::ssize(terms_) * width_});
     // Neighbouring rows read neighbouring channels, but their sums lie in the order of dst.
@@ -100,11 +100,14 @@ class DirectGradient {
   int64_t panel_elements() const { return std::ssize(rows_) * width_; }
 
   // As few tasks as give every thread the same number, since each copies its own windows.
-  Slices divide(Plan& plan) {
+  Slices divide(Plan& plan, const ConvolutionProblem& problem) {
     const int64_t elements = method_.outer * panels_ * panel_elements();
     const int64_t most = std::min(boxes_.count(), Slices::most(method_, elements));
     const int64_t groups = groups_apart();
-    ranges_ = method_.side_by_side() ? panels_ : std::gcd(panels_, team_ / std::gcd<int64_t>(team_, groups));
+    // Planes stream best one panel at a time, and dense groups all together.
+    const bool has_planes =
+        method_.side_by_side() && std::abs(problem.input.strides[kGroupAxis]) > problem.input_channels;
+    ranges_ = has_planes ? panels_ : std::gcd(panels_, team_ / std::gcd<int64_t>(team_, groups));
     int64_t slices = team_ / std::gcd<int64_t>(team_, groups * ranges_);
     if (slices > most) {
       ranges_ = panels_;
@@ -118,7 +121,7 @@ class DirectGradient {
     const int64_t first_panel = range * panels_ / ranges_;
     const Range boxes = slices_.share_of(slice, boxes_.count());
     const auto lanes_of = [&](int64_t panel) { return range_at(panel, width_, method_.lanes); };
-    const Range groups = side_by_side ? lanes_of(first_panel) : Range{group, 1};
+
     // Stale subnormals in unused lanes would slow the kernel down.
     if (method_.lanes % width_ != 0) std::memset(own, 0, thread_bytes_);
     GatheredProduct product{.rows = rows_.data(),
@@ -129,10 +132,14 @@ class DirectGradient {
                             .sum_rows = sum_rows_.data()};
     for (int64_t index = 0; index < boxes.count; ++index) {
       const Box box = boxes_.at(boxes.first + index);
-      product.data = windows_.fetch(slots, with_channels(box, groups, {0, windows_.channels()}), own);
+
       product.term_count = box.sizes.product();
       product.accumulate = index != 0;
       for (int64_t panel = first_panel; panel < (range + 1) * panels_ / ranges_; ++panel) {
+        if (side_by_side || panel == first_panel) {
+          const Range groups = side_by_side ? lanes_of(panel) : Range{group, 1};
+          product.data = windows_.fetch(slots, with_channels(box, groups, {0, windows_.channels()}), own);
+        }
         product.lanes = lanes_of(panel).count;
         for (int64_t outer = group; outer < (side_by_side ? method_.outer : group + 1); ++outer) {
           product.sums = slices_.at(slots, slice, (outer * panels_ + panel) * panel_elements());

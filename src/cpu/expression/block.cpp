@@ -155,6 +155,7 @@ class BlockMap::Walk {
     const TileProgram::Instruction& last = program_.instructions.back();
     const size_t dst = program_.inputs.size();
     const int64_t rows_ahead = ceil_div(kStreamingTileBytes / 4, block.columns);
+    const bool fetches = !map_.scattered_.empty();
     std::array<int64_t, TileProgram::kMostRegisters> pitches;
     sink_.storage = map_.tensors_[dst].storage();
     for (int64_t top = 0; top < block.rows; top += kBand) {
@@ -173,16 +174,20 @@ class BlockMap::Walk {
           pitches[source.result] = tensor.repeat(first(source.index, {top, 0}), rows, lines, space_.staging);
         }
       }
+      std::array<Stream, 4> operands{};
+      std::array<int64_t, 4> steps{};
+      for (int index = 0; index < last.operand_count; ++index) {
+        operands[index].set(registers_[last.operands[index]]);
+        steps[index] = pitches[last.operands[index]];
+      }
+      const Grid results = map_.tensors_[dst].grid(first(dst, {top, 0}));
       for (int64_t row = 0; row < rows; ++row) {
-        prefetch_row(top + row + rows_ahead, block);
-        std::array<Stream, 4> operands;
-        for (int index = 0; index < last.operand_count; ++index) {
-          const int source = last.operands[index];
-          operands[index].set({static_cast<const char*>(registers_[source].data) + row * pitches[source],
-                               registers_[source].index_mask, registers_[source].storage});
-        }
-        sink_.data = first(dst, {top + row, 0});
+        if (fetches) prefetch_row(top + row + rows_ahead, block);
+        sink_.data = results.at(row, 0);
         last.kernel(operands.data(), sink_, block.columns);
+#pragma GCC unroll 4
+        for (int index = 0; index < 4; ++index)
+          operands[index].data = static_cast<const char*>(operands[index].data) + steps[index];
       }
     }
   }

@@ -74,6 +74,11 @@ MapPass::MapPass(std::span<const Map> maps, Threads threads) : threads_(threads)
   for (const Map& map : maps) elements += map.dims.product();
   double element_bytes = 0;
   for (const View& output : maps[0].outputs) element_bytes += size_of(output.type);
+  // A fill has the caches to itself.
+  const auto is_scalar = [](const View& view) {
+    return view.strides == Dims::filled(view.strides.size(), 0);
+  };
+  if (std::ranges::all_of(maps[0].inputs, is_scalar)) element_bytes /= 2;
   past_caches_ = static_cast<double>(elements) * element_bytes >=
                      std::max(kUncachedBytes, threads.planned() * kCachedBytesPerThread) &&
                  !reads_dst(maps[0]);

@@ -44,10 +44,12 @@ HWY_INLINE V one_if(hn::MFromD<hn::DFromV<V>> condition) {
   return hn::IfThenElseZero(condition, like(V{}, 1));
 }
 
-// Up to `count` lanes, and zeros. On AVX2 Highway's LoadN branches to a load for each piece.
+// Up to `count` lanes, and zeros. On AVX2 Highway's LoadN branches to a load for each piece, in case a
+// masked lane faults. oneDNN's kernels assume that none does, and so do we, but a sanitizer cannot see
+// through masks.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, size_t count) {
-  if constexpr (HWY_TARGET == HWY_AVX2 && sizeof(*from) >= 4)
+  if constexpr (HWY_TARGET == HWY_AVX2 && sizeof(*from) >= 4 && !HWY_IS_ASAN)
     return hn::MaskedLoad(hn::FirstN(d, count), d, from);
   return hn::LoadN(d, from, count);
 }

@@ -132,9 +132,10 @@ class ScatterPass {
                         std::max(capacity / problem_.plane(), channels_last_ ? kMostDenseLanes : 1));
     const bool slides = axis.rule == PoolingAxis::Rule::sliding;
     const bool shares_windows = !slides || axis.reach() > axis.stride || axis.padding_begin != 0;
-    const int64_t reach = slides ? axis.reach() : ceil_div(axis.input, axis.output);
-    const int64_t thinnest =
-        problem_.indices && shares_windows ? kWindowsInSlab * std::min(reach, axis.input) : 1;
+    // Adaptive windows hardly overlap, so large ones are too few to matter.
+    const int64_t sharing = slides ? kWindowsInSlab * std::min(axis.reach(), axis.input)
+                                   : ceil_div(kWindowsInSlab * axis.output, axis.input);
+    const int64_t thinnest = problem_.indices && shares_windows ? sharing : 1;
     thickness_ = std::min(axis.input, even_piece(axis.input, std::max(capacity / (lanes_ * pitch_), thinnest),
                                                  slides ? std::min(axis.stride, axis.input) : 1));
     counts_ = {problem_.epilogue.dims[0], ceil_div(problem_.lanes(), lanes_),

@@ -166,7 +166,7 @@ class MaxScatter {
         in_batches(
             line.count, [&](int64_t at) { return line.indices[at * index_step]; },
             [&](int64_t at, int64_t index) {
-              if (holds(boxes[windows[at].box], index - windows[at].corner)) [[likely]]
+              if (holds(boxes[windows[at].box], index - uint64_t{windows[at].corner})) [[likely]]
                 add(line.sums[origin + index * position_stride], line.values[at * value_step]);
             });
       }
