@@ -110,6 +110,17 @@ TEST_F(CpuMap, OneOperationKeepsItsType) {
   }
 }
 
+TEST_F(CpuMap, KernelsStepFromRowToRow) {
+  for (const data_type type : {u8, s32, bf16, f32, f64, c128}) {
+    const Tensor dense{{70, 101}, type};
+    const Tensor pitched{dense.sizes, type, {110, 1}};
+    for (const Tensor& other : {Tensor{{70, 1}, type}, Tensor{{101}, type}, Tensor{{1, 1}, type}, pitched})
+      EXPECT_TRUE(solves(binary_problem(binary_alg::sub, dense, other, pitched)));
+  }
+  // Only the first row's exponent is a short one.
+  EXPECT_TRUE(solves(binary_problem(binary_alg::pow, {{2, 101}}, holding({2, 1}, {2, 5}), {{2, 101}})));
+}
+
 TEST_F(CpuMap, ProductsOfS32Saturate) {
   EXPECT_TRUE(solves(binary_problem(binary_alg::mul, holding({5}, {65536, -65536, 65536, 46340, -65536}, s32),
                                     holding({5}, {32768, 32768, -32769, 46340, -65536}, s32), {{5}, s32})

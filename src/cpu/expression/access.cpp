@@ -69,22 +69,20 @@ void TileAccess::scatter(const Grid& from, char* first, TileShape shape, Staging
   }
 }
 
-int64_t TileAccess::repeat(char* first, int64_t rows, char* lines, Staging& staging) const {
+Stream TileAccess::repeat(char* first, int64_t rows, char* lines, Staging& staging) const {
+  if (repeats_rows()) rows = 1;
   const int64_t copies = std::max(2 * kGroup, kCacheLine / register_size_);
   char* const filled = converter_ == nullptr ? lines : staging.unconverted.values;
   mover_({first, row_, 0}, {filled, copies * size_, size_}, rows, copies);
   if (converter_ != nullptr) converter_(filled, lines, rows * copies);
-  return copies * register_size_;
+  return {lines, 0, Storage::plain, rows == 1 ? 0 : copies * register_size_};
 }
 
 Stream TileAccess::load(char* first, TileShape shape, char* values, char* repeated, Staging& staging) const {
   constexpr size_t kEach = ~size_t{0};
   if (serves_as_register(shape)) return {first, kEach};
   char* const unconverted = staging.unconverted.values;
-  if (repeats_columns() && (row_ == 0 || shape.rows == 1)) {
-    repeat(first, 1, repeated, staging);
-    return {repeated, 0};
-  }
+  if (repeats_columns() && (row_ == 0 || shape.rows == 1)) return repeat(first, 1, repeated, staging);
   if (converter_ == nullptr) {
     gather(first, shape, values, staging);
   } else if (is_dense(shape)) {

@@ -62,8 +62,8 @@ class TileAccess {
   void copy_to(const TileAccess& target, char* first, char* target_first, TileShape shape) const {
     mover_(grid(first), target.grid(target_first), shape.rows, shape.columns);
   }
-  // Fills a cache line or more with the one value of each row. Returns the bytes from row to row.
-  int64_t repeat(char* first, int64_t rows, char* lines, Staging& staging) const;
+  // Fills a cache line or more with the one value of each row.
+  Stream repeat(char* first, int64_t rows, char* lines, Staging& staging) const;
   void prefetch(char* first, TileShape shape) const;
 
  private:

@@ -12,9 +12,11 @@ namespace {
 constexpr int64_t kStreamingTileBytes = 4096;
 // From this length a row is worth a tile of its own, which spares copying rows that are not adjacent.
 constexpr int64_t kLongRow = 384;
-// The same for a lone instruction, whose rows cost only a call, and for one whose tiles would need no copy.
+// The same for a lone instruction, whose kernel steps from row to row, and for one whose tiles would need no
+// copy.
 constexpr int64_t kDirectRow = 48;
-constexpr int64_t kDirectDenseRow = 288;
+constexpr int64_t kDirectDenseRow = 96;
+constexpr int64_t kBand = 32;  // of such rows, in one call
 constexpr int64_t kSmallBlock = 256;
 // Smaller tensors are likely to be in the cache already.
 constexpr int64_t kCachedBytes = 512 * 1024;
@@ -151,44 +153,33 @@ class BlockMap::Walk {
 
   // The one instruction goes from tensor to tensor, so a row need not fit in a register.
   void run_rows(TileShape block) {
-    constexpr int64_t kBand = 16;
     const TileProgram::Instruction& last = program_.instructions.back();
     const size_t dst = program_.inputs.size();
     const int64_t rows_ahead = ceil_div(kStreamingTileBytes / 4, block.columns);
-    const bool fetches = !map_.scattered_.empty();
-    std::array<int64_t, TileProgram::kMostRegisters> pitches;
+    // Prefetches go between the bands, and must not come in bursts.
+    const int64_t band = map_.scattered_.empty() ? kBand : std::clamp<int64_t>(rows_ahead / 4, 1, kBand);
     sink_.storage = map_.tensors_[dst].storage();
-    for (int64_t top = 0; top < block.rows; top += kBand) {
-      const int64_t rows = std::min(kBand, block.rows - top);
+    sink_.pitch = map_.tensors_[dst].pitch();
+    for (int64_t top = 0; top < block.rows; top += band) {
+      sink_.rows = std::min(band, block.rows - top);
+      sink_.data = first(dst, {top, 0});
       for (const TileProgram::Instruction& source : std::span(program_.instructions.data(), &last)) {
         Stream& stream = registers_[source.result];
         if (source.kind == Kind::constant) {
           stream.set({&program_.constants[source.index], 0});
-          pitches[source.result] = 0;
         } else if (const TileAccess& tensor = map_.tensors_[source.index]; tensor.has_dense_rows()) {
-          stream.set({first(source.index, {top, 0}), ~size_t{0}, tensor.storage()});
-          pitches[source.result] = tensor.pitch();
+          stream.set({first(source.index, {top, 0}), ~size_t{0}, tensor.storage(), tensor.pitch()});
         } else {
-          char* const lines = space_.registers[source.result].values;
-          stream.set({lines, 0});
-          pitches[source.result] = tensor.repeat(first(source.index, {top, 0}), rows, lines, space_.staging);
+          stream.set(tensor.repeat(first(source.index, {top, 0}), sink_.rows,
+                                   space_.registers[source.result].values, space_.staging));
         }
       }
-      std::array<Stream, 4> operands{};
-      std::array<int64_t, 4> steps{};
-      for (int index = 0; index < last.operand_count; ++index) {
+      std::array<Stream, 4> operands;
+      for (int index = 0; index < last.operand_count; ++index)
         operands[index].set(registers_[last.operands[index]]);
-        steps[index] = pitches[last.operands[index]];
-      }
-      const Grid results = map_.tensors_[dst].grid(first(dst, {top, 0}));
-      for (int64_t row = 0; row < rows; ++row) {
-        if (fetches) prefetch_row(top + row + rows_ahead, block);
-        sink_.data = results.at(row, 0);
-        last.kernel(operands.data(), sink_, block.columns);
-#pragma GCC unroll 4
-        for (int index = 0; index < 4; ++index)
-          operands[index].data = static_cast<const char*>(operands[index].data) + steps[index];
-      }
+      for (int64_t row = 0; !map_.scattered_.empty() && row < band; ++row)
+        prefetch_row(top + row + rows_ahead, block);
+      last.kernel(operands.data(), sink_, block.columns);
     }
   }
 

@@ -116,15 +116,26 @@ HWY_INLINE void apply_at(const Function& function, const Sink& out, size_t index
   results(Step::read(in, index)...).write_to(out, index);
 }
 
+// Returns false after the last row.
+template <class... Streams>
+HWY_INLINE bool next_row(Sink& out, Streams&... in) {
+  if (--out.rows == 0) return false;
+  out.data = static_cast<char*>(out.data) + out.pitch;
+  ((in.data = static_cast<const char*>(in.data) + in.pitch), ...);
+  return true;
+}
+
 // `kSides` must be even for a sink that is not plain.
 template <class T, size_t kSides, class Function, class... Streams>
-HWY_INLINE void apply(const Function function, const Sink out, size_t count, const Streams... in) {
+HWY_INLINE void apply(const Function function, Sink out, size_t count, Streams... in) {
   constexpr size_t kStep = kSides * kLanes<T>;
-  size_t index = 0;
-  for (; index + kStep <= count; index += kStep)
-    apply_at<T>(function, out, index, std::make_index_sequence<kSides>{}, in...);
-  for (; index < count; index += kLanes<T>)
-    write_part<T>(out, index, count - index, function(read_part<T>(in, index, count - index)...));
+  do {
+    size_t index = 0;
+    for (; index + kStep <= count; index += kStep)
+      apply_at<T>(function, out, index, std::make_index_sequence<kSides>{}, in...);
+    for (; index < count; index += kLanes<T>)
+      write_part<T>(out, index, count - index, function(read_part<T>(in, index, count - index)...));
+  } while (next_row(out, in...));
 }
 
 // A cheap function is not worth the branches on storage, least of all in short rows.
@@ -137,8 +148,9 @@ HWY_INLINE void apply_to(const Stream* in, const Sink& out, size_t count,
   }
   Sink plain = out;
   plain.storage = Storage::plain;
-  apply<T, kVectorsInLine>(Function{}, plain, count,
-                           Stream{in[kInput].data, in[kInput].index_mask, Storage::plain}...);
+  apply<T, kVectorsInLine>(
+      Function{}, plain, count,
+      Stream{in[kInput].data, in[kInput].index_mask, Storage::plain, in[kInput].pitch}...);
 }
 
 template <class T, int kInputs, class Function>

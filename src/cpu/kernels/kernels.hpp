@@ -29,12 +29,14 @@ struct Stream {
   const void* data;
   size_t index_mask;  // all ones, or 0 to repeat
   Storage storage;
+  int64_t pitch;  // in bytes, from row to row
 
   // A wider load than the store before it would wait for all earlier stores, also those that miss the cache.
   void set(const Stream& other) {
     data = other.data;
     index_mask = other.index_mask;
     storage = other.storage;
+    pitch = other.pitch;
   }
 };
 
@@ -52,6 +54,8 @@ struct Sink {
   Storage storage = Storage::plain;
   bool fetches = false;
   bool past_caches = false;  // `data` then starts a cache line
+  int64_t rows = 1;          // of `count` elements each
+  int64_t pitch = 0;
 };
 
 using Kernel = void (*)(const Stream* in, const Sink& out, size_t count);

@@ -68,7 +68,12 @@ struct Lanewise {  // NOLINT(bugprone-crtp-constructor-accessibility): it has on
   }
 
   static HWY_FLATTEN void run(const Stream* in, const Sink& out, size_t count) {
-    run_lines(in[0], in[1], out, count, std::make_index_sequence<kVectorsInLine>{});
+    Stream a = in[0];
+    Stream b = in[1];
+    Sink row = out;
+    do {
+      run_lines(a, b, row, count, std::make_index_sequence<kVectorsInLine>{});
+    } while (next_row(row, a, b));
   }
 
   template <class... V>

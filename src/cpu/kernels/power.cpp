@@ -55,7 +55,8 @@ HWY_FLATTEN void run_any_power(const Stream* in, const Sink& out, size_t count) 
 template <class T>
 void run_power(const Stream* in, const Sink& out, size_t count) {
   const T* const exponent = element<T>(in[1], 0);
-  if (in[1].index_mask != 0 || !is_short_exponent(*exponent)) return run_any_power<T>(in, out, count);
+  if (in[1].index_mask != 0 || in[1].pitch != 0 || !is_short_exponent(*exponent))
+    return run_any_power<T>(in, out, count);
   short_power(*exponent, std::make_integer_sequence<int, 4 * kLargestShortExponent + 1>{})(in, out, count);
 }
 
