@@ -4,6 +4,7 @@ AOTAutograd traces the whole graph before it finds that most must be constants, 
 Those that Dynamo has already fixed are known sooner.
 """
 
+from torch import SymFloat
 from torch._dynamo.exc import TensorifyScalarRestartAnalysis
 from torch._dynamo.symbolic_convert import TensorifyState
 from torch._guards import TracingContext
@@ -28,7 +29,7 @@ def restart_for_constants(captured: Graph) -> None:
         for node in captured.find_nodes(op="placeholder")
         if not _is_norm_type(node)
     )
-    varying = {item.node.expr for item in items if hasattr(item, "node")}
+    varying = {item.node.expr for item in items if isinstance(item, SymFloat)}
     fixed = [
         str(symbol)
         for symbol in context.fake_mode.shape_env.backed_var_to_val
