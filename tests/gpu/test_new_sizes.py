@@ -48,8 +48,7 @@ def serve(name, count, folder, architecture=90, compile_ahead=1, cache=""):
 def test_a_thousand_sizes_only_plan(name, architecture, tmp_path):
     first, in_all, _ = serve(name, 1000, tmp_path, architecture)
     assert 0 < in_all <= SERVED[name][1]
-    # Families are found by sampling, which can miss a kernel that hardly any size takes.
-    assert in_all - first <= (1 if architecture == 80 else 0)
+    assert in_all == first
 
 
 def test_kernels_can_be_left_until_they_are_needed(tmp_path):

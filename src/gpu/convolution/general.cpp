@@ -1,4 +1,5 @@
 #include "gpu/convolution/candidates.hpp"
+#include "gpu/convolution/mma.hpp"
 #include "gpu/convolution/tiles.hpp"
 
 namespace fuseprim::impl::gpu::convolution {
@@ -55,8 +56,10 @@ std::optional<Declined> add(Plan& plan, const ConvolutionProblem& problem, const
   return std::nullopt;
 }
 
-double estimate(const Plan& plan, const ConvolutionProblem& problem, const Modes& /*modes*/) {
-  return ranked_tilings(facts_of(plan), ImplicitGemm(problem)).front().time;
+double estimate(const Plan& plan, const ConvolutionProblem& problem, const Modes& modes) {
+  // A near tie with tensor cores is not worth further kernels in a family.
+  const double margin = tensor_core_types(facts_of(plan), problem, modes) ? 0.7 : 0;
+  return ranked_tilings(facts_of(plan), ImplicitGemm(problem)).front().time + margin;
 }
 
 }  // namespace

@@ -140,7 +140,8 @@ double estimate(const Plan& plan, const ConvolutionProblem& problem, const Modes
   Plan unused = plan.branch();
   const Packing packing(unused, ImplicitGemm(problem), *types);
   const double time = packing.time(device) + ranked_tilings(device, packing).front().time;
-  return with_compensation_time(problem, time);
+  // A near tie with Hopper's own kernels is not worth further ones in a family.
+  return with_compensation_time(problem, device.architecture == 90 ? 1.02 * time : time);
 }
 
 }  // namespace

@@ -151,8 +151,12 @@ std::optional<Declined> add(Plan& plan, const MatmulProblem& problem, const Mode
 
 template <Cores kCores>
 double estimate(const Plan& plan, const MatmulProblem& problem, const Modes& /*modes*/) {
+  // A near tie with tensor cores is not worth further kernels in a family.
+  const bool has_rivals = kCores == Cores::scalar && suits_tensor_cores(facts_of(plan), problem) &&
+                          std::min(problem.m(), problem.n()) > 16;
+  const double margin = has_rivals ? 0.3 : 0;
   return check(facts_of(plan), problem, kCores) ? kNeverFastest
-                                                : Skinny(facts_of(plan), problem, kCores).time();
+                                                : Skinny(facts_of(plan), problem, kCores).time() + margin;
 }
 
 }  // namespace

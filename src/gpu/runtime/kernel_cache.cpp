@@ -42,7 +42,7 @@ void KernelCache::prepare(std::vector<const KernelSource*> sources) {
       return by_source_.contains(source->text) || !seen.insert(source->text).second;
     });
   }
-  if (sources.size() < 2) return;
+  if (sources.empty()) return;
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t index = next++; index < sources.size(); index = next++) {
