@@ -6,7 +6,7 @@ import math
 
 import torch
 
-from bench.problem import INTEGER_TYPES, Operands, Problem, Tensor
+from bench.problem import INTEGER_TYPES, Operands, PostOp, Problem, Tensor
 
 TORCH_TYPES = {
     "f64": torch.float64,
@@ -59,10 +59,8 @@ def make_operands(problem: Problem, device: str) -> Operands:
         bias=_random(problem.bias, spread, device) if problem.bias else None,
         input_scales=input_scales,
         scales=scales,
-        post_ops=[
-            (alg, _random(operand, 1, device) if isinstance(operand, Tensor) else operand)
-            for alg, operand in problem.post_ops
-        ],
+        post_ops=_chain(problem.post_ops, device),
+        pre_ops=_chain(problem.pre_ops, device),
         dst=_view(dst, torch.empty(_span(dst), dtype=TORCH_TYPES[dst.dtype], device=device)),
     )
     if problem.alg in _OF_POSITIVE_VALUES:
@@ -92,6 +90,10 @@ def random_values(dtype: str, count: int, spread: float, device: str) -> torch.T
 
 def _random(tensor: Tensor, spread: float, device: str) -> torch.Tensor:
     return _view(tensor, random_values(tensor.dtype, _span(tensor), spread, device))
+
+
+def _chain(steps: tuple[PostOp, ...], device: str) -> list[tuple[str, torch.Tensor | float | None]]:
+    return [(alg, _random(each, 1, device) if isinstance(each, Tensor) else each) for alg, each in steps]
 
 
 def _scales(shape: tuple[int, ...], typical: float, device: str) -> torch.Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import torch
 
 Shape = tuple[int, ...]
+FURTHER_OUTPUTS = ("store", "reduce")
+SEED = 1  # of dropout
 INTEGER_TYPES = ("s8", "u8", "s32", "s64")
 COMPARISONS = ("eq", "lt", "gt", "ge")
 
@@ -65,7 +67,8 @@ class Tensor:
         return f"{self.dtype}{list(self.shape)}{self.layout}"
 
 
-# An eltwise algorithm alone, or a binary one with its operand.
+# An eltwise algorithm alone, or a binary one with its operand. Also "store" and "reduce" (a sum) with their
+# outputs, "dropout" with its p, and "restore" with its step.
 PostOp = tuple[str, Tensor | float | None]
 
 
@@ -83,6 +86,10 @@ class Problem:
     dtype: str = ""  # of dst; the first input's by default
     layout: Layout = DENSE
     operation: Operation | None = None
+    pre_ops: tuple[PostOp, ...] = ()  # on the first input
+
+    def after(self, alg: str, operand: Tensor | float | None = None) -> Problem:
+        return replace(self, pre_ops=(*self.pre_ops, (alg, operand)))
 
     def then(self, alg: str, operand: Tensor | float | None = None) -> Problem:
         return replace(self, post_ops=(*self.post_ops, (alg, operand)))
@@ -111,6 +118,10 @@ class Problem:
     def has_epilogue(self) -> bool:
         return bool(self.bias or self.input_scales or self.post_ops or self.scale_mask is not None)
 
+    @property
+    def is_random(self) -> bool:
+        return any(alg == "dropout" for alg, _ in (*self.pre_ops, *self.post_ops))
+
     def _dst_shape(self) -> Shape:
         shapes = [tensor.shape for tensor in self.inputs]
         if self.operation:
@@ -128,23 +139,32 @@ class Problem:
 
     def shrunk(self) -> Problem:
         """A small likeness: equal sizes stay equal, and each keeps its remainder by 16."""
-        if self.operation:
-            return self.operation.shrunk(self)
 
         def shrink(value: Any) -> Any:
             if not isinstance(value, Tensor):
                 return value
             return replace(value, shape=tuple(min(size, 32 + size % 48) for size in value.shape))
 
+        def fitted(chain: tuple[PostOp, ...], shape: Shape) -> tuple[PostOp, ...]:
+            def fit(operand: Tensor) -> Tensor:
+                sizes = zip(operand.shape, shape[len(shape) - len(operand.shape) :], strict=True)
+                return replace(operand, shape=tuple(1 if own == 1 else size for own, size in sizes))
+
+            return tuple((alg, fit(each) if isinstance(each, Tensor) else each) for alg, each in chain)
+
+        if self.operation:
+            small = self.operation.shrunk(self)
+        else:
+            small = replace(self, inputs=tuple(map(shrink, self.inputs)), bias=shrink(self.bias))
         return replace(
-            self,
-            inputs=tuple(map(shrink, self.inputs)),
-            bias=shrink(self.bias),
-            post_ops=tuple((alg, shrink(operand)) for alg, operand in self.post_ops),
+            small,
+            pre_ops=fitted(small.pre_ops, small.inputs[0].shape),
+            post_ops=fitted(small.post_ops, small.dst.shape),
         )
 
     def __str__(self) -> str:
-        steps = [f"{self.operation or self.alg or self.primitive}({', '.join(map(str, self.inputs))})"]
+        steps = [alg if operand is None else f"{alg} {operand}" for alg, operand in self.pre_ops]
+        steps += [f"{self.operation or self.alg or self.primitive}({', '.join(map(str, self.inputs))})"]
         steps += [f"axes {list(self.axes)}"] if self.axes else []
         steps += ["packed weights"] if self.packed_weights else []
         steps += ["input scales"] if self.input_scales else []
@@ -165,11 +185,12 @@ class Operands:
     scales: torch.Tensor | None  # of dst's rank, with size 1 outside the mask
     post_ops: list[tuple[str, torch.Tensor | float | None]]
     dst: torch.Tensor
+    pre_ops: list[tuple[str, torch.Tensor | float | None]] = field(default_factory=list)
 
     @property
     def bytes_moved(self) -> int:
         """Each input read once and dst written once."""
-        operands = [operand for _, operand in self.post_ops]
+        operands = [operand for _, operand in (*self.pre_ops, *self.post_ops)]
         everything = [*self.inputs, self.bias, *self.input_scales, self.scales, *operands, self.dst]
         return sum(getattr(value, "nbytes", 0) for value in everything)
 

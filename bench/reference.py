@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 
 from bench.contenders.pytorch import evaluate
-from bench.problem import Operands
+from bench.problem import FURTHER_OUTPUTS, Operands
 
 # Twice dst's rounding error for the narrow types. f32's passes long sums and fails TF32.
 _TOLERANCES = {"f64": 1e-11, "c128": 1e-11, "f32": 2e-4, "c64": 2e-4, "f16": 2**-10, "bf16": 2**-7}
@@ -24,9 +24,13 @@ class Reference:
     def __init__(self, operands: Operands) -> None:
         problem = operands.problem
         self._dst = operands.dst
+        self._is_random = problem.is_random
+        kept: list[torch.Tensor] = []
         self._expected = _widened(
-            evaluate(replace(operands, inputs=[_widened(src) for src in operands.inputs]))
+            evaluate(replace(operands, inputs=[_widened(src) for src in operands.inputs]), kept)
         )
+        written = [each for alg, each in (*operands.pre_ops, *operands.post_ops) if alg in FURTHER_OUTPUTS]
+        self._further = list(zip(written, kept, strict=True))
         self._weights: torch.Tensor | None = None
         self._roundings = 1
         self._poison = math.nan
@@ -53,6 +57,12 @@ class Reference:
         """The largest error of any element: absolute for integers, else over |expected| + their RMS."""
         if (actual.shape, actual.dtype) != (self._dst.shape, self._dst.dtype):
             raise ArithmeticError(f"wrong result: it is {actual.dtype} {list(actual.shape)}")
+        # A peer draws another mask, and keeps its further outputs to itself.
+        if is_peer and self._is_random:
+            return math.nan
+        for written, expected in [] if is_peer else self._further:
+            if not (error := float((written - expected).norm() / expected.norm())) <= _TOLERANCES["bf16"]:
+                raise ArithmeticError(f"wrong further output: relative error {error:.3g}")
         errors = (self._expected - _widened(actual)).abs()
         tolerance = self._tolerance
         if self._weights is not None:

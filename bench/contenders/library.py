@@ -11,7 +11,7 @@ import torch
 from fuseprim import _core
 
 from bench.contenders.contender import Contender, Declined
-from bench.problem import Operands, Problem
+from bench.problem import SEED, Operands, Problem
 
 # Typed Any because the names of algorithms and modes are plain strings here, and literals there.
 _Name = Any
@@ -41,8 +41,28 @@ def _input_ids(problem: Problem) -> list[int]:
     return [fp.Arg.SRC, second][: len(problem.inputs)]
 
 
+def _chain(steps: list[tuple[str, torch.Tensor | float | None]]) -> fp.PostOps:
+    chain = fp.PostOps()
+    for alg, operand in steps:
+        if operand is None:
+            chain.append_eltwise(alg, *usual_parameters(alg))
+        elif alg == "dropout":
+            chain.append_dropout(float(operand), SEED)
+        elif alg == "restore":
+            chain.append_restore(int(operand))
+        elif not isinstance(operand, torch.Tensor):
+            chain.append_binary_scalar(alg, operand)
+        elif alg == "store":
+            chain.append_store(fp.MemoryDesc.from_array(operand))
+        elif alg == "reduce":
+            chain.append_reduce("sum", fp.MemoryDesc.from_array(operand))
+        else:
+            chain.append_binary(alg, fp.MemoryDesc.from_array(operand))
+    return chain
+
+
 def _add_epilogue(attr: fp.Attr, operands: Operands) -> dict[int, torch.Tensor]:
-    """Returns the arguments that the epilogue reads."""
+    """Returns the arguments of the chains."""
     tensors = {} if operands.bias is None else {fp.Arg.BIAS: operands.bias}
     for axis, (arg, scales) in enumerate(
         zip((fp.Arg.SRC, fp.Arg.WEIGHTS), operands.input_scales, strict=False)
@@ -52,17 +72,10 @@ def _add_epilogue(attr: fp.Attr, operands: Operands) -> dict[int, torch.Tensor]:
     if operands.scales is not None:
         attr.set_output_scales(operands.problem.scale_mask or 0, operands.scales.flatten().tolist())
 
-    chain = fp.PostOps()
-    alg: _Name
-    for index, (alg, operand) in enumerate(operands.post_ops):
-        if operand is None:
-            chain.append_eltwise(alg, *usual_parameters(alg))
-        elif isinstance(operand, torch.Tensor):
-            chain.append_binary(alg, fp.MemoryDesc.from_array(operand))
-            tensors[fp.Arg.post_op(index)] = operand
-        else:
-            chain.append_binary_scalar(alg, operand)
-    attr.set_post_ops(chain)
+    attr.set_pre_ops(_chain(operands.pre_ops))
+    attr.set_post_ops(_chain(operands.post_ops))
+    for id_of, steps in ((fp.Arg.pre_op, operands.pre_ops), (fp.Arg.post_op, operands.post_ops)):
+        tensors |= {id_of(at): each for at, (_, each) in enumerate(steps) if isinstance(each, torch.Tensor)}
     return tensors
 
 

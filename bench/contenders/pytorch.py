@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
+import fuseprim as fp
 import torch
 from torch.nn import functional
 
 from bench.contenders.contender import Contender, Declined
 from bench.operands import random_values
-from bench.problem import COMPARISONS, Operands
+from bench.problem import COMPARISONS, FURTHER_OUTPUTS, SEED, Operands
 
 # No TF32, as in fuseprim's default math mode.
 torch.set_float32_matmul_precision("highest")
@@ -78,23 +80,50 @@ def _operation(operands: Operands) -> torch.Tensor:
     return inputs[0] if problem.primitive == "reorder" else FUNCTIONS[problem.alg](*inputs)
 
 
-def _post_ops(t: torch.Tensor, operands: Operands) -> torch.Tensor:
-    for alg, operand in operands.post_ops:
-        t = FUNCTIONS[alg](t) if operand is None else FUNCTIONS[alg](t, operand)
+def _dropout(t: torch.Tensor, p: float) -> torch.Tensor:
+    """The reference, which computes in f64, needs our mask."""
+    if t.dtype != torch.float64:
+        return functional.dropout(t, p)
+    return t * (fp.uniform(torch.empty_like(t, dtype=torch.float32), SEED) >= p) / (1 - p)
+
+
+def _chain(
+    t: torch.Tensor, steps: Sequence[tuple[str, Any]], kept: list[torch.Tensor] | None
+) -> torch.Tensor:
+    """`kept` gets the further outputs."""
+    before = []
+    for alg, operand in steps:
+        before.append(t)
+        if alg in FURTHER_OUTPUTS:
+            axes = [axis for axis in range(-t.dim(), 0) if axis < -operand.dim() or operand.shape[axis] == 1]
+            dtype = torch.promote_types(t.dtype, operand.dtype)
+            further = t if alg == "store" else t.sum(axes, dtype=dtype).reshape(operand.shape)
+            if kept is not None:
+                kept.append(further)
+        elif alg == "restore":
+            t = before[operand]
+        else:
+            function = _dropout if alg == "dropout" else FUNCTIONS[alg]
+            t = function(t) if operand is None else function(t, operand)
     return t
 
 
-def _epilogue(t: torch.Tensor, operands: Operands) -> torch.Tensor:
-    return _post_ops(t if operands.scales is None else t * operands.scales, operands)
+def _epilogue(t: torch.Tensor, operands: Operands, kept: list[torch.Tensor] | None = None) -> torch.Tensor:
+    return _chain(t if operands.scales is None else t * operands.scales, operands.post_ops, kept)
 
 
-def evaluate(operands: Operands) -> torch.Tensor:
+def evaluate(operands: Operands, kept: list[torch.Tensor] | None = None) -> torch.Tensor:
     """The value before it is stored, in the type that the inputs promote to."""
-    return _epilogue(_operation(operands), operands)
+    if operands.pre_ops:
+        source = _chain(operands.inputs[0], operands.pre_ops, kept)
+        operands = replace(operands, inputs=[source, *operands.inputs[1:]])
+    return _epilogue(_operation(operands), operands, kept)
 
 
-def _evaluate_and_store(operands: Operands) -> torch.Tensor:
-    return _store(evaluate(operands), operands)
+def _evaluate_and_store(operands: Operands) -> list[torch.Tensor]:
+    """dst, and then the further outputs, which a compiler would otherwise leave out."""
+    kept: list[torch.Tensor] = []
+    return [_store(evaluate(operands, kept), operands), *kept]
 
 
 def _store(t: torch.Tensor, operands: Operands) -> torch.Tensor:
@@ -118,10 +147,10 @@ def eager(operands: Operands) -> Contender:
     if operands.scales is not None and operands.dst.dtype in (torch.bfloat16, torch.float16):
         # f32 scales would widen every later step.
         operands = replace(operands, scales=operands.scales.to(operands.dst.dtype))
-    if problem.operation:
+    if problem.operation and not problem.pre_ops:
         operation = problem.operation.eager(operands.inputs)
         return Contender(lambda: _store(_epilogue(operation(), operands), operands))
-    return Contender(lambda: _evaluate_and_store(operands))
+    return Contender(lambda: _evaluate_and_store(operands)[0])
 
 
 def cublaslt(operands: Operands) -> Contender:
@@ -133,8 +162,10 @@ def cublaslt(operands: Operands) -> Contender:
     src, weights = operands.inputs
     # PyTorch's CPU fallback takes the erf form, which is within a peer's tolerance of it.
     use_gelu = activation == "gelu_tanh"
-    rest = replace(operands, post_ops=operands.post_ops[1:])
-    return Contender(lambda: _post_ops(torch._addmm_activation(bias, src, weights, use_gelu=use_gelu), rest))
+    rest = operands.post_ops[1:]
+    return Contender(
+        lambda: _chain(torch._addmm_activation(bias, src, weights, use_gelu=use_gelu), rest, None)
+    )
 
 
 def compiled(operands: Operands) -> Contender:
@@ -143,7 +174,7 @@ def compiled(operands: Operands) -> Contender:
     # CUDA graphs would add a copy of every input.
     mode = "max-autotune-no-cudagraphs"
     function = torch.compile(_evaluate_and_store, mode=mode, fullgraph=True, dynamic=False)
-    return Contender(lambda: function(operands))
+    return Contender(lambda: function(operands)[0])
 
 
 def bare(operands: Operands) -> Contender:

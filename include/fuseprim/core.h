@@ -67,8 +67,19 @@ typedef FUSEPRIM_ENUM{
   fuseprim_post_op_binary_scalar = 5,
   fuseprim_post_op_select = 6,
   fuseprim_post_op_round = 7,
-  fuseprim_post_op_store = 8
+  fuseprim_post_op_store = 8,
+  fuseprim_post_op_reduce = 9,
+  fuseprim_post_op_dropout = 10,
+  fuseprim_post_op_restore = 11
 } fuseprim_post_op_kind_t;
+
+/* Which of a random generator's seed and offset get an s64 added to them at each execution. */
+typedef FUSEPRIM_ENUM{
+  fuseprim_at_runtime_none = 0,
+  fuseprim_at_runtime_seed = 1,
+  fuseprim_at_runtime_offset = 2,
+  fuseprim_at_runtime_both = 3
+} fuseprim_at_runtime_t;
 
 typedef FUSEPRIM_ENUM{
   fuseprim_scratchpad_mode_library = 0,
@@ -242,10 +253,20 @@ FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_append_select(fuseprim_post_ops
 /* t as if it were stored in this type and read again. The type counts like a tensor's in choosing t's. */
 FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_append_round(fuseprim_post_ops_t post_ops,
                                                               fuseprim_data_type_t data_type);
-/* Writes t to FUSEPRIM_ARG_POST_OP(index), which has dst's dims; t goes on unrounded. Only reorder, fill,
- * concat, eltwise and its gradient, binary and select take it. */
+/* Writes t to FUSEPRIM_ARG_POST_OP(index), which has dst's dims; t goes on unrounded. */
 FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_append_store(fuseprim_post_ops_t post_ops,
                                                               const_fuseprim_memory_desc_t output);
+/* Reduces t into FUSEPRIM_ARG_POST_OP(index), along the axes where that broadcasts to dst; t goes on. */
+FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_append_reduce(fuseprim_post_ops_t post_ops,
+                                                               fuseprim_reduction_alg_t alg,
+                                                               const_fuseprim_memory_desc_t output);
+/* 0 with probability p, or else t / (1 - p). The seed, the offset and the element's row-major index decide.
+ */
+FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_append_dropout(fuseprim_post_ops_t post_ops, double p,
+                                                                int64_t seed, int64_t offset,
+                                                                fuseprim_at_runtime_t at_runtime);
+/* t as it was before the earlier post-op `step`, so that a chain can branch into several results. */
+FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_append_restore(fuseprim_post_ops_t post_ops, int step);
 
 /* Each fails when post-op `index` is of another kind. Any output pointer may be null. */
 FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_get_sum(const_fuseprim_post_ops_t post_ops, int index,
@@ -273,6 +294,14 @@ FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_get_round(const_fuseprim_post_o
                                                            fuseprim_data_type_t* data_type);
 FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_get_store(const_fuseprim_post_ops_t post_ops, int index,
                                                            const_fuseprim_memory_desc_t* output);
+FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_get_reduce(const_fuseprim_post_ops_t post_ops, int index,
+                                                            fuseprim_reduction_alg_t* alg,
+                                                            const_fuseprim_memory_desc_t* output);
+FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_get_dropout(const_fuseprim_post_ops_t post_ops, int index,
+                                                             double* p, int64_t* seed, int64_t* offset,
+                                                             fuseprim_at_runtime_t* at_runtime);
+FUSEPRIM_API fuseprim_status_t fuseprim_post_ops_get_restore(const_fuseprim_post_ops_t post_ops, int index,
+                                                             int* step);
 
 /* ---- Attributes: setters copy; getters read a null attribute as the defaults -------------------------- */
 
@@ -310,6 +339,12 @@ FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_set_post_ops(fuseprim_pri
                                                                     const_fuseprim_post_ops_t post_ops);
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_get_post_ops(const_fuseprim_primitive_attr_t attr,
                                                                     const_fuseprim_post_ops_t* post_ops);
+/* A chain on the SRC of a softmax, normalization or reduction, or on the DIFF_DST of their gradients. It has
+ * no sum. Its arguments are FUSEPRIM_ARG_PRE_OP(index) and FUSEPRIM_ARG_PRE_OP_CONDITION(index). */
+FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_set_pre_ops(fuseprim_primitive_attr_t attr,
+                                                                   const_fuseprim_post_ops_t pre_ops);
+FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_get_pre_ops(const_fuseprim_primitive_attr_t attr,
+                                                                   const_fuseprim_post_ops_t* pre_ops);
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_set_scratchpad_mode(fuseprim_primitive_attr_t attr,
                                                                            fuseprim_scratchpad_mode_t mode);
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_get_scratchpad_mode(

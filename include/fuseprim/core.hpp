@@ -317,6 +317,13 @@ class post_ops
   post_ops& append_store(const memory_desc& output) {
     return append(fuseprim_post_ops_append_store, output.get());
   }
+  post_ops& append_reduce(reduction_alg alg, const memory_desc& output) {
+    return append(fuseprim_post_ops_append_reduce, alg, output.get());
+  }
+  post_ops& append_dropout(double p, int64_t seed, int64_t offset = 0, at_runtime added = at_runtime::none) {
+    return append(fuseprim_post_ops_append_dropout, p, seed, offset, added);
+  }
+  post_ops& append_restore(int step) { return append(fuseprim_post_ops_append_restore, step); }
 
  private:
   explicit post_ops(fuseprim_post_ops_t handle) : value_handle(handle) {}
@@ -358,6 +365,9 @@ class primitive_attr : public detail::value_handle<fuseprim_primitive_attr, fuse
   primitive_attr& set_post_ops(const post_ops& chain) {
     return set(fuseprim_primitive_attr_set_post_ops, chain.get());
   }
+  primitive_attr& set_pre_ops(const post_ops& chain) {
+    return set(fuseprim_primitive_attr_set_pre_ops, chain.get());
+  }
   primitive_attr& set_scratchpad_mode(scratchpad_mode mode) {
     return set(fuseprim_primitive_attr_set_scratchpad_mode, mode);
   }
@@ -389,6 +399,9 @@ class primitive_attr : public detail::value_handle<fuseprim_primitive_attr, fuse
   }
   post_ops get_post_ops() const {
     return post_ops::copy_of(detail::get(fuseprim_primitive_attr_get_post_ops, get()));
+  }
+  post_ops get_pre_ops() const {
+    return post_ops::copy_of(detail::get(fuseprim_primitive_attr_get_pre_ops, get()));
   }
   scratchpad_mode get_scratchpad_mode() const {
     return static_cast<scratchpad_mode>(detail::get(fuseprim_primitive_attr_get_scratchpad_mode, get()));

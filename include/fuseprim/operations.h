@@ -42,6 +42,13 @@ typedef FUSEPRIM_ENUM{
   fuseprim_attention = 21,
   fuseprim_attention_backward = 22,
   fuseprim_fft = 23,
+  fuseprim_iota = 24,
+  fuseprim_random = 25,
+  fuseprim_pad = 26,
+  fuseprim_gated_matmul = 27,
+  fuseprim_gate_backward = 28,
+  fuseprim_rotary = 29,
+  fuseprim_rotary_backward = 30,
 } fuseprim_primitive_kind_t;
 
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_get_kind(const_fuseprim_primitive_desc_t desc,
@@ -79,14 +86,27 @@ FUSEPRIM_API fuseprim_status_t fuseprim_engine_get_implementation(const_fuseprim
 #define FUSEPRIM_ARG_DIFF_KEY 23
 #define FUSEPRIM_ARG_DIFF_VALUE 24
 #define FUSEPRIM_ARG_WINDOW 25
+#define FUSEPRIM_ARG_UP_WEIGHTS 26
+#define FUSEPRIM_ARG_UP_BIAS 27
+#define FUSEPRIM_ARG_GATE 28
+#define FUSEPRIM_ARG_UP 29
+#define FUSEPRIM_ARG_DIFF_GATE 30
+#define FUSEPRIM_ARG_DIFF_UP 31
+#define FUSEPRIM_ARG_COS 32
+#define FUSEPRIM_ARG_SIN 33
 /* The operand of post-op `index`, and the condition of a select post-op. */
 #define FUSEPRIM_ARG_POST_OP(index) (0x1000 + (index))
 #define FUSEPRIM_ARG_POST_OP_CONDITION(index) (0x2000 + (index))
+#define FUSEPRIM_ARG_PRE_OP(index) (0x3000 + (index))
+#define FUSEPRIM_ARG_PRE_OP_CONDITION(index) (0x4000 + (index))
 /* Source `index` of a concat. */
 #define FUSEPRIM_ARG_MULTIPLE_SRC(index) (0x10000 + (index))
 /* The f32 input scales, and the s32 zero point, of another argument. */
 #define FUSEPRIM_ARG_SCALES(arg) (0x100000 | (arg))
 #define FUSEPRIM_ARG_ZERO_POINT(arg) (0x200000 | (arg))
+/* The s64 run-time seed and offset of a dropout's POST_OP or PRE_OP, or of a random fill's DST. */
+#define FUSEPRIM_ARG_SEED(arg) (0x400000 | (arg))
+#define FUSEPRIM_ARG_OFFSET(arg) (0x800000 | (arg))
 
 /* ---- Maps, reductions and products ------------------------------------------------------------------- */
 
@@ -146,6 +166,83 @@ FUSEPRIM_API fuseprim_status_t fuseprim_matmul_primitive_desc_create(
     fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, const_fuseprim_memory_desc_t src,
     const_fuseprim_memory_desc_t weights, const_fuseprim_memory_desc_t bias /* or null */,
     const_fuseprim_memory_desc_t dst, const_fuseprim_primitive_attr_t attr);
+
+/* ---- Generated values and padding -------------------------------------------------------------------- */
+
+/* DST = start + step i, where i counts along axis; a negative axis counts from the end. */
+FUSEPRIM_API fuseprim_status_t fuseprim_iota_primitive_desc_create(fuseprim_primitive_desc_t* desc,
+                                                                   const_fuseprim_engine_t engine, int axis,
+                                                                   double start, double step,
+                                                                   const_fuseprim_memory_desc_t dst,
+                                                                   const_fuseprim_primitive_attr_t attr);
+
+typedef FUSEPRIM_ENUM{
+  fuseprim_distribution_uniform = 1, /* from a up to b */
+  fuseprim_distribution_normal = 2   /* with the mean a and the standard deviation b */
+} fuseprim_distribution_t;
+
+/* DST = random numbers from dropout's generator. */
+FUSEPRIM_API fuseprim_status_t fuseprim_random_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_distribution_t distribution,
+    double a, double b, int64_t seed, int64_t offset, fuseprim_at_runtime_t at_runtime,
+    const_fuseprim_memory_desc_t dst, const_fuseprim_primitive_attr_t attr);
+
+/* After each: how it pads 1 2 3 by two on either side. */
+typedef FUSEPRIM_ENUM{
+  fuseprim_pad_constant = 1,  /* v v 1 2 3 v v */
+  fuseprim_pad_edge = 2,      /* 1 1 1 2 3 3 3 */
+  fuseprim_pad_reflect = 3,   /* 3 2 1 2 3 2 1 */
+  fuseprim_pad_symmetric = 4, /* 2 1 1 2 3 3 2 */
+  fuseprim_pad_wrap = 5       /* 2 3 1 2 3 1 2 */
+} fuseprim_pad_alg_t;
+
+typedef struct {
+  size_t struct_size;
+  int32_t reserved;
+  int32_t axis_count;                       /* that of src's axes, or 0 for no padding in front */
+  fuseprim_dim_t begin[FUSEPRIM_MAX_NDIMS]; /* in front of each axis; dst's dims tell the rest */
+} fuseprim_pad_params_t;
+
+/* DST = SRC with padding around it. Negative padding crops. */
+FUSEPRIM_API fuseprim_status_t fuseprim_pad_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_pad_alg_t alg, double value,
+    const fuseprim_pad_params_t* params, const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t dst,
+    const_fuseprim_primitive_attr_t attr);
+
+/* ---- Gates and rotary embeddings --------------------------------------------------------------------- */
+
+/* DST = f(GATE) UP, where GATE = SRC x WEIGHTS + BIAS and UP = SRC x UP_WEIGHTS + UP_BIAS are matmuls whose
+ * weights have the same dims and type. GATE and UP are written for the gradient, unless they are null. */
+FUSEPRIM_API fuseprim_status_t fuseprim_gated_matmul_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_eltwise_alg_t alg, double alpha,
+    double beta, const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t weights,
+    const_fuseprim_memory_desc_t up_weights, const_fuseprim_memory_desc_t bias /* or null */,
+    const_fuseprim_memory_desc_t up_bias /* or null */, const_fuseprim_memory_desc_t dst,
+    const_fuseprim_memory_desc_t gate /* or null */, const_fuseprim_memory_desc_t up /* or null */,
+    const_fuseprim_primitive_attr_t attr);
+/* DIFF_GATE = DIFF_DST UP f'(GATE), and DIFF_UP = DIFF_DST f(GATE). */
+FUSEPRIM_API fuseprim_status_t fuseprim_gate_backward_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_eltwise_alg_t alg, double alpha,
+    double beta, const_fuseprim_memory_desc_t gate, const_fuseprim_memory_desc_t up,
+    const_fuseprim_memory_desc_t diff_dst, const_fuseprim_memory_desc_t diff_gate,
+    const_fuseprim_memory_desc_t diff_up, const_fuseprim_primitive_attr_t attr);
+
+/* Which elements of a last axis of 2 n make pair i. */
+typedef FUSEPRIM_ENUM{
+  fuseprim_pairing_halves = 0,     /* i and n + i */
+  fuseprim_pairing_interleaved = 1 /* 2 i and 2 i + 1 */
+} fuseprim_pairing_t;
+
+/* Each pair (x, y) of SRC becomes (x COS - y SIN, y COS + x SIN) in DST. The tables broadcast to [..., n]. */
+FUSEPRIM_API fuseprim_status_t fuseprim_rotary_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_pairing_t pairing,
+    const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t cos, const_fuseprim_memory_desc_t sin,
+    const_fuseprim_memory_desc_t dst, const_fuseprim_primitive_attr_t attr);
+/* DIFF_SRC is DIFF_DST, rotated back. */
+FUSEPRIM_API fuseprim_status_t fuseprim_rotary_backward_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_pairing_t pairing,
+    const_fuseprim_memory_desc_t diff_dst, const_fuseprim_memory_desc_t cos, const_fuseprim_memory_desc_t sin,
+    const_fuseprim_memory_desc_t diff_src, const_fuseprim_primitive_attr_t attr);
 
 /* ---- Convolution ------------------------------------------------------------------------------------- */
 

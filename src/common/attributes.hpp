@@ -20,15 +20,25 @@ struct Eltwise {
 Eltwise checked(const Eltwise& function);
 void append(Text& out, const Eltwise& function);
 
+// Which random numbers are drawn.
+struct Seeding {
+  int64_t seed = 0;
+  int64_t offset = 0;
+  fuseprim_at_runtime_t at_runtime = fuseprim_at_runtime_none;
+};
+
 struct PostOp {
   fuseprim_post_op_kind_t kind;
   Eltwise eltwise;
   fuseprim_binary_alg_t binary = fuseprim_binary_add;
   fuseprim_operand_order_t order = fuseprim_operand_second;
-  double scalar = 0;  // sum's scale, or binary_scalar's operand
+  double scalar = 0;  // sum's scale, binary_scalar's operand, or dropout's p
   int32_t zero_point = 0;
   DataType type = fuseprim_f32;  // round's
-  fuseprim_memory_desc operand;  // or store's output
+  fuseprim_reduction_alg_t reduction = fuseprim_reduction_sum;
+  Seeding seeding;
+  int step = 0;                  // restore's
+  fuseprim_memory_desc operand;  // or the output of store and reduce
   fuseprim_memory_desc condition;
 };
 
@@ -56,6 +66,7 @@ struct Attributes {
   int output_scales_mask = 0;
   std::map<int, int> input_scales_masks;  // by argument id
   std::map<int, int> zero_point_masks;
+  fuseprim_post_ops pre_ops;
   fuseprim_post_ops post_ops;
   fuseprim_scratchpad_mode_t scratchpad_mode = fuseprim_scratchpad_mode_library;
   Modes modes;

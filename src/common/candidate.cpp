@@ -24,4 +24,8 @@ void add_first(Plan& plan, std::span<const Ranked> ranked, const Problem& proble
   plan.device().candidates().of(problem.kind()).back().add(plan, problem, modes);
 }
 
+void add_best(Plan& plan, const Problem& problem, const Modes& modes, int skipped) {
+  add_first(plan, rank(plan.device(), problem, modes), problem, modes, skipped);
+}
+
 }  // namespace fuseprim::impl

@@ -3,8 +3,7 @@
 #include <limits>
 #include <map>
 
-#include "common/plan.hpp"
-#include "common/problem.hpp"
+#include "common/totals.hpp"
 
 namespace fuseprim::impl {
 
@@ -30,7 +29,16 @@ struct Candidate {
   bool is_for_aligned_pointers = false;
   // Names the version of a library that it uses, if the device's description does not.
   std::string (*dependency)() = nullptr;
+  // It sees to the reductions in chains itself. For others they are staged.
+  bool reduces = false;
 };
+
+// For a problem that is a part of another.
+void add_best(Plan& plan, const Problem& problem, const Modes& modes, int skipped = 0);
+
+inline void add_totals(Plan& plan, const std::vector<Problem>& totals) {
+  for (const Problem& total : totals) add_best(plan, total, {.is_sample = plan.is_sample()});
+}
 
 // Makes a Candidate::add of a function that takes every problem.
 template <class Family>
@@ -52,12 +60,9 @@ class Candidates {
   template <class Family>
   void add(const std::vector<Candidate<Family>>& typed) {
     for (const Candidate<Family>& each : typed) {
-      const Candidate<Problem> any{each.name,
-                                   for_any(each.add),
-                                   for_any(each.estimate),
-                                   each.variants,
-                                   each.is_for_aligned_pointers,
-                                   each.dependency};
+      const Candidate<Problem> any{
+          each.name,      adding(each), estimating(each), each.variants, each.is_for_aligned_pointers,
+          each.dependency};
       for (const fuseprim_primitive_kind_t kind : Family::kKinds) by_kind_[kind].push_back(any);
     }
   }
@@ -65,11 +70,29 @@ class Candidates {
   std::span<const Candidate<Problem>> of(fuseprim_primitive_kind_t kind) const { return by_kind_.at(kind); }
 
  private:
-  template <class Result, class AnyPlan, class Family>
-  static std::function<Result(AnyPlan&, const Problem&, const Modes&)> for_any(
-      const std::function<Result(AnyPlan&, const Family&, const Modes&)>& typed) {
-    return [typed](AnyPlan& plan, const Problem& problem, const Modes& modes) {
-      return typed ? typed(plan, *problem.as<Family>(), modes) : Result{};
+  template <class Family>
+  static auto adding(const Candidate<Family>& typed) {
+    return [typed](Plan& plan, const Problem& any, const Modes& modes) {
+      const Family& problem = *any.as<Family>();
+      if (typed.reduces || !has_reductions(problem)) return typed.add(plan, problem, modes);
+      Family staged = problem;
+      const std::vector<Problem> totals = stage_reductions(staged, plan.scratchpad());
+      std::optional<Declined> declined = typed.add(plan, staged, modes);
+      if (!declined) add_totals(plan, totals);
+      return declined;
+    };
+  }
+
+  template <class Family>
+  static auto estimating(const Candidate<Family>& typed) {
+    return [typed](const Plan& plan, const Problem& any, const Modes& modes) {
+      const Family& problem = *any.as<Family>();
+      if (!typed.estimate) return 0.0;
+      if (typed.reduces || !has_reductions(problem)) return typed.estimate(plan, problem, modes);
+      Family staged = problem;
+      ScratchpadLayout unused;
+      stage_reductions(staged, unused);
+      return typed.estimate(plan, staged, modes);
     };
   }
 
@@ -88,10 +111,5 @@ std::vector<Ranked> rank(const Device& device, const Problem& problem, const Mod
 // else the general one. It leaves alone what the plan has in the scratchpad already.
 void add_first(Plan& plan, std::span<const Ranked> ranked, const Problem& problem, Modes modes,
                int skipped = 0);
-
-// For a problem that is a part of another.
-inline void add_best(Plan& plan, const Problem& problem, const Modes& modes, int skipped = 0) {
-  add_first(plan, rank(plan.device(), problem, modes), problem, modes, skipped);
-}
 
 }  // namespace fuseprim::impl

@@ -22,7 +22,7 @@ std::optional<double> bound_after(fuseprim_binary_alg_t alg, double left, double
 std::optional<double> bound_after(const Node& node, std::span<const double> bounds) {
   const bool keeps_magnitude = node.is(fuseprim_eltwise_neg) || node.is(fuseprim_eltwise_abs) ||
                                (node.is(fuseprim_eltwise_relu) && node.eltwise.alpha == 0);
-  if (keeps_magnitude || node.op == Op::round) return bounds[0];
+  if (keeps_magnitude || node.op == Op::round || node.op == Op::index) return bounds[0];
   if (node.op == Op::binary) return bound_after(node.binary, bounds[0], bounds[1]);
   if (node.op == Op::select) return std::max(bounds[1], bounds[2]);
   if (node.op == Op::add_scaled && is_whole(node.scale)) return bounds[0] + std::abs(node.scale) * bounds[1];
@@ -31,7 +31,7 @@ std::optional<double> bound_after(const Node& node, std::span<const double> boun
 
 // The same expression for integers, on which these functions do nothing or only limit them.
 Expression on_integers(const Expression& given) {
-  Expression result{.domain = Domain::s64, .stored = given.stored};
+  Expression result{.domain = Domain::s64, .stored = given.stored, .reduced_by = given.reduced_by};
   std::vector<Value> moved;
   const auto follow = [&](Value& value) { value = value.is_node() ? moved[value.index] : value; };
   const auto limited = [&](Value x, double low, double high) {
@@ -59,10 +59,14 @@ bool needs_s64(const Expression& expression, const Loop& loop, const Producer& p
   std::vector<double> of_nodes;
   double peak = 0;
   bool stays_whole = true;
+  const auto bound_of_input = [&](const View& view) {
+    return view.is_index() ? static_cast<double>(view.offset + reach_of(loop.dims, view.strides))
+                           : bound_of(view.type);
+  };
   const auto bound_on = [&](Value value) {
     stays_whole = stays_whole && is_whole(value.number);
     const double bound = value.is_node()       ? of_nodes[value.index]
-                         : value.is_input()    ? bound_of(loop.inputs[value.index].type)
+                         : value.is_input()    ? bound_of_input(loop.inputs[value.index])
                          : value.is_constant() ? std::abs(value.number)
                                                : producer.bound;
     peak = std::max(peak, bound);
@@ -75,7 +79,12 @@ bool needs_s64(const Expression& expression, const Loop& loop, const Producer& p
     if (!bound) return false;
     of_nodes.push_back(*bound);
   }
-  std::ranges::for_each(expression.stored, bound_on);
+  for (size_t output = 0; output < expression.stored.size(); ++output) {
+    const double bound = bound_on(expression.stored[output]);
+    if (const auto alg = expression.reduced_by[output]; alg && row_of(*alg).keeps_integers)
+      peak = std::max(peak,
+                      impl::bound_after(*alg, bound, uses_of_each(loop.dims, loop.outputs[output].strides)));
+  }
   return stays_whole && peak > kExactInF32;
 }
 
@@ -121,6 +130,15 @@ void check_complex_values(const Map& map) {
   }
 }
 
+// A further output only observes t, so its type does not count.
+void add_types(std::vector<DataType>& types, const Map& map) {
+  for (const View& input : map.inputs) types.push_back(input.type);
+  types.push_back(map.dst().type);
+  for (const Node& node : map.nodes) {
+    if (node.op == Op::round) types.push_back(node.type);
+  }
+}
+
 }  // namespace
 
 double bound_of(DataType type) {
@@ -137,14 +155,15 @@ std::vector<bool> complex_nodes(const Map& map) {
   return takes_complex;
 }
 
+double bound_after(fuseprim_reduction_alg_t alg, double bound, int64_t count) {
+  if (alg == fuseprim_reduction_product) return std::numeric_limits<double>::infinity();
+  const bool adds = alg == fuseprim_reduction_sum || alg == fuseprim_reduction_l1;
+  return adds ? bound * static_cast<double>(count) : bound;
+}
+
 void settle_domain(Map& map, const Producer& producer) {
   std::vector<DataType> types(producer.tensors.begin(), producer.tensors.end());
-  for (const View& input : map.inputs) types.push_back(input.type);
-  // A further output only observes t, so its type does not count.
-  types.push_back(map.dst().type);
-  for (const Node& node : map.nodes) {
-    if (node.op == Op::round) types.push_back(node.type);
-  }
+  add_types(types, map);
 
   map.domain = std::ranges::any_of(types, is_double) ? Domain::f64 : Domain::f32;
   map.has_complex_result = producer.complex;
@@ -153,6 +172,23 @@ void settle_domain(Map& map, const Producer& producer) {
     if (needs_s64(exact, map, producer)) static_cast<Expression&>(map) = std::move(exact);
   }
   check_complex_values(map);
+}
+
+void settle_domain(Map& prologue, Map& epilogue, const Producer& producer) {
+  std::vector<DataType> types(producer.tensors.begin(), producer.tensors.end());
+  add_types(types, prologue);
+  if (const auto found = std::ranges::find_if(types, [](DataType type) { return impl::is_complex(type); });
+      found != types.end())
+    fail(fuseprim_unimplemented, "pre-ops go with real types, not ", *found);
+  add_types(types, epilogue);
+  for (const bool integer_valued : {producer.integer_valued, false}) {
+    std::array maps{prologue, epilogue};
+    for (Map& map : maps) settle_domain(map, {.tensors = types, .integer_valued = integer_valued});
+    if (maps[0].domain != maps[1].domain) continue;
+    prologue = std::move(maps[0]);
+    epilogue = std::move(maps[1]);
+    return;
+  }
 }
 
 Map conversion(const Dims& dims, const View& src, const View& dst) {

@@ -17,9 +17,13 @@ struct Producer {
 
 // The largest magnitude of an integer type.
 double bound_of(DataType type);
+// That of a reduction of integers, if it keeps them.
+double bound_after(fuseprim_reduction_alg_t alg, double bound, int64_t count);
 
 // Chooses the map's domain, and refuses what it cannot do with complex values.
 void settle_domain(Map& map, const Producer& producer);
+// The same for the chains before and after an operation, which share one.
+void settle_domain(Map& prologue, Map& epilogue, const Producer& producer);
 
 // Whether each node has a complex argument.
 std::vector<bool> complex_nodes(const Map& map);

@@ -41,8 +41,20 @@ void Expression::prepend(fuseprim_binary_alg_t alg, Value operand) {
   prepend({.op = Op::binary, .arguments = {Value{}, operand}, .binary = alg});
 }
 
-void Expression::replace_result(Value value) {
-  for_each_use(*this, [&](Value& used) { used = used == Value{} ? value : used; });
+void Expression::replace_result(Value value, Value result) {
+  for_each_use(*this, [&](Value& used) { used = used == result ? value : used; });
+}
+
+void Expression::prune() {
+  for (int index = static_cast<int>(nodes.size()) - 1; index >= 0; --index) {
+    if (uses_of(*this, Value::node(index)) != 0) continue;
+    nodes.erase(nodes.begin() + index);
+    for_each_use(*this, [&](Value& used) { used.index -= used.is_node() && used.index > index ? 1 : 0; });
+  }
+}
+
+bool Expression::has_reductions() const {
+  return std::ranges::any_of(reduced_by, [](const auto& alg) { return alg.has_value(); });
 }
 
 bool Expression::reads_result() const { return uses_of(*this, {}) != 0; }

@@ -20,12 +20,13 @@ inline void append(Text& out, Domain domain) { append(out, type_of(domain)); }
 // What a node takes, or an output is given.
 struct Value {
   enum class Kind : uint8_t {
-    result,  // of the operation that the expression follows
+    result,  // of the operation that the expression follows; a gated product has two
     constant,
     input,
     node,
   };
 
+  static Value second_result() { return {.index = 1}; }
   static Value constant(double number) { return {.kind = Kind::constant, .number = number}; }
   static Value input(int index) { return {.kind = Kind::input, .index = index}; }
   static Value node(int index) { return {.kind = Kind::node, .index = index}; }
@@ -46,12 +47,23 @@ enum class Op : uint8_t {
   derivative,  // f'(x), where x is the src or the dst of f
   binary,      // alg(x, y)
   add_scaled,  // x + scale y, which may round once
-  select,      // x != 0 ? y : z, where x is an 8-bit input
+  select,      // x != 0 ? y : z, where x is an 8-bit input or a comparison
   round,       // x as if it were stored in `type` and read again
+  // Only these two read an index view, as x.
+  index,
+  // The high bits of word x % 4 of Philox4x32-10, as an integer. Its counter is x / 4 and offset + z, and its
+  // key seed + y. y and z are s64 inputs, or the constant 0.
+  random,
   // Only CUDA plans have it. The s32 product of 8-bit tensors less their zero points, from the product of
   // the tensors as they are, or shifted into s8. It takes that product and K, then for each tensor its sums
   // along K, its shift and its zero point.
   compensate,
+};
+
+struct Draw {
+  int64_t seed = 0;
+  int64_t offset = 0;
+  int bits = 24;  // as many as every domain but s64 holds
 };
 
 struct Node {
@@ -61,6 +73,7 @@ struct Node {
   fuseprim_binary_alg_t binary = fuseprim_binary_add;
   double scale = 1;
   DataType type = fuseprim_f32;
+  Draw draw;
 
   bool is(fuseprim_binary_alg_t alg) const { return op == Op::binary && binary == alg; }
   bool is(fuseprim_eltwise_alg_t alg) const { return op == Op::eltwise && eltwise.alg == alg; }
@@ -80,6 +93,8 @@ struct Expression {
   bool has_complex_result = false;
   std::vector<Node> nodes;       // each after its arguments
   std::vector<Value> stored{1};  // one for each output, which rounds it to its type
+  // Likewise, for one that takes the reduction of its values along the axes where it has the stride 0.
+  std::vector<std::optional<fuseprim_reduction_alg_t>> reduced_by{1};
 
   // What dst is given so far.
   Value& t() { return stored.front(); }
@@ -94,9 +109,15 @@ struct Expression {
   void prepend(Node node);
   void prepend(const Eltwise& function);
   void prepend(fuseprim_binary_alg_t alg, Value operand);
-  void replace_result(Value value);
+  void replace_result(Value value, Value result = {});
+  // Takes out the nodes that reach no output.
+  void prune();
 
   bool reads_result() const;
+  bool has_reductions() const;
+  // Nothing is left to do once this many leading steps are done and their value is in dst.
+  bool ends_after(size_t steps) const { return nodes.size() == steps && stored.size() == 1; }
+  bool is_bare() const { return ends_after(0); }
   // The leading nodes, for as long as they are a chain from the result that nothing else reads from.
   std::vector<Step> steps() const;
   // Takes out the first `count` steps, which something else has applied to the result.

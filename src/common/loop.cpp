@@ -17,6 +17,13 @@ void Loop::permute(const Dims& order) {
   for (Dims* strides : all_strides()) *strides = permuted(*strides, order);
 }
 
+void Loop::add_leading_axes(int rank) {
+  while (dims.size() < rank) {
+    dims.insert(0, 1);
+    for (Dims* strides : all_strides()) strides->insert(0, 0);
+  }
+}
+
 void Loop::swap_axes(int first, int second) {
   std::swap(dims[first], dims[second]);
   for (Dims* strides : all_strides()) std::swap((*strides)[first], (*strides)[second]);
@@ -53,6 +60,24 @@ void collapse(Dims& dims, std::span<Dims* const> strides) {
     *tensor = kept.empty() ? Dims{0} : kept;
   }
   dims = merged.empty() ? Dims{1} : merged;
+}
+
+void collapse_outer(Dims& dims, std::span<Dims* const> strides) {
+  std::vector<Dims*> lists(strides.begin(), strides.end());
+  lists.push_back(&dims);
+  std::vector<int64_t> inner;
+  for (Dims* list : lists) {
+    inner.push_back(list->back());
+    list->erase(list->size() - 1);
+  }
+  collapse(dims, strides);
+  for (size_t index = 0; index < lists.size(); ++index) lists[index]->push_back(inner[index]);
+}
+
+int64_t uses_of_each(const Dims& dims, const Dims& strides) {
+  int64_t uses = 1;
+  for (int axis = 0; axis < dims.size(); ++axis) uses *= strides[axis] == 0 ? dims[axis] : 1;
+  return uses;
 }
 
 int64_t reach_of(const Dims& dims, const Dims& strides) {

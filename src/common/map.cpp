@@ -5,8 +5,9 @@ namespace {
 
 std::string name_of(const Map& map, Value value) {
   if (value.is_constant()) return text(value.number);
+  if (value.is_input() && map.input(value).is_index()) return "the position";
   if (value.is_input()) return text(map.input(value).type, " input ", value.index);
-  return value.is_node() ? text("%", value.index) : "result";
+  return value.is_node() ? text("%", value.index) : value == Value{} ? "result" : "second result";
 }
 
 std::string name_of(const Node& node) {
@@ -17,6 +18,8 @@ std::string name_of(const Node& node) {
     case Op::add_scaled: return text("sum(", node.scale, ")");
     case Op::select: return "select";
     case Op::round: return text("round to ", node.type);
+    case Op::index: return "index";
+    case Op::random: return text(node.draw.bits, " random bits");
     default: return "compensate";
   }
 }
@@ -36,9 +39,31 @@ Value Map::dequantize(const Operand& operand) {
   return operand.scales ? add(fuseprim_binary_mul, value, load(*operand.scales)) : value;
 }
 
-void Map::store(Value value, const View& view) {
+void Map::store(Value value, const View& view, std::optional<fuseprim_reduction_alg_t> alg) {
   stored.push_back(value);
-  outputs.push_back(view);
+  reduced_by.push_back(alg);
+  outputs.push_back(broadcast_to_rank(view, dims.size()));
+}
+
+void Map::drop_output(size_t output) {
+  const auto drop = [&](auto& list) { list.erase(list.begin() + static_cast<ptrdiff_t>(output)); };
+  drop(stored), drop(reduced_by), drop(outputs);
+}
+
+void Map::absorb(const Map& other, Value result) {
+  const auto first_node = static_cast<int>(nodes.size());
+  const auto moved = [&](Value value) {
+    return value.is_input()   ? load(other.input(value))
+           : value.is_node()  ? Value::node(first_node + value.index)
+           : value == Value{} ? result
+                              : value;
+  };
+  for (Node node : other.nodes) {
+    std::ranges::transform(node.arguments, node.arguments.begin(), moved);
+    add(std::move(node));
+  }
+  for (size_t output = 0; output < other.outputs.size(); ++output)
+    store(moved(other.stored[output]), other.outputs[output], other.reduced_by[output]);
 }
 
 bool Map::is_copy() const { return outputs.size() == 1 && t().is_input() && input(t()).type == dst().type; }
@@ -53,7 +78,8 @@ Map Map::starting_from(double constant) const {
   Map map = *this;
   // A bare fill has not been through settle_domain.
   if (is_double(dst().type)) map.domain = Domain::f64;
-  map.replace_result(Value::constant(constant));
+  for (const Value result : {Value{}, Value::second_result()})
+    map.replace_result(Value::constant(constant), result);
   return map;
 }
 
@@ -79,8 +105,10 @@ void append(Text& out, const Map& map) {
     write(out, ";");
   }
   for (size_t index = 0; index < map.outputs.size(); ++index) {
-    write(out, index == 0 ? " store " : ", ", name_of(map, map.stored[index]), " as ",
-          map.outputs[index].type);
+    write(out, index == 0 ? " store " : ", ");
+    if (const auto alg = map.reduced_by[index]) write(out, "the ", *alg, " of ");
+    write(out, name_of(map, map.stored[index]));
+    if (!map.outputs[index].is_index()) write(out, " as ", map.outputs[index].type);
   }
 }
 

@@ -17,7 +17,10 @@ struct Map : Loop, Expression {
   // These broadcast the tensor to the loop's rank.
   Value load(const View& view);
   Value dequantize(const Operand& operand);
-  void store(Value value, const View& view);
+  void store(Value value, const View& view, std::optional<fuseprim_reduction_alg_t> reduced_by = {});
+  void drop_output(size_t output);
+  // Runs another map over the same dims too, on this value for its result. Its dst becomes a further output.
+  void absorb(const Map& other, Value result = {});
 
   const View& input(Value value) const { return inputs[value.index]; }
   // It moves one input's bits as they are.

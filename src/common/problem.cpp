@@ -17,6 +17,13 @@ Summary& Summary::add(const Map& epilogue) {
   return *this;
 }
 
+Summary& Summary::add_prologue(const std::optional<Map>& prologue) {
+  if (!prologue) return *this;
+  write(lines, "\n  prologue ", *prologue);
+  write_walk(walk, *prologue);
+  return *this;
+}
+
 Summary summarize(const MapProblem& problem) {
   Summary summary;
   if (problem.maps.empty()) return summary;
@@ -29,12 +36,12 @@ Summary summarize(const ReductionProblem& problem) {
   Summary summary;
   write(summary.lines, "\n  ", problem.alg, " of ", problem.reduced_dims.product(), " values");
   write(summary.walk, "\n", problem.reduced_dims, problem.reduced_strides);
-  return summary.add(problem.epilogue);
+  return summary.add_prologue(problem.prologue).add(problem.epilogue);
 }
 
 Summary summarize(const MatmulProblem& problem) {
-  Summary summary{.multiply_adds =
-                      static_cast<double>(problem.epilogue.dims.product()) * static_cast<double>(problem.k)};
+  Summary summary{.multiply_adds = static_cast<double>(problem.epilogue.dims.product()) *
+                                   static_cast<double>(problem.k * problem.factors())};
   return summary.add(problem.epilogue);
 }
 

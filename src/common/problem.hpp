@@ -16,6 +16,7 @@ struct Summary {
 
   // The expression, and how it walks its tensors, which tells masks and axes.
   Summary& add(const Map& epilogue);
+  Summary& add_prologue(const std::optional<Map>& prologue);
 };
 
 // A problem of any family. A family is a struct with `kKinds`, the primitives that list its implementations,
@@ -44,16 +45,20 @@ class Problem {
   std::shared_ptr<const void> value_;
 };
 
-// Reorder, fill, concat, eltwise and its gradient, binary and select; also other primitives with
+// The primitives that work element by element, and others with
 // nothing to sum. The maps write disjoint parts of the outputs, and are not collapsed yet.
 struct MapProblem {
   static constexpr std::array kKinds{
-      fuseprim_reorder,          fuseprim_fill,   fuseprim_concat, fuseprim_eltwise,
-      fuseprim_eltwise_backward, fuseprim_binary, fuseprim_select};
+      fuseprim_reorder,          fuseprim_fill,   fuseprim_concat,       fuseprim_eltwise,
+      fuseprim_eltwise_backward, fuseprim_binary, fuseprim_select,       fuseprim_iota,
+      fuseprim_random,           fuseprim_pad,    fuseprim_gate_backward};
 
   std::vector<Map> maps;
   // If set, dst has this layout, and the one map describes it as if it were row-major.
   std::shared_ptr<const PackedLayout> packed;
+  // If the maps are pieces of one epilogue with reductions: that, and the index at which each starts.
+  std::optional<Map> whole;
+  std::vector<Dims> origins;
 };
 
 struct ReductionProblem {
@@ -66,6 +71,8 @@ struct ReductionProblem {
   // Values are combined in the epilogue's domain. An arg reduction has no steps and an s64 or s32 dst, and
   // its domain is that of the values that it compares.
   Map epilogue;
+  // If set, its t is what is reduced. It runs over all of src and has no dst, and the epilogue has its rank.
+  std::optional<Map> prologue;
 
   bool is_arg() const { return row_of(alg).gives_index; }
 };
@@ -81,15 +88,25 @@ struct MatmulProblem {
   // If set, the weights have this layout, and their strides only tell which batch dimensions they have.
   std::shared_ptr<const PackedLayout> packed_weights;
   Map epilogue;  // over [batch..., m, n]; input scales and bias are its first steps
+  // A gate's second weights, of the same type. Their product is the epilogue's second result.
+  std::optional<Operand> up;
+  std::shared_ptr<const PackedLayout> packed_up;
 
   int64_t m() const { return epilogue.dims.from_end(1); }
   int64_t n() const { return epilogue.dims.from_end(0); }
   Dims batch() const { return epilogue.dims.first(epilogue.dims.size() - 2); }
-  bool has_zero_points() const { return src.zero_point || weights.zero_point; }
+  bool has_zero_points() const { return src.zero_point || weights.zero_point || (up && up->zero_point); }
+  int factors() const { return up ? 2 : 1; }
+  // A kernel can read a gate's second weights just as it reads the first.
+  bool has_like_factors() const { return !up || (up->strides == weights.strides && !has_zero_points()); }
   // s32, which wraps, for two 8-bit integer tensors; otherwise the epilogue's domain.
   DataType accumulator() const {
     return is_int8(src.type) && is_int8(weights.type) ? fuseprim_s32 : type_of(epilogue.domain);
   }
+};
+
+struct GatedMatmulProblem : MatmulProblem {
+  static constexpr std::array kKinds{fuseprim_gated_matmul};
 };
 
 Summary summarize(const MapProblem& problem);

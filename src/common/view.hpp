@@ -7,11 +7,12 @@
 
 namespace fuseprim::impl {
 
-// An execution is an array of addresses, indexed by slot. Arguments follow these three.
+// An execution is an array of addresses, indexed by slot. Arguments follow these four.
 constexpr int kScratchpadSlot = 0;  // aligned to kScratchpadAlignment
 constexpr int kConstantsSlot = 1;   // output scales given at creation
 constexpr int kStreamSlot = 2;      // the native stream
-constexpr int kFirstArgumentSlot = 3;
+constexpr int kIndexSlot = 3;       // null
+constexpr int kFirstArgumentSlot = 4;
 constexpr int64_t kScratchpadAlignment = 256;
 using Slots = void* const*;
 
@@ -24,6 +25,9 @@ struct View {
   bool is_parameter = false;  // scales or a zero point, which no promise of alignment covers
 
   char* address(Slots slots) const { return static_cast<char*>(slots[slot]) + offset; }
+  // It has no memory. Its elements are bytes, and their addresses are the numbers that it stands for, so that
+  // coordinates follow all that is done to a loop.
+  bool is_index() const { return slot == kIndexSlot; }
   bool is_scalar() const {
     return std::ranges::all_of(strides, [](int64_t stride) { return stride == 0; });
   }
@@ -34,6 +38,10 @@ struct View {
   }
   bool operator==(const View&) const = default;
 };
+
+inline View index_view(const Dims& strides, int64_t first = 0) {
+  return {.slot = kIndexSlot, .offset = first, .type = fuseprim_u8, .strides = strides};
+}
 
 // The same view in a loop with more leading dimensions.
 inline View broadcast_to_rank(View view, int rank) {

@@ -1,7 +1,6 @@
 // The post-op store.
 #include "common/primitives/primitives.hpp"
 #include "harness/fixture.hpp"
-#include "harness/random_tests.hpp"
 #include "harness/scratch_cache.hpp"
 
 namespace fuseprim::test {
@@ -130,18 +129,6 @@ TEST_P(Store, RefusesAnOutputThatCannotHoldT) {
                       Problem(copy).then_store({.sizes = {2, 3}, .scales_mask = 0})));
   EXPECT_TRUE(refuses(status::unimplemented, {"complex", "stored as f32"},
                       reorder_problem({{2}, c64}, {{2}, c64}).then_store({{2}})));
-}
-
-TEST_P(Store, IsOnlyForMaps) {
-  using enum primitive_kind;
-  constexpr std::array kMaps{reorder, fill, concat, eltwise, eltwise_backward, binary, select};
-  for (const RandomProblems& family : random_problems()) {
-    if (std::ranges::count(kMaps, family.kind) != 0) continue;
-    Generator generator(1, Style::tidy);
-    Problem problem = family.draw(generator);
-    problem.then_store({problem.output().sizes, c64});
-    EXPECT_TRUE(refuses(status::unimplemented, {"post-op store"}, problem)) << family.name;
-  }
 }
 
 TEST_P(Store, CannotGoWithAPackedDst) {

@@ -7,13 +7,14 @@ namespace {
 
 // Each takes the struct as a parameter, so that a mistake is false and no error.
 template <class Arguments>
-constexpr bool kTakesAll = requires { Arguments{.runs = 8, .elements = 32}; };
+constexpr bool kTakesAll = requires { Arguments{.runs = 8, .elements = 32, .first_block = 0}; };
 template <class Arguments>
 constexpr bool kTakesTooFew = requires { Arguments{.runs = 8}; };
 template <class Arguments>
-constexpr bool kTakesUnknown = requires { Arguments{.runs = 8, .elements = 32, .rows = 4}; };
+constexpr bool kTakesUnknown =
+    requires { Arguments{.runs = 8, .elements = 32, .first_block = 0, .rows = 4}; };
 template <class Arguments>
-constexpr bool kTakesWrongType = requires { Arguments{.runs = 8, .elements = Real(0)}; };
+constexpr bool kTakesWrongType = requires { Arguments{.runs = 8, .elements = Real(0), .first_block = 0}; };
 template <class Shape>
 constexpr bool kTakesNoFlag = requires { Shape{.lines = 1, .lanes = 1, .piece = {1, 1}}; };
 

@@ -12,14 +12,20 @@ def served(name, most_kernels):
     return lambda problem: SERVED.setdefault(name, (problem, most_kernels))
 
 
-def create(kind, *arguments, chain=()):
+def steps(chain):
     post_ops = fp.PostOps()
     for step in chain:
         if isinstance(step, str):
             post_ops.append_eltwise(step, 0, 0)
+        elif step[0] in ("store", "reduce", "dropout"):
+            getattr(post_ops, f"append_{step[0]}")(*step[1:])
         else:
             post_ops.append_binary(*step)
-    attr = fp.Attr().set_post_ops(post_ops).set_pointer_alignment(16)
+    return post_ops
+
+
+def create(kind, *arguments, chain=(), before=()):
+    attr = fp.Attr().set_pre_ops(steps(before)).set_post_ops(steps(chain)).set_pointer_alignment(16)
     return getattr(fp.PrimitiveDesc, kind)(fp.Engine("cuda"), *arguments, attr)
 
 
@@ -294,6 +300,50 @@ def _(random):
     yield attend(x, x, causal="top_left")
     params = fp.AttentionParams(causal="top_left")
     yield create("attention_backward", 0.125, params, x, x, x, None, None, x, rows, x, x, x, x)
+
+
+@served("llama_layer", 20)
+def _(random):
+    batch, length = tokens(random)
+    x, weights = dense(batch * length, 2048), laid_out((2048, 8192), (1, 0))
+    tensors = x, dense(2048), None, x, None, None
+    yield create(
+        "normalization", "rms", 1e-5, fp.NormalizationParams(), *tensors, before=[("add", x), ("store", x)]
+    )
+    yield create(
+        "gated_matmul",
+        "swish",
+        1,
+        0,
+        x,
+        weights,
+        weights,
+        None,
+        None,
+        dense(batch * length, 8192),
+        None,
+        None,
+    )
+    queries, table = dense(batch, length, 32, 64), dense(length, 1, 32, dtype="f32")
+    yield create("rotary", "halves", queries, table, table, queries)
+
+
+@served("training_chains", 32)
+def _(random):
+    rows = math.prod(tokens(random))
+    hidden, bias_gradient = dense(rows, 3072), ("reduce", "sum", dense(3072, dtype="f32"))
+    yield linear(rows, 768, 3072, [("dropout", 0.1, 1), bias_gradient])
+    yield create("gate_backward", "swish", 1, 0, *[hidden] * 5, chain=[bias_gradient])
+
+
+@served("generated", 12)
+def _(random):
+    batch, length = tokens(random)
+    yield create("iota", -1, 0, 1, dense(batch, length, dtype="s64"))
+    yield create("random", "normal", 0, 1, 1, 0, "none", dense(batch, length, 64))
+    dims = images(random, 64)
+    padded = nhwc(*dims[:2], dims[2] + 2, dims[3] + 2)
+    yield create("pad", "reflect", 0, fp.PadParams(begin=(0, 0, 1, 1)), nhwc(*dims), padded)
 
 
 @served("fft", 4)

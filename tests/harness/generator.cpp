@@ -147,7 +147,7 @@ Tensor Generator::quantized(Tensor tensor, int allowed_mask) {
 Problem Generator::with_modes(Problem problem) {
   if (chance(0.5)) problem.scratchpad = scratchpad_mode::user;
   if (chance(0.15)) problem.math = math_mode::tf32;
-  if (chance(is_wild() ? 0.15 : 0.35)) problem.nan = nan_mode::any;
+  if (chance(is_wild() ? 0.15 : 0.35) && problem.pre_ops.empty()) problem.nan = nan_mode::any;
   if (aligned_ && chance(0.5)) problem.promised_alignment = pick({4, 16, 16, 256});
   problem.passes_addresses = chance(0.3);
   return problem;

@@ -49,9 +49,16 @@ class Generator : public Random {
   binary_alg binary(bool complex = false);
   double scalar();
 
+  Seeding seeding(Problem& problem, int id);
+
+  // May add a chain on one of the tensors. Its steps are exact, so that a reference knows what it starts
+  // from.
+  Problem with_pre_ops(Problem problem, int source_id);
   // Adds scales, a chain, a zero point and modes. `complex` tells whether the operation gives a complex t.
-  Problem with_attributes(Problem problem, bool complex);
-  // The same for a map, which takes stores too. `in_place` tells whether they may overwrite its sources.
+  Problem with_attributes(Problem problem, bool complex) {
+    return with_map_attributes(std::move(problem), complex, /*in_place=*/false);
+  }
+  // The same, where `in_place` tells whether stores may overwrite the sources.
   Problem with_map_attributes(Problem problem, bool complex, bool in_place = true);
   Problem with_modes(Problem problem);
 
@@ -62,6 +69,11 @@ class Generator : public Random {
   int shift();
   data_type type_for_t(bool complex);
   void add_output_scales(Problem& problem);
+  void add_dropout(Problem& problem);
+  void add_further_output(Problem& problem, const dims& sizes, bool complex);
+  void add_chain(Problem& problem, bool complex);
+  // Lets stores overwrite some of the inputs that `may_share`.
+  void share_memory(Problem& problem, const std::function<bool(int store, int input)>& may_share);
   // Both return whether t is complex afterwards.
   bool add_post_op(Problem& problem, bool complex, bool in_long_chain);
   bool add_usual_post_op(Problem& problem, bool complex);
@@ -73,7 +85,6 @@ class Generator : public Random {
   double irregularity_;  // the chance that a tensor is not row-major
   bool ragged_;
   bool aligned_;
-  double store_chance_ = 0;  // of each post-op
 };
 
 }  // namespace fuseprim::test

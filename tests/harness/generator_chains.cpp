@@ -1,6 +1,7 @@
 // Algorithms, scales and post-op chains.
 #include "harness/generator.hpp"
 #include "reference/definitions.hpp"
+#include "reference/reduction.hpp"
 
 namespace fuseprim::test {
 namespace {
@@ -78,6 +79,10 @@ bool Generator::add_post_op(Problem& problem, bool complex, bool in_long_chain) 
   };
   const operand_order order = pick({operand_order::second, operand_order::second, operand_order::first});
   using Kind = post_op_kind;
+  if (chance(0.08)) {
+    add_dropout(problem);
+    return complex;
+  }
   switch (chance(0.4) ? pick({Kind::eltwise, Kind::binary}) : among(Kind::sum, Kind::round)) {
     case Kind::sum: {
       const double scale = chance(0.1) ? 0 : chance(0.4) ? 1 : scalar();
@@ -143,37 +148,42 @@ bool Generator::add_usual_post_op(Problem& problem, bool complex) {
   return false;
 }
 
-Problem Generator::with_attributes(Problem problem, bool complex) {
-  if (chance(prefers_integers() ? 0.15 : is_wild() ? 0.4 : 0.25)) add_output_scales(problem);
-  const bool is_long = is_wild() && chance(0.05);
-  const dim length = is_long                          ? pick({10, 20, FUSEPRIM_MAX_POST_OPS})
-                     : is_wild() || store_chance_ > 0 ? pick({0, 0, 1, 1, 2, 3, 5})
-                                                      : pick({0, 0, 0, 1, 1, 2});
-  const bool must_end_real = !is_complex(problem.output().type);
-  for (dim left = length; left > 0; --left) {
-    // The last place is kept for making t real.
-    if (left == 1 && length == FUSEPRIM_MAX_POST_OPS) {
-      problem.then({Alg::abs});
-      complex = false;
-    } else if (chance(store_chance_)) {
-      problem.then_store(output(problem.output().sizes, type_for_t(complex)));
-    } else {
-      complex = is_wild() ? add_post_op(problem, complex, is_long) : add_usual_post_op(problem, complex);
-    }
+Seeding Generator::seeding(Problem& problem, int id) {
+  for (const int added : {arg::seed(id), arg::offset(id)}) {
+    if (chance(0.3)) problem.tensors[added] = {{}, s64};
   }
-  if (complex && must_end_real) problem.then({pick({Alg::abs, Alg::abs2})});
-  problem.output().has_zero_point = takes_zero_point(problem.output().type) && chance(0.25);
-  return with_modes(std::move(problem));
+  const auto number = [&] { return chance(0.5) ? between(0, 9) : static_cast<int64_t>(bits()); };
+  return {number(), number()};
 }
 
-Problem Generator::with_map_attributes(Problem problem, bool complex, bool in_place) {
-  const std::map<int, Tensor> sources = problem.tensors;
-  store_chance_ = pick({0.0, 0.0, 0.3, 0.7});
-  problem = with_attributes(std::move(problem), complex);
+void Generator::add_dropout(Problem& problem) {
+  const double p = pick({0.0, 0.1, 0.1, 0.5, 0.5, 0.75, 1.0});
+  problem.then_dropout(p, seeding(problem, arg::post_op(static_cast<int>(problem.post_ops.size()))));
+}
+
+void Generator::add_further_output(Problem& problem, const dims& sizes, bool complex) {
+  const data_type type = type_for_t(complex);
+  if (chance(0.5)) {
+    problem.then_store(output(sizes, type));
+    return;
+  }
+  reduction_alg alg = is_complex(type) || chance(0.5) ? among(reduction_alg::sum, reduction_alg::mean)
+                                                      : pick(kAll<reduction_alg>);
+  if (is_arg(alg) || (picks(alg) && product_of(sizes) == 0)) alg = reduction_alg::sum;
+  dims kept = sizes;
+  for (int tries = 0; tries < 4 && kept == sizes; ++tries) kept = broadcast_from(sizes);
+  // An empty dst may have other results beside it, which rules this out.
+  if (product_of(sizes) == 0 && !problem.operation.side_outputs.empty()) kept = sizes;
+  problem.then_reduce(alg, output(kept, type));
+}
+
+void Generator::share_memory(Problem& problem, const std::function<bool(int, int)>& may_share) {
   for (auto& [store_id, store] : problem.tensors) {
-    if (problem.store_to(store_id) == nullptr) continue;
+    const PostOp* const step = problem.store_to(store_id);
+    if (step == nullptr || step->kind != post_op_kind::store) continue;
     for (auto& [id, tensor] : problem.tensors) {
-      const bool is_free = !problem.writes(id) && !tensor.is_output && (in_place || !sources.contains(id));
+      const bool is_free =
+          !problem.writes(id) && !tensor.is_output && id < arg::seed(0) && may_share(store_id, id);
       const bool holds_t = is_complex(tensor.type) || !is_complex(store.type);
       if (!is_free || !holds_t || tensor.sizes != store.sizes || !chance(0.4)) continue;
       store.type = tensor.type;
@@ -184,7 +194,65 @@ Problem Generator::with_map_attributes(Problem problem, bool complex, bool in_pl
       break;
     }
   }
+}
+
+Problem Generator::with_pre_ops(Problem problem, int source_id) {
+  if (palette_ == Palette::complex || is_complex(main_type_) || chance(0.7)) return problem;
+  const dims sizes = problem.tensors.at(source_id).sizes;
+  for (dim left = pick({1, 1, 2, 3, 5}); left > 0; --left) {
+    const auto other = [&] { return input(broadcast_from(sizes), real_type()); };
+    switch (between(0, 8)) {
+      case 0: add_dropout(problem); break;
+      case 1: problem.then({pick({Alg::neg, Alg::abs, Alg::relu})}); break;
+      case 2: problem.then(binary_alg::mul, scalar()); break;
+      case 3: problem.then_select(input(broadcast_from(sizes), condition_type()), other()); break;
+      case 4: problem.then_round(real_type()); break;
+      case 5:
+      case 6: problem.then(among(binary_alg::add, binary_alg::mul), other()); break;
+      default: add_further_output(problem, sizes, false);
+    }
+  }
+  problem.as_pre_ops(source_id);
+  share_memory(problem, [&](int /*store*/, int id) { return id == source_id || id >= arg::pre_op(0); });
   return problem;
+}
+
+void Generator::add_chain(Problem& problem, bool complex) {
+  const double output_chance = pick({0.0, 0.0, 0.0, 0.3, 0.6});
+  const bool is_long = is_wild() && chance(0.05);
+  const dim length = is_long                          ? pick({10, 20, FUSEPRIM_MAX_POST_OPS})
+                     : is_wild() || output_chance > 0 ? pick({0, 0, 1, 1, 2, 3, 5})
+                                                      : pick({0, 0, 0, 1, 1, 2});
+  std::vector<bool> was_complex;
+  for (dim left = length; left > 0; --left) {
+    const auto steps = static_cast<int>(was_complex.size());
+    was_complex.push_back(complex);
+    // The last place is kept for making t real.
+    if (left == 1 && length == FUSEPRIM_MAX_POST_OPS) {
+      problem.then({Alg::abs});
+      complex = false;
+    } else if (steps > 1 && problem.store_to(arg::post_op(steps - 1)) != nullptr &&
+               product_of(problem.output().sizes) != 0 && chance(0.3)) {
+      complex =
+          was_complex[problem.then_restore(static_cast<int>(between(0, steps - 1))).post_ops.back().step];
+    } else if (chance(is_long ? output_chance / 3 : output_chance)) {
+      add_further_output(problem, problem.output().sizes, complex);
+    } else {
+      complex = is_wild() ? add_post_op(problem, complex, is_long) : add_usual_post_op(problem, complex);
+    }
+  }
+  if (complex && !is_complex(problem.output().type)) problem.then({pick({Alg::abs, Alg::abs2})});
+}
+
+Problem Generator::with_map_attributes(Problem problem, bool complex, bool in_place) {
+  const std::map<int, Tensor> sources = problem.tensors;
+  if (chance(prefers_integers() ? 0.15 : is_wild() ? 0.4 : 0.25)) add_output_scales(problem);
+  add_chain(problem, complex);
+  problem.output().has_zero_point = takes_zero_point(problem.output().type) && chance(0.25);
+  share_memory(problem, [&](int store, int id) {
+    return !sources.contains(store) && (in_place || !sources.contains(id));
+  });
+  return with_modes(std::move(problem));
 }
 
 }  // namespace fuseprim::test

@@ -1,5 +1,8 @@
 #include "reference/formula.hpp"
 
+#include "reference/random.hpp"
+#include "reference/reduction.hpp"
+
 namespace fuseprim::test {
 namespace {
 
@@ -66,9 +69,18 @@ Inputs::Step Inputs::output_scales() const {
   };
 }
 
-Inputs::Step Inputs::post_op(int index) const {
-  const PostOp& step = problem.post_ops[index];
-  const int id = arg::post_op(index);
+std::function<uint32_t(const dims&)> Inputs::random_words(int id, Seeding seeding, const dims& sizes,
+                                                          uint64_t first) const {
+  const auto plus = [&](uint64_t given, int added) {
+    return given + (buffers_.contains(added) ? static_cast<int64_t>(buffers_.at(added).at(dims{})) : 0);
+  };
+  return [sizes, first, seed = plus(seeding.seed, arg::seed(id)),
+          offset = plus(seeding.offset, arg::offset(id))](const dims& index) {
+    return random_word(seed, offset, first + scale_position(sizes, ~0, index));
+  };
+}
+
+Inputs::Step Inputs::step_of(const PostOp& step, int id, const dims& sizes) const {
   const Range scalar = arithmetic.constant(step.scalar);
   const auto combine_with = [this, &step](const Reference& other) -> Step {
     return [this, &step, other](const Number& t, const dims& at) {
@@ -85,9 +97,18 @@ Inputs::Step Inputs::post_op(int index) const {
       };
     case post_op_kind::binary: return combine_with(operand(id));
     case post_op_kind::binary_scalar: return combine_with([scalar](const dims&) { return Number{scalar}; });
-    case post_op_kind::select: return selection(arg::post_op_condition(index), id);
+    case post_op_kind::select: return selection(condition_of(id), id);
     case post_op_kind::round:
       return [this, &step](const Number& t, const dims&) { return arithmetic.round_to(step.type, t); };
+    case post_op_kind::dropout:
+      return [this, p = step.scalar, words = random_words(id, step.seeding, sizes)](const Number& t,
+                                                                                    const dims& at) {
+        if (p == 0) return t;
+        if ((words(at) >> 8) * 0x1p-24 < p) return Number{Range::of(0), Range::of(0), t.complex};
+        return arithmetic.step(binary_alg::mul, t, {arithmetic.constant(1 / (1 - p))});
+      };
+    case post_op_kind::restore:
+    case post_op_kind::reduce:
     case post_op_kind::store:
       // With it, dst is no plain copy.
       return [](const Number& t, const dims&) { return Number{t.real, t.imaginary, t.complex}; };
@@ -105,19 +126,18 @@ Inputs::Step Inputs::post_op(int index) const {
   });
 }
 
-Reference Inputs::result(int id) const {
+Reference Inputs::after(bool is_before, int count) const {
+  const std::vector<PostOp>& chain = is_before ? problem.pre_ops : problem.post_ops;
+  const dims& sizes = problem.tensors.at(is_before ? problem.source_id : problem.output_id).sizes;
   std::vector<Step> steps;
+  for (int index = count - 1; index >= 0; --index) {
+    steps.insert(steps.begin(), step_of(chain[index], step_id(is_before, index), sizes));
+    if (chain[index].kind == post_op_kind::restore) index = chain[index].step;
+  }
   const bool scales_by_one = problem.output_scales_mask == 0 && problem.output_scales == std::vector{1.0F};
-  if (problem.output_scales_mask != kNoMask && !scales_by_one) steps.push_back(output_scales());
-  for (int index = 0; index < std::ssize(problem.post_ops); ++index) {
-    steps.push_back(post_op(index));
-    if (arg::post_op(index) == id) break;
-  }
-  if (id == problem.output_id && problem.output().has_zero_point) {
-    steps.emplace_back([this, zero = arithmetic.converted(zero_point(problem.output_id))](
-                           const Number& t, const dims&) { return Number{arithmetic.add(t.real, zero)}; });
-  }
-  return [steps, start = problem.operation.reference(*this),
+  if (!is_before && problem.output_scales_mask != kNoMask && !scales_by_one)
+    steps.insert(steps.begin(), output_scales());
+  return [steps, start = is_before ? operand(problem.source_id) : problem.operation.reference(*this),
           any = problem.nan == nan_mode::any](const dims& index) {
     Number t = start(index);
     for (const Step& step : steps) {
@@ -125,6 +145,41 @@ Reference Inputs::result(int id) const {
       t = step(t, index);
     }
     return any && t.may_be_nan() ? Number::anything() : t;
+  };
+}
+
+Reference Inputs::source(int id) const {
+  if (id != problem.source_id) return operand(id);
+  return [t = after(true, static_cast<int>(problem.pre_ops.size()))](const dims& index) {
+    return Number{t(index).real};
+  };
+}
+
+Reference Inputs::result(int id) const {
+  if (id == problem.output_id) {
+    Reference t = after(false, static_cast<int>(problem.post_ops.size()));
+    if (!problem.output().has_zero_point) return t;
+    return [this, t, zero = arithmetic.converted(zero_point(id))](const dims& index) {
+      return Number{arithmetic.add(t(index).real, zero)};
+    };
+  }
+  const bool is_before = id >= arg::pre_op(0);
+  Reference t = after(is_before, id - step_id(is_before, 0) + 1);
+  const PostOp& step = *problem.store_to(id);
+  if (step.kind == post_op_kind::store) return t;
+
+  const dims& sizes = problem.tensors.at(is_before ? problem.source_id : problem.output_id).sizes;
+  dims own = problem.tensors.at(id).sizes;
+  const size_t missing = sizes.size() - own.size();
+  own.insert(own.begin(), missing, 1);
+  int axis_mask = 0;
+  for (size_t axis = 0; axis < own.size(); ++axis) axis_mask |= own[axis] == 1 ? 1 << axis : 0;
+  // Integers go on in floating point where the result need not be one.
+  const bool leaves_integers = step.reduction == reduction_alg::mean || step.reduction == reduction_alg::l2;
+  const Arithmetic within = arithmetic.wraps() && leaves_integers ? Arithmetic(f32) : arithmetic;
+  return [missing, whole = reduced(within, problem.nan, step.reduction, t, sizes, axis_mask)](dims index) {
+    index.insert(index.begin(), missing, 0);
+    return whole(index);
   };
 }
 

@@ -21,7 +21,12 @@ class Inputs {
   Reference operand(int id) const;
   // condition ? t : otherwise.
   std::function<Number(const Number& t, const dims&)> selection(int condition_id, int otherwise_id) const;
-  // The formula, up to the rounding into the main output or a store's.
+  // The same as `operand`, but after any pre-ops.
+  Reference source(int id) const;
+  // The generator's word for an element of a tensor with these sizes. `id` names its run-time arguments.
+  std::function<uint32_t(const dims&)> random_words(int id, Seeding seeding, const dims& sizes,
+                                                    uint64_t first = 0) const;
+  // The formula, up to the rounding into the main output, or that of a store or a reduce.
   Reference result(int id) const;
 
   const Problem& problem;
@@ -30,7 +35,9 @@ class Inputs {
  private:
   using Step = std::function<Number(const Number& t, const dims&)>;
   Step output_scales() const;
-  Step post_op(int index) const;
+  Step step_of(const PostOp& step, int id, const dims& sizes) const;
+  // t after a chain's first `count` steps.
+  Reference after(bool is_before, int count) const;
 
   const Buffers& buffers_;
 };

@@ -1,5 +1,7 @@
 #include "reference/problem.hpp"
 
+#include <utility>
+
 namespace fuseprim::test {
 namespace {
 
@@ -9,15 +11,16 @@ bool keeps_integers(const PostOp& post_op) {
     case post_op_kind::eltwise: return post_op.function.keeps_integers();
     case post_op_kind::eltwise_backward: return false;
     case post_op_kind::round: return is_integer(post_op.type);
+    case post_op_kind::dropout: return post_op.scalar == 0;
     default: return test::keeps_integers(post_op.alg) && is_whole(post_op.scalar);
   }
 }
 
-post_ops chain_of(const Problem& problem) {
+post_ops chain_of(const Problem& problem, bool is_before) {
   post_ops chain;
-  for (const PostOp& post_op : problem.post_ops) {
-    const int index = chain.count();
-    const auto operand = [&] { return problem.desc(arg::post_op(index)); };
+  for (const PostOp& post_op : is_before ? problem.pre_ops : problem.post_ops) {
+    const int id = step_id(is_before, chain.count());
+    const auto operand = [&] { return problem.desc(id); };
     const Function& f = post_op.function;
     switch (post_op.kind) {
       case post_op_kind::sum: chain.append_sum(post_op.scalar, post_op.zero_point); break;
@@ -29,11 +32,15 @@ post_ops chain_of(const Problem& problem) {
       case post_op_kind::binary_scalar:
         chain.append_binary_scalar(post_op.alg, post_op.scalar, post_op.order);
         break;
-      case post_op_kind::select:
-        chain.append_select(problem.desc(arg::post_op_condition(index)), operand());
-        break;
+      case post_op_kind::select: chain.append_select(problem.desc(condition_of(id)), operand()); break;
       case post_op_kind::round: chain.append_round(post_op.type); break;
       case post_op_kind::store: chain.append_store(operand()); break;
+      case post_op_kind::reduce: chain.append_reduce(post_op.reduction, operand()); break;
+      case post_op_kind::dropout:
+        chain.append_dropout(post_op.scalar, post_op.seeding.seed, post_op.seeding.offset,
+                             problem.seeding_at_runtime(id));
+        break;
+      case post_op_kind::restore: chain.append_restore(post_op.step); break;
     }
   }
   return chain;
@@ -84,10 +91,17 @@ memory_desc Problem::desc(int id) const {
 }
 
 const PostOp* Problem::store_to(int id) const {
-  for (int index = 0; const PostOp& post_op : post_ops) {
-    if (arg::post_op(index++) == id && post_op.kind == post_op_kind::store) return &post_op;
+  for (const bool is_before : {false, true}) {
+    for (int index = 0; const PostOp& step : is_before ? pre_ops : post_ops) {
+      if (step_id(is_before, index++) != id) continue;
+      return step.kind == post_op_kind::store || step.kind == post_op_kind::reduce ? &step : nullptr;
+    }
   }
   return nullptr;
+}
+
+at_runtime Problem::seeding_at_runtime(int id) const {
+  return static_cast<at_runtime>(tensors.count(arg::seed(id)) + 2 * tensors.count(arg::offset(id)));
 }
 
 bool Problem::reads_output() const {
@@ -107,9 +121,11 @@ int Problem::owner_of(int id) const {
 data_type Problem::type_of_t() const {
   const bool scale_is_whole = output_scales.size() == 1 && is_whole(output_scales[0]);
   bool integers = operation.keeps_integers && (output_scales_mask == kNoMask || scale_is_whole);
-  for (const PostOp& post_op : post_ops) {
-    if (part_of(post_op.type) == f64) return f64;
-    integers = integers && keeps_integers(post_op);
+  for (const std::vector<PostOp>* chain : {&pre_ops, &post_ops}) {
+    for (const PostOp& post_op : *chain) {
+      if (part_of(post_op.type) == f64) return f64;
+      integers = integers && keeps_integers(post_op);
+    }
   }
   for (const auto& [id, tensor] : tensors) {
     if (store_to(id) != nullptr) continue;
@@ -147,7 +163,8 @@ primitive_attr Problem::attributes() const {
     if (tensor.scales_mask != kNoMask) attr.set_input_scales(id, tensor.scales_mask);
     if (tensor.has_zero_point) attr.set_zero_points(id);
   }
-  attr.set_post_ops(chain_of(*this))
+  attr.set_pre_ops(chain_of(*this, true))
+      .set_post_ops(chain_of(*this, false))
       .set_scratchpad_mode(scratchpad)
       .set_pointer_alignment(promised_alignment);
   attr.set_math_mode(math).set_nan_mode(nan).set_tuning_mode(tuning);
@@ -194,6 +211,34 @@ Problem& Problem::then_round(data_type type) {
 Problem& Problem::then_store(Tensor output, std::vector<Real> expected_there) {
   return append(*this, {.kind = post_op_kind::store, .expected = std::move(expected_there)},
                 std::move(output));
+}
+
+Problem& Problem::then_reduce(reduction_alg alg, Tensor output, std::vector<Real> expected_there) {
+  return append(*this,
+                {.kind = post_op_kind::reduce, .expected = std::move(expected_there), .reduction = alg},
+                std::move(output));
+}
+
+Problem& Problem::then_dropout(double p, Seeding seeding) {
+  return append(*this, {.kind = post_op_kind::dropout, .scalar = p, .seeding = seeding});
+}
+
+Problem& Problem::then_restore(int step) {
+  return append(*this, {.kind = post_op_kind::restore, .step = step});
+}
+
+Problem& Problem::as_pre_ops(int id) {
+  source_id = id;
+  pre_ops = std::exchange(post_ops, {});
+  for (int index = 0; index < std::ssize(pre_ops); ++index) {
+    for (int (*const of)(int) : {+[](int own) { return own; }, condition_of, arg::seed, arg::offset}) {
+      auto moved = tensors.extract(of(arg::post_op(index)));
+      if (!moved) continue;
+      moved.key() = of(arg::pre_op(index));
+      tensors.insert(std::move(moved));
+    }
+  }
+  return *this;
 }
 
 Problem& Problem::expect(std::vector<Real> values, Real within) {

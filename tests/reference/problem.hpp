@@ -37,8 +37,17 @@ struct Tensor {
   memory_desc desc() const { return {sizes, type, strides}; }
 };
 
+inline int step_id(bool is_before, int index) { return is_before ? arg::pre_op(index) : arg::post_op(index); }
+inline int condition_of(int step) { return step - arg::post_op(0) + arg::post_op_condition(0); }
+
 // A dense tensor with the given values.
 Tensor holding(const dims& sizes, std::vector<Real> values, data_type type = f32);
+
+// Tensors under arg::seed and arg::offset are added to these.
+struct Seeding {
+  int64_t seed = 0;
+  int64_t offset = 0;
+};
 
 // A post-op's tensors are in Problem::tensors, under the ids of its arguments.
 struct PostOp {
@@ -49,7 +58,10 @@ struct PostOp {
   double scalar = 1;
   int32_t zero_point = 0;
   data_type type = f32;        // round's
-  std::vector<Real> expected;  // store's, like Problem::expected
+  std::vector<Real> expected;  // store's and reduce's, like Problem::expected
+  reduction_alg reduction = reduction_alg::sum;
+  Seeding seeding;
+  int step = 0;  // restore's
 };
 
 class Buffer;
@@ -75,9 +87,11 @@ struct Problem {
   Operation operation;
   std::map<int, Tensor> tensors;  // by argument id; scales and zero points are drawn unless they are here
   int output_id = arg::dst;
+  int source_id = 0;  // of the tensor that pre-ops apply to
 
   int output_scales_mask = kNoMask;
   std::vector<float> output_scales;  // empty when they come at run time
+  std::vector<PostOp> pre_ops;
   std::vector<PostOp> post_ops;
   scratchpad_mode scratchpad = scratchpad_mode::library;
   math_mode math = math_mode::strict;
@@ -96,7 +110,7 @@ struct Problem {
   optional_desc desc_if_given(int id) const {
     return tensors.contains(id) ? optional_desc(desc(id)) : std::nullopt;
   }
-  // The post-op that stores to this argument, or null.
+  // The step of either chain that stores or reduces to this argument, or null.
   const PostOp* store_to(int id) const;
   bool receives_t(int id) const { return id == output_id || store_to(id) != nullptr; }
   bool writes(int id) const { return receives_t(id) || operation.side_outputs.contains(id); }
@@ -105,6 +119,7 @@ struct Problem {
   // The id of the argument whose buffer holds this one.
   int owner_of(int id) const;
   data_type type_of_t() const;
+  at_runtime seeding_at_runtime(int id) const;
   // The tensors, and the run-time scales and zero points that their attributes ask for.
   std::map<int, Tensor> arguments() const;
   primitive_attr attributes() const;
@@ -119,6 +134,11 @@ struct Problem {
   Problem& then_select(Tensor condition, Tensor operand);
   Problem& then_round(data_type type);
   Problem& then_store(Tensor output, std::vector<Real> expected_there = {});
+  Problem& then_reduce(reduction_alg alg, Tensor output, std::vector<Real> expected_there = {});
+  Problem& then_dropout(double p, Seeding seeding);
+  Problem& then_restore(int step);
+  // Makes the post-ops so far the pre-ops of this tensor.
+  Problem& as_pre_ops(int id);
   Problem& expect(std::vector<Real> values, Real within = 0);
 };
 

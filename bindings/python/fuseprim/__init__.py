@@ -12,6 +12,7 @@ from fuseprim._core import (
     Memory,
     MemoryDesc,
     NormalizationParams,
+    PadParams,
     PoolingParams,
     PostOps,
     Primitive,
@@ -29,7 +30,8 @@ from fuseprim._primitives.concat import concat
 from fuseprim._primitives.convolution import conv, conv_backward_data, conv_backward_weights, conv_transpose
 from fuseprim._primitives.eltwise import eltwise, eltwise_backward
 from fuseprim._primitives.fft import fft, ifft, irfft, rfft
-from fuseprim._primitives.fill import fill
+from fuseprim._primitives.fill import fill, iota, normal, uniform
+from fuseprim._primitives.gate import gate_backward, gated_matmul, gated_matmul_backward
 from fuseprim._primitives.matmul import matmul
 from fuseprim._primitives.normalization import (
     batch_norm,
@@ -41,10 +43,12 @@ from fuseprim._primitives.normalization import (
     rms_norm,
     rms_norm_backward,
 )
+from fuseprim._primitives.pad import pad
 from fuseprim._primitives.pooling import adaptive_pool, pool, pool_backward
 from fuseprim._primitives.reduce import reduce
 from fuseprim._primitives.reorder import reorder
 from fuseprim._primitives.resampling import resample, resample_backward
+from fuseprim._primitives.rotary import rotary, rotary_backward
 from fuseprim._primitives.select import select
 from fuseprim._primitives.softmax import log_softmax, softmax, softmax_backward
 
@@ -62,6 +66,7 @@ __all__ = [
     "MemoryDesc",
     "NormalizationParams",
     "PackedWeights",
+    "PadParams",
     "PoolingParams",
     "PostOps",
     "Primitive",
@@ -87,15 +92,21 @@ __all__ = [
     "eltwise_backward",
     "fft",
     "fill",
+    "gate_backward",
+    "gated_matmul",
+    "gated_matmul_backward",
     "group_norm",
     "group_norm_backward",
     "ifft",
+    "iota",
     "irfft",
     "layer_norm",
     "layer_norm_backward",
     "log_softmax",
     "matmul",
+    "normal",
     "pack_weights",
+    "pad",
     "pool",
     "pool_backward",
     "preparing",
@@ -106,8 +117,11 @@ __all__ = [
     "rfft",
     "rms_norm",
     "rms_norm_backward",
+    "rotary",
+    "rotary_backward",
     "select",
     "set_cache_capacity",
     "softmax",
     "softmax_backward",
+    "uniform",
 ]

@@ -21,7 +21,7 @@ def rounded_type(entry: object) -> str | None:
 
 def _stored_array(entry: object) -> object:
     match entry:
-        case [str("store"), array]:
+        case [str("store"), array] | [str("reduce"), _, array]:
             return array
     return None
 
@@ -42,8 +42,8 @@ class Arguments:
         self.buffers: dict[int, Buffer] = {}
         self.parameters: dict[int, Buffer] = {}  # scales and zero points
         self._dtype = data_type_of(options.pop("dtype")) if "dtype" in options else None
-        entries = options.get("post_ops")
-        entries = entries if isinstance(entries, list) else []
+        chains = (options.get("pre_ops"), options.get("post_ops"))
+        entries = [entry for chain in chains if isinstance(chain, list) for entry in chain]
         # These have no say in the type of t.
         aside = [each for key, each in options.items() if "scale" in key] + list(map(_stored_array, entries))
         slots = {each.slot for each in aside if isinstance(each, Tensor)}
@@ -54,6 +54,11 @@ class Arguments:
 
     def fail(self, message: str, kind: type[Exception] = ValueError) -> NoReturn:
         raise kind(f"{self.name}: {message}")
+
+    def number(self, name: str, value: object) -> float:
+        if not isinstance(value, int | float):
+            self.fail(f"{name} must be a number, got {type(value).__name__}", TypeError)
+        return value
 
     def read(self, tensor: object, *, may_be_out: bool = False) -> Buffer:
         """The tensor's values, where writing the results cannot disturb them."""
@@ -80,7 +85,7 @@ class Arguments:
         return self.schedule.copy(buffer, copy, new_attr().set_post_ops(pending))
 
     def write(self, name: str, tensor: object) -> Buffer:
-        """For `out`, or the array of a store."""
+        """For `out`, or the array of a store or a reduce."""
         if not isinstance(tensor, Tensor):
             self.fail(f"{name} must be an array, got {type(tensor).__name__}", TypeError)
         if not tensor.writable:
@@ -101,7 +106,7 @@ class Arguments:
         return self.buffers[arg].desc
 
     def _packed(self, arg: int, weights: Any) -> Buffer:
-        if arg != Arg.WEIGHTS or self.name not in ("matmul", "conv"):
+        if arg not in (Arg.WEIGHTS, Arg.UP_WEIGHTS) or self.name not in ("matmul", "gated_matmul", "conv"):
             self.fail("only the weights of matmul and conv can be packed", TypeError)
         data, layout = weights
         self.asks_for_layout = layout.layout == "any"

@@ -47,6 +47,19 @@ class Call(Arguments):
         _quantization.input_scales(self, scale, self.options.pop(scale, None), arg, shape, vector_axis)
         _quantization.zero_point(self, zero_point, self.options.pop(zero_point, None), arg)
 
+    def pre_ops(self, shape: Shape, values: ResultType) -> ResultType:
+        """Takes that option, for a source of this shape. Returns the type that holds the values after it."""
+        chain, values = _post_ops.build(self, "pre_ops", shape, values)
+        self.attr.set_pre_ops(chain)
+        return values
+
+    def filled(self) -> MemoryDesc:
+        """The result of a function that only writes `out`."""
+        if not self.has_out:
+            self.fail("out must be an array", TypeError)
+        like = self.options["out"].desc
+        return self.output(like.shape, ResultType.of(like.dtype))
+
     def output(
         self, shape: Shape, values: ResultType, order: Sequence[int] | None = None, arg: int = Arg.DST
     ) -> MemoryDesc:
@@ -100,7 +113,7 @@ class Call(Arguments):
         if "scales" in options:
             values, self.scales_result = values.real(), True
         _quantization.output_scales(self, options.pop("scales", None), options.pop("scale_mask", None), shape)
-        chain, values = _post_ops.build(self, options.pop("post_ops", []), shape, values)
+        chain, values = _post_ops.build(self, "post_ops", shape, values)
         attr.set_post_ops(chain)
         dtype = values.name(has_zero_point="dst_zero_point" in options)
         _quantization.zero_point(self, "dst_zero_point", options.pop("dst_zero_point", None), arg)

@@ -49,3 +49,14 @@ class BinaryOptions(SrcOptions, total=False):
 class WeightsOptions(SrcOptions, total=False):
     weights_scale: Scales
     weights_zero_point: ZeroPoint
+
+
+class GateOptions(SrcOptions, total=False):
+    gate_scale: Scales
+    gate_zero_point: ZeroPoint
+    up_scale: Scales
+    up_zero_point: ZeroPoint
+
+
+class PreOpsOptions(Options, total=False):
+    pre_ops: Sequence[PostOp] | None

@@ -1,8 +1,8 @@
-"""Turns a `post_ops` list into a chain. An entry is a name, or `(name, *parameters[, keywords])`."""
+"""Turns a `pre_ops` or `post_ops` list into a chain. An entry is a name, or `(name, *parameters[, keywords])`."""
 
 from typing import Any
 
-from fuseprim import _quantization
+from fuseprim import _quantization, _seeds
 from fuseprim._arguments import Arguments, rounded_type
 from fuseprim._core import Arg, MemoryDesc, PostOps, binary_algorithms, eltwise_algorithms
 from fuseprim._eltwise_parameters import alpha_and_beta
@@ -13,22 +13,25 @@ from fuseprim._shapes import Shape
 # The operand comes first, as in Python's __rsub__. The other algorithms commute or have a mirror image.
 _REVERSED = {f"r{alg}": alg for alg in ("sub", "div", "pow", "prelu")}
 _SCALING = ("mul", "div", "linear")
+_OTHERS = ("sum", "select", "store", "reduce", "dropout", "restore")
 _GRADIENTS = {f"{alg}_backward": alg for alg in eltwise_algorithms}
 
 
 class _Entry:
-    def __init__(self, call: Arguments, index: int, given: object) -> None:
+    def __init__(self, call: Arguments, index: int, given: object, *, is_before: bool) -> None:
+        kind = "pre-op" if is_before else "post-op"
         parts: list[Any] = list(given) if isinstance(given, list) else [given]
         if not (parts and isinstance(parts[0], str)):
-            call.fail(f"post-op {index} must be a name, or a tuple that begins with one", TypeError)
+            call.fail(f"{kind} {index} must be a name, or a tuple that begins with one", TypeError)
         self.call = call
-        self.index = index
-        self.arg = Arg.post_op(index)
+        self.kind = kind
+        self.arg = Arg.pre_op(index) if is_before else Arg.post_op(index)
+        self.condition_arg = Arg.pre_op_condition(index) if is_before else Arg.post_op_condition(index)
         self.keywords: dict[str, Any] = parts.pop() if isinstance(parts[-1], dict) else {}
         self.name: str = parts[0]
         self.parameters = parts[1:]
         self.rounded_type = rounded_type(given)
-        self.label = f"post-op {index} ({self.name})"
+        self.label = f"{kind} {index} ({self.name})"
 
     def take(self, *names: str, required: int) -> list[Any]:
         """The parameters, with None for those left out."""
@@ -46,6 +49,10 @@ class _Entry:
         desc = self.call.operand(self.arg, value)
         self.quantize(desc.shape)
         return desc
+
+    def output(self, array: object) -> MemoryDesc:
+        self.call.buffers[self.arg] = self.call.write(f"the array of {self.label}", array)
+        return self.call.buffers[self.arg].desc
 
 
 def _append_sum(chain: PostOps, entry: _Entry, dst: Shape) -> None:
@@ -82,14 +89,22 @@ def _append(chain: PostOps, entry: _Entry, dst: Shape, values: ResultType) -> Re
         _append_sum(chain, entry, dst)
     elif name == "select":
         condition, other = entry.take("condition", "operand", required=2)
-        chain.append_select(
-            call.operand(Arg.post_op_condition(entry.index), condition), entry.operand(call.exact(other))
-        )
+        chain.append_select(call.operand(entry.condition_arg, condition), entry.operand(call.exact(other)))
         values = values.holding(call.operand_type(entry.arg, other))
     elif name == "store":
-        [array] = entry.take("array", required=1)
-        call.buffers[entry.arg] = call.write(f"the array of {entry.label}", array)
-        chain.append_store(call.buffers[entry.arg].desc)
+        chain.append_store(entry.output(*entry.take("array", required=1)))
+    elif name == "reduce":
+        alg, array = entry.take("alg", "array", required=2)
+        chain.append_reduce(str(alg), entry.output(array))
+    elif name == "dropout":
+        p, seed, offset = entry.take("p", "seed", "offset", required=2)
+        chain.append_dropout(
+            call.number(f"{entry.label}: p", p), *_seeds.seeding(call, entry.arg, seed, offset or 0)
+        )
+        values = values.real()
+    elif name == "restore":
+        [step] = entry.take("step", required=1)
+        chain.append_restore(_quantization.as_s32(call, f"{entry.label}: step", step))
     elif entry.rounded_type:
         entry.take("dtype", required=1)
         chain.append_round(entry.rounded_type)
@@ -107,20 +122,24 @@ def _append(chain: PostOps, entry: _Entry, dst: Shape, values: ResultType) -> Re
         chain.append_eltwise_backward(alg, alpha, beta, source, entry.operand(forward))
         values = values.holding(call.operand_type(entry.arg, forward)).real()
     else:
-        known = ", ".join(
-            dict.fromkeys(("sum", "select", "store", *binary_algorithms, *_REVERSED, *eltwise_algorithms))
-        )
-        call.fail(f"unknown post-op {name!r}; choose from {known}, or an eltwise name with _backward")
+        known = ", ".join(dict.fromkeys((*_OTHERS, *binary_algorithms, *_REVERSED, *eltwise_algorithms)))
+        call.fail(f"unknown {entry.kind} {name!r}; choose from {known}, or an eltwise name with _backward")
     if entry.keywords:
         call.fail(f"{entry.label} takes no keyword {next(iter(entry.keywords))!r}", TypeError)
     return values
 
 
-def build(call: Arguments, entries: object, dst: Shape, values: ResultType) -> tuple[PostOps, ResultType]:
-    """The chain, and the type that holds the values after it."""
+def build(call: Arguments, option: str, shape: Shape, values: ResultType) -> tuple[PostOps, ResultType]:
+    """Takes the option `pre_ops` or `post_ops`. Returns the chain, and the type that holds the values after it."""
+    entries = call.options.pop(option, [])
     if not isinstance(entries, list):
-        call.fail("post_ops must be a list, such as ['relu', ('add', z)]", TypeError)
+        call.fail(f"{option} must be a list, such as ['relu', ('add', z)]", TypeError)
     chain = PostOps()
+    before: list[ResultType] = []
     for index, given in enumerate(entries):
-        values = _append(chain, _Entry(call, index, given), dst, values)
+        entry = _Entry(call, index, given, is_before=option == "pre_ops")
+        before.append(values)
+        values = _append(chain, entry, shape, values)
+        if entry.name == "restore":
+            values = before[entry.parameters[0]]
     return chain, values

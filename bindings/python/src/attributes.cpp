@@ -26,7 +26,11 @@ void bind_attributes(nb::module_& module) {
            "order"_a = "second", chained)
       .def("append_select", &post_ops::append_select, "condition"_a, "operand"_a, chained)
       .def("append_round", &post_ops::append_round, "dtype"_a, chained)
-      .def("append_store", &post_ops::append_store, "output"_a, chained);
+      .def("append_store", &post_ops::append_store, "output"_a, chained)
+      .def("append_reduce", &post_ops::append_reduce, "alg"_a, "output"_a, chained)
+      .def("append_dropout", &post_ops::append_dropout, "p"_a, "seed"_a, "offset"_a = 0,
+           "at_runtime"_a = "none", chained)
+      .def("append_restore", &post_ops::append_restore, "step"_a, chained);
 
   using attr = primitive_attr;
   nb::class_<attr>(module, "Attr", "A primitive's scales, zero points, post-ops and modes.")
@@ -36,6 +40,7 @@ void bind_attributes(nb::module_& module) {
       .def("set_input_scales", &attr::set_input_scales, "arg"_a, "mask"_a = 0, chained)
       .def("set_zero_points", &attr::set_zero_points, "arg"_a, "mask"_a = 0, chained)
       .def("set_post_ops", &attr::set_post_ops, "post_ops"_a, chained)
+      .def("set_pre_ops", &attr::set_pre_ops, "pre_ops"_a, chained)
       .def("set_scratchpad_mode", &attr::set_scratchpad_mode, "mode"_a, chained)
       .def("set_math_mode", &attr::set_math_mode, "mode"_a, chained)
       .def("set_nan_mode", &attr::set_nan_mode, "mode"_a, chained)
@@ -46,6 +51,7 @@ void bind_attributes(nb::module_& module) {
       .def("get_input_scales", &attr::get_input_scales, "arg"_a)
       .def("get_zero_points", &attr::get_zero_points, "arg"_a)
       .def("get_post_ops", &attr::get_post_ops)
+      .def("get_pre_ops", &attr::get_pre_ops)
       .def("get_scratchpad_mode", &attr::get_scratchpad_mode)
       .def("get_math_mode", &attr::get_math_mode)
       .def("get_nan_mode", &attr::get_nan_mode)

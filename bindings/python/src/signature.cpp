@@ -14,10 +14,11 @@ bool is_name(nb::handle key, const char* name) {
   return PyUnicode_CompareWithASCIIString(key.ptr(), name) == 0;
 }
 
-// Whether these are the post-op ("store", array), which is an item of an option's list.
-bool is_store(const nb::tuple& items, int depth) {
-  if (depth != 1 || items.size() < 2) return false;
-  return PyUnicode_Check(items[0].ptr()) && is_name(items[0], "store") && is_array(kind_of(items[1]));
+// Which item of a chain's entry is written, or -1: the array of ("store", array) or ("reduce", alg, array).
+int written_item(const nb::tuple& items, int depth) {
+  if (depth != 1 || items.size() < 2 || !PyUnicode_Check(items[0].ptr())) return -1;
+  const size_t index = is_name(items[0], "store") ? 1 : is_name(items[0], "reduce") ? 2 : items.size();
+  return index < items.size() && is_array(kind_of(items[index])) ? static_cast<int>(index) : -1;
 }
 
 // A host such as PyTorch may change it between calls, and a plan divides its work for one number.
@@ -100,10 +101,10 @@ nb::object Signature::visit_sequence(const nb::tuple& items, int depth) {
   nb::object copies;
   if (planning_) copies = nb::list();
   key += '(';
-  const bool stores = is_store(items, depth);
+  const int written = written_item(items, depth);
   for (int index = 0; const nb::handle item : items) {
     const nb::object copy =
-        stores && index++ == 1 ? visit_array(item, kind_of(item), /*written=*/true) : visit(item, depth + 1);
+        index++ == written ? visit_array(item, kind_of(item), /*written=*/true) : visit(item, depth + 1);
     if (planning_) nb::borrow<nb::list>(copies).append(copy);
   }
   key += ')';

@@ -1,6 +1,6 @@
 use crate::handle::{check, get, handle, Result, ToC};
 use crate::{sys, BinaryAlg, DataType, EltwiseAlg, GradientSource, MemoryDesc, OperandOrder};
-use crate::{MathMode, NanMode, ScratchpadMode, TuningMode};
+use crate::{AtRuntime, MathMode, NanMode, ReductionAlg, ScratchpadMode, TuningMode};
 
 handle!(
     /// Steps applied in order to a primitive's result.
@@ -34,6 +34,9 @@ impl PostOps {
         select = fuseprim_post_ops_append_select(condition: &MemoryDesc, operand: &MemoryDesc);
         round = fuseprim_post_ops_append_round(data_type: DataType);
         store = fuseprim_post_ops_append_store(output: &MemoryDesc);
+        reduce = fuseprim_post_ops_append_reduce(alg: ReductionAlg, output: &MemoryDesc);
+        dropout = fuseprim_post_ops_append_dropout(p: f64, seed: i64, offset: i64, at_runtime: AtRuntime);
+        restore = fuseprim_post_ops_append_restore(step: i32);
     }
 }
 
@@ -52,6 +55,7 @@ impl Attr {
         input_scales = fuseprim_primitive_attr_set_input_scales(arg: i32, mask: i32);
         zero_points = fuseprim_primitive_attr_set_zero_points(arg: i32, mask: i32);
         post_ops = fuseprim_primitive_attr_set_post_ops(post_ops: &PostOps);
+        pre_ops = fuseprim_primitive_attr_set_pre_ops(pre_ops: &PostOps);
         scratchpad_mode = fuseprim_primitive_attr_set_scratchpad_mode(mode: ScratchpadMode);
         math_mode = fuseprim_primitive_attr_set_math_mode(mode: MathMode);
         nan_mode = fuseprim_primitive_attr_set_nan_mode(mode: NanMode);

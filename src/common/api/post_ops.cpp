@@ -130,6 +130,31 @@ fuseprim_status_t fuseprim_post_ops_append_store(fuseprim_post_ops_t post_ops,
       post_ops, [&] { return PostOp{.kind = fuseprim_post_op_store, .operand = FUSEPRIM_GIVEN(output)}; });
 }
 
+fuseprim_status_t fuseprim_post_ops_append_reduce(fuseprim_post_ops_t post_ops, fuseprim_reduction_alg_t alg,
+                                                  const_fuseprim_memory_desc_t output) {
+  return append_post_op(post_ops, [&] {
+    require(!row_of(checked(alg)).gives_index, "a chain cannot reduce with ", alg, ", which gives an index");
+    return PostOp{.kind = fuseprim_post_op_reduce, .reduction = alg, .operand = FUSEPRIM_GIVEN(output)};
+  });
+}
+
+fuseprim_status_t fuseprim_post_ops_append_dropout(fuseprim_post_ops_t post_ops, double p, int64_t seed,
+                                                   int64_t offset, fuseprim_at_runtime_t at_runtime) {
+  return append_post_op(post_ops, [&] {
+    require(p >= 0 && p <= 1, "dropout's p must be from 0 to 1, got ", p);
+    return PostOp{
+        .kind = fuseprim_post_op_dropout, .scalar = p, .seeding = {seed, offset, checked(at_runtime)}};
+  });
+}
+
+fuseprim_status_t fuseprim_post_ops_append_restore(fuseprim_post_ops_t post_ops, int step) {
+  return append_post_op(post_ops, [&] {
+    require(step >= 0 && step < std::ssize(post_ops->chain), "restore names step ", step,
+            ", but the chain holds ", post_ops->chain.size(), " so far");
+    return PostOp{.kind = fuseprim_post_op_restore, .step = step};
+  });
+}
+
 fuseprim_status_t fuseprim_post_ops_get_sum(const_fuseprim_post_ops_t post_ops, int index, double* scale,
                                             int32_t* zero_point) {
   return read_post_op(post_ops, index, fuseprim_post_op_sum, [&](const PostOp& post_op) {
@@ -194,4 +219,29 @@ fuseprim_status_t fuseprim_post_ops_get_store(const_fuseprim_post_ops_t post_ops
                                               const_fuseprim_memory_desc_t* output) {
   return read_post_op(post_ops, index, fuseprim_post_op_store,
                       [&](const PostOp& post_op) { set_if_wanted(output, &post_op.operand); });
+}
+
+fuseprim_status_t fuseprim_post_ops_get_reduce(const_fuseprim_post_ops_t post_ops, int index,
+                                               fuseprim_reduction_alg_t* alg,
+                                               const_fuseprim_memory_desc_t* output) {
+  return read_post_op(post_ops, index, fuseprim_post_op_reduce, [&](const PostOp& post_op) {
+    set_if_wanted(alg, post_op.reduction);
+    set_if_wanted(output, &post_op.operand);
+  });
+}
+
+fuseprim_status_t fuseprim_post_ops_get_dropout(const_fuseprim_post_ops_t post_ops, int index, double* p,
+                                                int64_t* seed, int64_t* offset,
+                                                fuseprim_at_runtime_t* at_runtime) {
+  return read_post_op(post_ops, index, fuseprim_post_op_dropout, [&](const PostOp& post_op) {
+    set_if_wanted(p, post_op.scalar);
+    set_if_wanted(seed, post_op.seeding.seed);
+    set_if_wanted(offset, post_op.seeding.offset);
+    set_if_wanted(at_runtime, post_op.seeding.at_runtime);
+  });
+}
+
+fuseprim_status_t fuseprim_post_ops_get_restore(const_fuseprim_post_ops_t post_ops, int index, int* step) {
+  return read_post_op(post_ops, index, fuseprim_post_op_restore,
+                      [&](const PostOp& post_op) { set_if_wanted(step, post_op.step); });
 }

@@ -116,6 +116,17 @@ fuseprim_status_t fuseprim_primitive_attr_get_post_ops(const_fuseprim_primitive_
   return guarded(kContext, [&] { FUSEPRIM_GIVEN(post_ops) = &or_defaults(attr).post_ops; });
 }
 
+fuseprim_status_t fuseprim_primitive_attr_set_pre_ops(fuseprim_primitive_attr_t attr,
+                                                      const_fuseprim_post_ops_t pre_ops) {
+  return guarded(kContext,
+                 [&] { FUSEPRIM_GIVEN(attr).pre_ops = fuseprim_post_ops(FUSEPRIM_GIVEN(pre_ops)); });
+}
+
+fuseprim_status_t fuseprim_primitive_attr_get_pre_ops(const_fuseprim_primitive_attr_t attr,
+                                                      const_fuseprim_post_ops_t* pre_ops) {
+  return guarded(kContext, [&] { FUSEPRIM_GIVEN(pre_ops) = &or_defaults(attr).pre_ops; });
+}
+
 #define FUSEPRIM_MODE_ACCESSORS(name, field)                                                 \
   fuseprim_status_t fuseprim_primitive_attr_set_##name(fuseprim_primitive_attr_t attr,       \
                                                        fuseprim_##name##_t mode) {           \

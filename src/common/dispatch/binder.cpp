@@ -18,6 +18,7 @@ Binder::Binder(const Planned& planned) : place_(planned.place), rules_(kFirstArg
     rules_.push_back({.id = argument.id,
                       .role = argument.role,
                       .elementwise_view = argument.elementwise_view,
+                      .is_of_pre_ops = argument.is_of_pre_ops,
                       .empty = argument.desc.elements() == 0,
                       .alignment = std::max<uintptr_t>(promised, alignment_of(argument.desc.type)),
                       .desc = &argument.desc});
@@ -79,7 +80,8 @@ void Binder::check_outputs(void** slots) const {
     for (int slot = 0; slot < slot_count(); ++slot) {
       if (slot == written || slots[slot] != slots[written]) continue;
       const Rule& other = rules_[slot];
-      const bool may_share = output.elementwise_view != 0 && other.role != Role::output;
+      const bool may_share = output.elementwise_view != 0 && other.role != Role::output &&
+                             (other.is_of_pre_ops || !output.is_of_pre_ops);
       require(
           may_share && other.elementwise_view == output.elementwise_view, ArgName{output.id},
           " is at the address of ", ArgName{other.id},

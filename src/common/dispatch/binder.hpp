@@ -19,6 +19,7 @@ class Binder {
     int id = 0;  // 0 where the caller passes nothing
     Role role = Role::parameter;
     int elementwise_view = 0;
+    bool is_of_pre_ops = false;
     bool empty = true;
     uintptr_t alignment = 1;
     const MemoryDesc* desc = nullptr;

@@ -1,5 +1,7 @@
 #include "common/dispatch/description.hpp"
 
+#include <cmath>
+
 namespace fuseprim::impl {
 namespace {
 
@@ -86,11 +88,11 @@ View Describer::in_place_input(int id, const MemoryDesc& desc) {
   return view;
 }
 
-View Describer::weights(const MemoryDesc& desc, fuseprim_primitive_kind_t consumer) {
-  check_layout(FUSEPRIM_ARG_WEIGHTS, desc, true);
+View Describer::weights(const MemoryDesc& desc, fuseprim_primitive_kind_t consumer, int id) {
+  check_layout(id, desc, true);
   if (desc.packed)
     require(desc.packed->consumer == consumer, "weights are packed for a ", desc.packed->consumer);
-  return declare(FUSEPRIM_ARG_WEIGHTS, Role::input, desc);
+  return declare(id, Role::input, desc);
 }
 
 View Describer::side_output(int id, const MemoryDesc& desc) {
@@ -99,14 +101,17 @@ View Describer::side_output(int id, const MemoryDesc& desc) {
   return declare(id, Role::output, desc);
 }
 
-View Describer::broadcast_input(int id, const MemoryDesc& desc, bool may_be_output) {
+View Describer::broadcast_over(int id, const MemoryDesc& desc, ArgName name, const Dims& dims) {
   View view = input(id, desc);
-  const std::optional<Dims> strides = desc.strides_over(output().dims);
-  if (!strides) {
-    fail(fuseprim_invalid_argument, ArgName{id}, " ", desc.dims, " does not broadcast to ", output_name(),
-         " ", output().dims);
-  }
+  const std::optional<Dims> strides = desc.strides_over(dims);
+  if (!strides)
+    fail(fuseprim_invalid_argument, ArgName{id}, " ", desc.dims, " does not broadcast to ", name, " ", dims);
   view.strides = *strides;
+  return view;
+}
+
+View Describer::broadcast_input(int id, const MemoryDesc& desc, bool may_be_output) {
+  const View view = broadcast_over(id, desc, output_name(), output().dims);
   if (may_be_output) mark_elementwise(view);
   return view;
 }
@@ -120,10 +125,15 @@ Value Describer::dequantize(int id, const MemoryDesc& desc) {
 }
 
 Value Describer::load_condition(int id, const MemoryDesc& desc) {
-  if (desc.type != fuseprim_bool && !is_int8(desc.type)) {
-    fail(fuseprim_unimplemented, ArgName{id}, " must be bool, s8 or u8, got ", desc.type);
-  }
+  require_condition_type(id, desc);
   return load(id, desc);
+}
+
+void Describer::store(Value value, int id, const MemoryDesc& desc) {
+  require_output_dims(id, desc);
+  const View view = side_output(id, desc);
+  mark_elementwise(view);
+  epilogue_.store(value, view);
 }
 
 void Describer::append_gradient(const Eltwise& function, Value forward) {
@@ -167,83 +177,55 @@ void Describer::apply_output_scales() {
   epilogue_.append(fuseprim_binary_mul, epilogue_.load(scales));
 }
 
-void Describer::apply_sum(int index, const PostOp& post_op) {
-  require(!output().packed, "post-op ", index, ": sum cannot read a packed dst");
-  require(post_op.zero_point == 0 || is_integer(output().type), "post-op ", index,
-          ": sum has the zero point ", post_op.zero_point, ", but dst is ", output().type);
-  if (post_op.scalar == 0) return;
-  Value old = epilogue_.dequantize(quantized(epilogue_.dst(), FUSEPRIM_ARG_POST_OP(index), output()));
-  if (post_op.zero_point != 0)
-    old = epilogue_.add(fuseprim_binary_sub, old, Value::constant(post_op.zero_point));
-  epilogue_.t() =
-      epilogue_.add({.op = Op::add_scaled, .arguments = {epilogue_.t(), old}, .scale = post_op.scalar});
-}
-
-void Describer::apply_post_op(int index, const PostOp& post_op) {
-  const int id = FUSEPRIM_ARG_POST_OP(index);
-  const Value t = epilogue_.t();
-  const auto apply_binary = [&](Value operand) {
-    epilogue_.t() = post_op.order == fuseprim_operand_first ? epilogue_.add(post_op.binary, operand, t)
-                                                            : epilogue_.add(post_op.binary, t, operand);
-  };
-  switch (post_op.kind) {
-    case fuseprim_post_op_sum: return apply_sum(index, post_op);
-    case fuseprim_post_op_eltwise: return epilogue_.append(post_op.eltwise);
-    case fuseprim_post_op_eltwise_backward:
-      return append_gradient(post_op.eltwise, dequantize(id, post_op.operand));
-    case fuseprim_post_op_binary: return apply_binary(dequantize(id, post_op.operand));
-    case fuseprim_post_op_binary_scalar: return apply_binary(Value::constant(post_op.scalar));
-    case fuseprim_post_op_select: {
-      const Value condition = load_condition(FUSEPRIM_ARG_POST_OP_CONDITION(index), post_op.condition);
-      epilogue_.t() = epilogue_.add({Op::select, {condition, t, dequantize(id, post_op.operand)}});
-      return;
-    }
-    case fuseprim_post_op_round:
-      epilogue_.t() = epilogue_.add({.op = Op::round, .arguments = {t}, .type = post_op.type});
-      return;
-    case fuseprim_post_op_store: {
-      require(!output().packed, "post-op ", index, ": store cannot go with a packed dst");
-      require_output_dims(id, post_op.operand);
-      const View view = side_output(id, post_op.operand);
-      mark_elementwise(view);
-      return epilogue_.store(t, view);
-    }
-  }
-}
-
-void Describer::apply_attributes() {
-  apply_map_attributes();
-  if (epilogue_.outputs.size() > 1) {
-    fail(fuseprim_unimplemented,
-         "only reorder, fill, concat, eltwise and its gradient, binary and select take the post-op store");
-  }
-}
-
-void Describer::apply_map_attributes() {
-  apply_output_scales();
-  const std::vector<PostOp>& chain = attributes_.post_ops.chain;
-  for (int index = 0; index < std::ssize(chain); ++index) apply_post_op(index, chain[index]);
-  if (const auto zero_point = zero_point_of(output_name().id, output()))
-    epilogue_.append(fuseprim_binary_add, epilogue_.load(*zero_point));
-
-  const auto require_taken = [&](int id) {
-    require(std::ranges::count(description_.arguments, id, &Argument::id) != 0, "the attributes ask for ",
-            ArgName{id}, ", which this primitive does not take");
-  };
-  for (const auto& [id, mask] : attributes_.input_scales_masks) require_taken(FUSEPRIM_ARG_SCALES(id));
-  for (const auto& [id, mask] : attributes_.zero_point_masks) require_taken(FUSEPRIM_ARG_ZERO_POINT(id));
-}
-
 Description Describer::finish(Problem problem) {
+  if (!totals_of_nothing_.empty()) {
+    if (problem.as<MapProblem>() == nullptr)
+      fail(fuseprim_unimplemented, "a chain cannot reduce an empty ", output_name(), " beside other results");
+    MapProblem fills = *problem.as<MapProblem>();
+    fills.maps.insert(fills.maps.end(), totals_of_nothing_.begin(), totals_of_nothing_.end());
+    problem = std::move(fills);
+  }
   description_.problem = std::move(problem);
   return std::move(description_);
 }
 
 Description Describer::finish_map() {
-  apply_map_attributes();
+  apply_attributes();
   settle_domain(epilogue_, {});
   MapProblem problem = as_map_problem(std::move(epilogue_));
   problem.packed = output().packed;
+  return finish(std::move(problem));
+}
+
+Description Describer::finish_pieces(std::span<const Piece> pieces) {
+  apply_attributes();
+  std::vector<DataType> types;
+  Producer all{.bound = 0};
+  for (const Piece& piece : pieces) {
+    const View* const view = std::get_if<View>(&piece.source);
+    const double number = view != nullptr ? bound_of(view->type) : std::get<double>(piece.source);
+    all.bound = std::max(all.bound, std::abs(number));
+    all.integer_valued = all.integer_valued && number == std::trunc(number);
+    if (view == nullptr || std::ranges::count(types, view->type) != 0) continue;
+    types.push_back(view->type);
+    all.complex = all.complex || is_complex(view->type);
+  }
+  all.tensors = types;
+
+  MapProblem problem;
+  for (const Piece& piece : pieces) {
+    Map part = epilogue_;
+    for (int axis = 0; axis < part.dims.size(); ++axis) {
+      if (piece.dims[axis] != part.dims[axis]) part = part.slice(axis, piece.origin[axis], piece.dims[axis]);
+    }
+    const View* const view = std::get_if<View>(&piece.source);
+    part.replace_result(view != nullptr ? part.load(*view) : Value::constant(std::get<double>(piece.source)));
+    settle_domain(part, {.tensors = types});
+    if (part.dims.product() == 0) continue;
+    problem.maps.push_back(std::move(part));
+    problem.origins.push_back(piece.origin);
+  }
+  if (epilogue_.has_reductions()) settle_domain(problem.whole.emplace(epilogue_), all);
   return finish(std::move(problem));
 }
 
@@ -251,6 +233,11 @@ MapProblem as_map_problem(Map map) {
   MapProblem problem;
   if (map.dims.product() != 0) problem.maps.push_back(std::move(map));
   return problem;
+}
+
+void require_condition_type(int id, const MemoryDesc& desc) {
+  if (desc.type != fuseprim_bool && !is_int8(desc.type))
+    fail(fuseprim_unimplemented, ArgName{id}, " must be bool, s8 or u8, got ", desc.type);
 }
 
 void require_dims(int id, const MemoryDesc& desc, const Dims& wanted) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <variant>
+
 #include "common/backend.hpp"
 
 namespace fuseprim::impl {
@@ -16,6 +18,15 @@ struct Argument {
   fuseprim_memory_desc desc;
   // An input may be at an output's address if both have the same number here, and that is not 0.
   int elementwise_view = 0;
+  // The source or an argument of the pre-ops. What those store is written before other inputs are read.
+  bool is_of_pre_ops = false;
+};
+
+// A box of the output, and what it starts from.
+struct Piece {
+  Dims origin;
+  Dims dims;
+  std::variant<View, double> source;
 };
 
 // A primitive's arguments, in slot order, and the problem over them.
@@ -47,7 +58,7 @@ class Describer {
   // The same for one that may be the very same view as the output.
   View in_place_input(int id, const MemoryDesc& desc);
   // The same for weights, which may have been packed for this kind of primitive.
-  View weights(const MemoryDesc& desc, fuseprim_primitive_kind_t consumer);
+  View weights(const MemoryDesc& desc, fuseprim_primitive_kind_t consumer, int id = FUSEPRIM_ARG_WEIGHTS);
   // Declares a further output, which no attribute applies to.
   View side_output(int id, const MemoryDesc& desc);
   // Declares an input that broadcasts to the output, and may be the same view.
@@ -59,19 +70,27 @@ class Describer {
   Value load(int id, const MemoryDesc& desc) { return epilogue_.load(broadcast_input(id, desc)); }
   Value dequantize(int id, const MemoryDesc& desc);
   Value load_condition(int id, const MemoryDesc& desc);
+  // Declares a further output of the epilogue, which may be the very same view as an input.
+  void store(Value value, int id, const MemoryDesc& desc);
   // t times the function's derivative at `forward`.
   void append_gradient(const Eltwise& function, Value forward);
 
+  // Draws a number for each element of a map, by its row-major index. `id` names any run-time arguments.
+  Node draw(Map& map, int id, const Seeding& seeding);
+
+  // The pre-ops, if any, as a map from the result `source` to no dst. Call it before the next.
+  std::optional<Map> apply_pre_ops(int id, const View& source, const Dims& dims);
   // Appends output scales, post-ops and the output's zero point, and refuses attributes that nothing took.
   void apply_attributes();
-  // The same for a map, which can also store t on the way.
-  void apply_map_attributes();
 
   Description finish(Problem problem);
   // For primitives that are all expression.
   Description finish_map();
+  Description finish_pieces(std::span<const Piece> pieces);
 
  private:
+  class Chain;
+
   ArgName output_name() const { return {description_.arguments.front().id}; }
   View declare(int id, Role role, const MemoryDesc& desc);
   void mark_elementwise(const View& view);
@@ -79,8 +98,7 @@ class Describer {
   std::optional<View> scales_of(int id, const MemoryDesc& desc);
   std::optional<View> zero_point_of(int id, const MemoryDesc& desc);
   void apply_output_scales();
-  void apply_post_op(int index, const PostOp& post_op);
-  void apply_sum(int index, const PostOp& post_op);
+  View broadcast_over(int id, const MemoryDesc& desc, ArgName name, const Dims& dims);
 
   fuseprim_engine_kind_t engine_;
   const Attributes& attributes_;
@@ -88,10 +106,14 @@ class Describer {
   Description description_;
   Map epilogue_;
   std::vector<std::pair<Dims, int>> elementwise_views_;  // strides and element size
+  std::vector<Map> totals_of_nothing_;
+  bool took_pre_ops_ = false;
 };
 
 // The epilogue as a problem of its own, or an empty problem if it covers no element.
 MapProblem as_map_problem(Map map);
+
+void require_condition_type(int id, const MemoryDesc& desc);
 
 // For the tensors whose dims follow from the others'.
 void require_dims(int id, const MemoryDesc& desc, const Dims& wanted);

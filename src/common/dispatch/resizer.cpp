@@ -29,6 +29,18 @@ MemoryDesc resized(const MemoryDesc& given, const Dims& dims) {
   return MemoryDesc::strided(checked.dims, given.type, strides);
 }
 
+void fit(fuseprim_post_ops& steps, const Dims& target) {
+  for (PostOp& step : steps.chain) {
+    for (MemoryDesc* operand : {&step.operand, &step.condition}) {
+      Dims dims = operand->dims;
+      for (int back = 0; back < dims.size(); ++back) {
+        if (dims.from_end(back) != 1) dims.from_end(back) = target.from_end(back);
+      }
+      *operand = resized(*operand, dims);
+    }
+  }
+}
+
 // The axis of a tensor's channels, counted from the end: its only one, or its densest if that is not its
 // last.
 std::optional<int> channel_axis(const MemoryDesc& tensor) {
@@ -75,6 +87,12 @@ void Resizer::set(int64_t size, std::initializer_list<Axis> axes) {
   }
 }
 
+void Resizer::follow(Tensor leader, std::initializer_list<Tensor> followers) {
+  for (int axis = -leader.get()->rank(); axis < 0; ++axis) {
+    for (const Tensor follower : followers) set(size_of({leader, axis}), {{follower, axis}});
+  }
+}
+
 void Resizer::vary_broadcast(const std::vector<Tensor>& tensors, int kept) {
   const Dims dims = tensors.front().get()->dims;
   const auto keep_channels = [&](const MemoryDesc* tensor) {
@@ -82,7 +100,9 @@ void Resizer::vary_broadcast(const std::vector<Tensor>& tensors, int kept) {
     if (back && dims.from_end(*back) != dims.product()) kept |= 1 << (dims.size() - 1 - *back);
   };
   std::ranges::for_each(tensors, keep_channels);
-  for (const PostOp& post_op : attributes_->post_ops.chain) keep_channels(&post_op.operand);
+  for (const fuseprim_post_ops* steps : {&attributes_->pre_ops, &attributes_->post_ops}) {
+    for (const PostOp& step : steps->chain) keep_channels(&step.operand);
+  }
 
   Dims varied;
   for (int axis = 0; axis < dims.size(); ++axis) {
@@ -118,15 +138,8 @@ void Resizer::vary_images(std::initializer_list<Tensor> first, std::initializer_
 
 Attributes Resizer::finish(const Dims& before, const Dims& after) {
   Attributes attributes = *attributes_;
-  for (PostOp& post_op : attributes.post_ops.chain) {
-    for (MemoryDesc* operand : {&post_op.operand, &post_op.condition}) {
-      Dims dims = operand->dims;
-      for (int back = 0; back < dims.size(); ++back) {
-        if (dims.from_end(back) != 1) dims.from_end(back) = after.from_end(back);
-      }
-      *operand = resized(*operand, dims);
-    }
-  }
+  fit(attributes.pre_ops, source_ ? source_->get()->dims : after);
+  fit(attributes.post_ops, after);
   // Given scales would have to be as many as the new sizes. Those for run time are read alike.
   for (int axis = 0; axis < before.size(); ++axis) {
     if ((attributes.output_scales_mask >> axis & 1) != 0 && before[axis] != after[axis])

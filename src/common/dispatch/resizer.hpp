@@ -33,12 +33,17 @@ class Resizer {
   void set(int64_t size, std::initializer_list<Axis> axes);
   // Gives these one new size.
   void vary(int bits, std::initializer_list<Axis> axes) { set(draw(bits), axes); }
+  // Gives tensors that broadcast to the leader its new sizes.
+  void follow(Tensor leader, std::initializer_list<Tensor> followers);
   // For tensors that broadcast to the first. It keeps the axes in the mask, and those that hold channels:
   // a bias follows them alone, or they are densest without being last.
   void vary_broadcast(const std::vector<Tensor>& tensors, int kept = 0);
   // For tensors of [batch, channels, spatial...]. `resized` gives the second's size for one of the first's.
   void vary_images(std::initializer_list<Tensor> first, std::initializer_list<Tensor> second = {},
                    const std::function<int64_t(int spatial, int64_t size)>& resized = {});
+
+  // For a primitive whose pre-ops do not have the output's dims.
+  void set_source(Tensor source) { source_ = source; }
 
   // Runs a primitive's rule, and then fits the strides and the attributes to the new sizes.
   template <class Rule>
@@ -61,6 +66,7 @@ class Resizer {
   int sample_;
   std::mt19937 random_;
   const Attributes* attributes_ = nullptr;
+  std::optional<Tensor> source_;
   std::list<Change> changes_;
 };
 

@@ -26,24 +26,13 @@ Description describe(Describer& describer, std::span<const const_fuseprim_memory
   if (axis < 0) axis += dst.size();
   check_shapes(srcs, dst, axis);
 
-  std::vector<View> views;
-  std::vector<DataType> types;
-  for (int index = 0; index < std::ssize(srcs); ++index) {
-    views.push_back(describer.input(FUSEPRIM_ARG_MULTIPLE_SRC(index), *srcs[index]));
-    if (std::ranges::count(types, srcs[index]->type) == 0) types.push_back(srcs[index]->type);
+  std::vector<Piece> pieces;
+  Dims origin = Dims::filled(dst.size(), 0);
+  for (int index = 0; const MemoryDesc* src : srcs) {
+    pieces.push_back({origin, src->dims, describer.input(FUSEPRIM_ARG_MULTIPLE_SRC(index++), *src)});
+    origin[axis] += src->dims[axis];
   }
-  describer.apply_map_attributes();
-
-  MapProblem problem;
-  int64_t begin = 0;
-  for (int index = 0; index < std::ssize(srcs); ++index) {
-    const int64_t size = srcs[index]->dims[axis];
-    Map part = describer.epilogue().slice(axis, begin, size).reading(views[index]);
-    settle_domain(part, {.tensors = types});
-    if (part.dims.product() != 0) problem.maps.push_back(std::move(part));
-    begin += size;
-  }
-  return describer.finish(std::move(problem));
+  return describer.finish_pieces(pieces);
 }
 
 void resize(Resizer& sizes, std::span<const_fuseprim_memory_desc_t> srcs, Resizer::Tensor dst, int axis) {

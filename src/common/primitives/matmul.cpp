@@ -73,18 +73,18 @@ void check_operand_type(int id, DataType type) {
 }
 
 // Scales that do not vary along K factor out of the sum, and become a step of the epilogue.
-void apply_input_scales(Describer& describer, const Shape& shape, int id, const MemoryDesc& desc,
-                        Operand& operand) {
+std::optional<View> take_scales(const Describer& describer, const Shape& shape, int id,
+                                const MemoryDesc& desc, Operand& operand) {
   std::optional<View> scales = std::exchange(operand.scales, std::nullopt);
-  if (!scales) return;
-  const bool is_weights = id == FUSEPRIM_ARG_WEIGHTS;
+  if (!scales) return scales;
+  const bool is_weights = id != FUSEPRIM_ARG_SRC;
   const int k_axis = desc.rank() - (is_weights && !shape.weights_is_vector ? 2 : 1);
   const int mask = describer.attributes().input_scales_masks.at(id);
   require((mask >> k_axis & 1) == 0, ArgName{FUSEPRIM_ARG_SCALES(id)}, ": mask ", Mask{mask},
           " covers dimension ", k_axis, " of ", ArgName{id}, " ", desc.dims, ", which is summed over");
   scales->strides =
       shape.narrow_to_dst(is_weights ? shape.widen_weights(scales->strides) : shape.widen(scales->strides));
-  describer.epilogue().append(fuseprim_binary_mul, describer.epilogue().load(*scales));
+  return scales;
 }
 
 MemoryDesc resolve_layout(const Device& device, const MemoryDesc& src, const MemoryDesc& weights,
@@ -97,47 +97,68 @@ MemoryDesc resolve_layout(const Device& device, const MemoryDesc& src, const Mem
                                       weights, modes);
 }
 
-Description describe(Describer& describer, const Device& device, const MemoryDesc& src,
-                     const MemoryDesc& given_weights, const MemoryDesc* bias) {
-  const Shape shape = shape_of(src.dims, given_weights.dims);
-  require(describer.output().dims == shape.dst(), "src ", src.dims, " x weights ", given_weights.dims,
-          " gives ", shape.dst(), ", but dst is ", describer.output().dims);
-  check_operand_type(FUSEPRIM_ARG_SRC, src.type);
-  check_operand_type(FUSEPRIM_ARG_WEIGHTS, given_weights.type);
-
-  MatmulProblem problem{
-      .k = shape.k,
-      .src = describer.quantized(describer.input(FUSEPRIM_ARG_SRC, src), FUSEPRIM_ARG_SRC, src)};
-  const MemoryDesc weights = resolve_layout(device, src, given_weights, describer.attributes().modes);
-  problem.weights =
-      describer.quantized(describer.weights(weights, fuseprim_matmul), FUSEPRIM_ARG_WEIGHTS, weights);
-  problem.packed_weights = weights.packed;
-  problem.src.strides = shape.widen(problem.src.strides);
-  problem.weights.strides = shape.widen_weights(problem.weights.strides);
-
-  apply_input_scales(describer, shape, FUSEPRIM_ARG_SRC, src, problem.src);
-  apply_input_scales(describer, shape, FUSEPRIM_ARG_WEIGHTS, weights, problem.weights);
-  if (bias != nullptr) {
-    const View view = describer.broadcast_input(FUSEPRIM_ARG_BIAS, *bias, /*may_be_output=*/false);
-    describer.epilogue().append(fuseprim_binary_add, describer.epilogue().load(view));
-  }
-  describer.apply_attributes();
-
-  Map& epilogue = problem.epilogue = describer.epilogue();
-  const std::array operands{src.type, weights.type};
-  Producer product{.tensors = operands};
-  if (!problem.has_zero_points()) {
-    product.bound = static_cast<double>(shape.k) * bound_of(src.type) * bound_of(weights.type);
-  }
-  settle_domain(epilogue, product);
-  if (shape.k == 0 || epilogue.dims.product() == 0) {
-    return describer.finish(as_map_problem(epilogue.starting_from(0)));
+class ProductDescriber {
+ public:
+  ProductDescriber(Describer& describer, const Device& device, const MemoryDesc& src,
+                   const MemoryDesc& weights)
+      : describer_(describer), device_(device), src_(src), shape_(shape_of(src.dims, weights.dims)) {
+    require(describer.output().dims == shape_.dst(), "src ", src.dims, " x weights ", weights.dims, " gives ",
+            shape_.dst(), ", but dst is ", describer.output().dims);
+    check_operand_type(FUSEPRIM_ARG_SRC, src.type);
+    check_operand_type(FUSEPRIM_ARG_WEIGHTS, weights.type);
+    problem_.k = shape_.k;
+    problem_.src = describer.quantized(describer.input(FUSEPRIM_ARG_SRC, src), FUSEPRIM_ARG_SRC, src);
+    problem_.src.strides = shape_.widen(problem_.src.strides);
+    src_scales_ = take_scales(describer, shape_, FUSEPRIM_ARG_SRC, src, problem_.src);
   }
 
-  epilogue.dims = shape.widen_dst(epilogue.dims, 1);
-  for (Dims* strides : epilogue.all_strides()) *strides = shape.widen_dst(*strides);
-  return describer.finish(std::move(problem));
-}
+  // Declares the weights and the bias of the product `result`, and returns that with its scales and bias.
+  Value product(Value result, const MemoryDesc& given, const MemoryDesc* bias) {
+    const bool is_up = result == Value::second_result();
+    const int id = is_up ? FUSEPRIM_ARG_UP_WEIGHTS : FUSEPRIM_ARG_WEIGHTS;
+    const MemoryDesc desc = resolve_layout(device_, src_, given, describer_.attributes().modes);
+    Operand& weights = is_up ? problem_.up.emplace() : problem_.weights;
+    weights = describer_.quantized(describer_.weights(desc, fuseprim_matmul, id), id, desc);
+    weights.strides = shape_.widen_weights(weights.strides);
+    (is_up ? problem_.packed_up : problem_.packed_weights) = desc.packed;
+
+    Map& map = describer_.epilogue();
+    for (const std::optional<View>& scales :
+         {src_scales_, take_scales(describer_, shape_, id, desc, weights)}) {
+      if (scales) result = map.add(fuseprim_binary_mul, result, map.load(*scales));
+    }
+    if (bias == nullptr) return result;
+    const int bias_id = is_up ? FUSEPRIM_ARG_UP_BIAS : FUSEPRIM_ARG_BIAS;
+    return map.add(fuseprim_binary_add, result,
+                   map.load(describer_.broadcast_input(bias_id, *bias, /*may_be_output=*/false)));
+  }
+
+  Description finish(Value t) {
+    describer_.epilogue().t() = t;
+    describer_.apply_attributes();
+    Map& epilogue = problem_.epilogue = describer_.epilogue();
+    const std::array operands{problem_.src.type, problem_.weights.type};
+    Producer product{.tensors = operands, .integer_valued = !problem_.up};
+    if (!problem_.has_zero_points())
+      product.bound = static_cast<double>(shape_.k) * bound_of(operands[0]) * bound_of(operands[1]);
+    settle_domain(epilogue, product);
+    if (shape_.k == 0 || epilogue.dims.product() == 0)
+      return describer_.finish(as_map_problem(epilogue.starting_from(0)));
+
+    epilogue.dims = shape_.widen_dst(epilogue.dims, 1);
+    for (Dims* strides : epilogue.all_strides()) *strides = shape_.widen_dst(*strides);
+    if (problem_.up) return describer_.finish(GatedMatmulProblem{std::move(problem_)});
+    return describer_.finish(std::move(problem_));
+  }
+
+ private:
+  Describer& describer_;
+  const Device& device_;
+  const MemoryDesc& src_;
+  Shape shape_;
+  MatmulProblem problem_{};
+  std::optional<View> src_scales_;
+};
 
 // A layer's rows vary, and in its weights gradient they are K. Where both operands have a batch, as in
 // attention, N or K is a length too: the one that equals M, or else the larger. If both do, nothing tells
@@ -175,7 +196,35 @@ fuseprim_status_t fuseprim_matmul_primitive_desc_create(
   return create_primitive_desc(
       fuseprim_matmul, desc, engine, attr, FUSEPRIM_ARG_DST, dst,
       [&](Describer& describer) {
-        return describe(describer, *engine->device, FUSEPRIM_GIVEN(src), FUSEPRIM_GIVEN(weights), bias);
+        ProductDescriber products(describer, *engine->device, FUSEPRIM_GIVEN(src), FUSEPRIM_GIVEN(weights));
+        return products.finish(products.product({}, *weights, bias));
       },
       [&](Resizer& sizes) { resize(sizes, src, weights, bias, dst); });
+}
+
+fuseprim_status_t fuseprim_gated_matmul_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_eltwise_alg_t alg, double alpha,
+    double beta, const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t weights,
+    const_fuseprim_memory_desc_t up_weights, const_fuseprim_memory_desc_t bias,
+    const_fuseprim_memory_desc_t up_bias, const_fuseprim_memory_desc_t dst, const_fuseprim_memory_desc_t gate,
+    const_fuseprim_memory_desc_t up, const_fuseprim_primitive_attr_t attr) {
+  return create_primitive_desc(
+      fuseprim_gated_matmul, desc, engine, attr, FUSEPRIM_ARG_DST, dst,
+      [&](Describer& describer) {
+        ProductDescriber products(describer, *engine->device, FUSEPRIM_GIVEN(src), FUSEPRIM_GIVEN(weights));
+        require(FUSEPRIM_GIVEN(up_weights).dims == weights->dims && up_weights->type == weights->type,
+                "both weights must have the same dims and type, got ", *weights, " and ", *up_weights);
+        Map& map = describer.epilogue();
+        const Value g = products.product({}, *weights, bias);
+        const Value opening = map.add({Op::eltwise, {g}, checked(Eltwise{alg, alpha, beta})});
+        const Value u = products.product(Value::second_result(), *up_weights, up_bias);
+        if (gate != nullptr) describer.store(g, FUSEPRIM_ARG_GATE, *gate);
+        if (up != nullptr) describer.store(u, FUSEPRIM_ARG_UP, *up);
+        return products.finish(map.add(fuseprim_binary_mul, opening, u));
+      },
+      [&](Resizer& sizes) {
+        resize(sizes, src, weights, bias, dst);
+        sizes.follow(weights, {up_weights});
+        sizes.follow(dst, {up_bias, gate, up});
+      });
 }

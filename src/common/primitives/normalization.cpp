@@ -109,6 +109,8 @@ class NormalizationDescriber {
   }
 
   Description finish() {
+    problem_.prologue = describer_.apply_pre_ops(
+        problem_.is_backward() ? FUSEPRIM_ARG_DIFF_DST : FUSEPRIM_ARG_SRC, problem_.source(), dims_);
     describer_.apply_attributes();
     problem_.epilogue = describer_.epilogue();
     settle_types(problem_);

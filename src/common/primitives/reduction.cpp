@@ -29,7 +29,7 @@ ReductionProblem split_axes(fuseprim_reduction_alg_t alg, int axis_mask, const V
 void check_arg_reduction(const ReductionProblem& problem, const Map& epilogue) {
   require(problem.reduced_dims.size() == 1, problem.alg, " takes one axis, got ",
           problem.reduced_dims.size());
-  require(epilogue.nodes.empty(), problem.alg, " takes no scales, zero points or post-ops");
+  require(epilogue.is_bare(), problem.alg, " takes no scales, zero points or post-ops");
   if (epilogue.dst().type != fuseprim_s64 && epilogue.dst().type != fuseprim_s32) {
     fail(fuseprim_unimplemented, problem.alg, " writes s64 or s32, not ", epilogue.dst().type);
   }
@@ -38,29 +38,20 @@ void check_arg_reduction(const ReductionProblem& problem, const Map& epilogue) {
 }
 
 Producer producer_of(const ReductionProblem& problem) {
-  Producer producer{.tensors = {&problem.src.type, 1}, .complex = is_complex(problem.src.type)};
-  switch (problem.alg) {
-    case fuseprim_reduction_mean:
-    case fuseprim_reduction_l2: producer.integer_valued = false; break;
-    case fuseprim_reduction_product: break;
-    case fuseprim_reduction_sum:
-    case fuseprim_reduction_l1:
-      producer.bound = bound_of(problem.src.type) * static_cast<double>(problem.reduced_dims.product());
-      break;
-    default: producer.bound = bound_of(problem.src.type);
-  }
-  return producer;
+  return {.tensors = {&problem.src.type, 1},
+          .integer_valued = row_of(problem.alg).keeps_integers,
+          .bound = bound_after(problem.alg, bound_of(problem.src.type), problem.reduced_dims.product()),
+          .complex = is_complex(problem.src.type)};
 }
 
-// With one value or none to combine, a reduction is a map.
-Map as_map(const ReductionProblem& problem) {
-  Map map = problem.epilogue;
-  if (problem.reduced_dims.product() == 1 && !problem.is_arg()) {
-    if (problem.alg == fuseprim_reduction_l1 || problem.alg == fuseprim_reduction_l2)
-      map.prepend({fuseprim_eltwise_abs});
-    return map.reading(problem.src);
+// Gives the epilogue the axes that dst has dropped, and makes the prologue read src.
+void join_loops(Map& prologue, Map& epilogue, int axis_mask, const View& src) {
+  prologue = prologue.reading(src);
+  for (int axis = 0; epilogue.dims.size() < prologue.dims.size(); ++axis) {
+    if ((axis_mask >> axis & 1) == 0) continue;
+    epilogue.dims.insert(axis, 1);
+    for (Dims* strides : epilogue.all_strides()) strides->insert(axis, 0);
   }
-  return map.starting_from(row_of(problem.alg).of_none.value_or(0));
 }
 
 Description describe(Describer& describer, fuseprim_reduction_alg_t alg, int axis_mask,
@@ -70,21 +61,28 @@ Description describe(Describer& describer, fuseprim_reduction_alg_t alg, int axi
   if (is_complex(src.type) && !row_of(alg).complex) {
     fail(fuseprim_unimplemented, alg, " does not take ", src.type, "; sum and mean do");
   }
+  problem.prologue = describer.apply_pre_ops(FUSEPRIM_ARG_SRC, whole, src.dims);
   describer.apply_attributes();
   problem.epilogue = describer.epilogue();
   if (problem.is_arg()) check_arg_reduction(problem, problem.epilogue);
-  settle_domain(problem.epilogue, producer_of(problem));
+  if (problem.prologue) {
+    settle_domain(*problem.prologue, problem.epilogue, producer_of(problem));
+  } else {
+    settle_domain(problem.epilogue, producer_of(problem));
+  }
 
   if (describer.output().elements() == 0) return describer.finish(MapProblem{});
   const int64_t count = problem.reduced_dims.product();
   require(count > 0 || row_of(alg).of_none, alg, " of no values is undefined: src is ", src.dims,
           ", the axis mask ", Mask{axis_mask});
-  if (count <= 1) return describer.finish(as_map_problem(as_map(problem)));
+  if (count <= (problem.prologue ? 0 : 1)) return describer.finish(as_map_problem(as_map(problem)));
+  if (problem.prologue) join_loops(*problem.prologue, problem.epilogue, axis_mask, whole);
   collapse(problem.reduced_dims, std::array{&problem.reduced_strides});
   return describer.finish(std::move(problem));
 }
 
 void resize(Resizer& sizes, int axis_mask, Resizer::Tensor src, Resizer::Tensor dst) {
+  sizes.set_source(src);
   sizes.vary_broadcast({src});
   const Dims& dims = src.get()->dims;
   const bool keeps_axes = dst.get()->rank() == dims.size();

@@ -14,6 +14,8 @@ Description finish(Describer& describer, RowsProblem problem, int axis) {
   const Dims& dims = describer.output().dims;
   require(axis >= -dims.size() && axis < dims.size(), "axis ", axis, " is outside the dims ", dims);
   problem.value_axes = 1 << (axis < 0 ? axis + dims.size() : axis);
+  problem.prologue = describer.apply_pre_ops(problem.is_backward() ? FUSEPRIM_ARG_DIFF_DST : FUSEPRIM_ARG_SRC,
+                                             problem.source(), dims);
   describer.apply_attributes();
   problem.epilogue = describer.epilogue();
   settle_types(problem);

@@ -19,18 +19,13 @@ FftProblem with_axis_last(FftProblem pass) {
   // The batch is ordered for dst, unless dst's lines are dense and any order suits it.
   strides.insert(is_inner(pass.epilogue.dst(), axis) ? strides.begin() : strides.end(), &pass.src.strides);
   if (pass.window) strides.push_back(&pass.window->strides);
-  std::vector<int64_t> steps;
-  for (Dims* tensor : strides) {
-    steps.push_back((*tensor)[axis]);
-    tensor->erase(axis);
-  }
+  for (Dims* tensor : strides) std::rotate(tensor->begin() + axis, tensor->begin() + axis + 1, tensor->end());
   pass.dims.erase(axis);
-  collapse(pass.dims, strides);
-  for (size_t index = 0; index < strides.size(); ++index) strides[index]->push_back(steps[index]);
-  pass.axes = {pass.dims.size()};
+  pass.dims.push_back(results);
+  collapse_outer(pass.dims, strides);
+  pass.axes = {pass.dims.size() - 1};
   pass.epilogue.dims = pass.dims;
-  pass.epilogue.dims.push_back(results);
-  pass.dims.push_back(length);
+  pass.dims.back() = length;
   return pass;
 }
 

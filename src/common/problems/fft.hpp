@@ -27,7 +27,7 @@ struct FftProblem {
   DataType result_type() const { return type_of(epilogue.domain, !gives_reals()); }
 
   bool reads_src_as_is() const { return !window && src.type == input_type(); }
-  bool stores_result_as_is() const { return epilogue.nodes.empty() && epilogue.dst().type == result_type(); }
+  bool stores_result_as_is() const { return epilogue.is_bare() && epilogue.dst().type == result_type(); }
   // Whether dst can hold results before the epilogue has run: its type is theirs, and no step may read it.
   bool may_stage_in_dst() const;
   // The map that writes src times the window into `target`, over src_dims().

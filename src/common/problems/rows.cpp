@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "common/domain.hpp"
+#include "common/totals.hpp"
 
 namespace fuseprim::impl {
 namespace {
@@ -49,11 +50,24 @@ int64_t RowsProblem::values_per_row() const {
   return selected(epilogue.dims, value_axes).product() * std::max<int64_t>(group_size, 1);
 }
 
+Dims RowsProblem::dims_of_rows() const {
+  Dims dims = epilogue.dims;
+  for (int axis = 0; axis < dims.size(); ++axis) dims[axis] = is_value_axis(axis) ? 1 : dims[axis];
+  return dims;
+}
+
 std::vector<Dims*> RowsProblem::all_strides() {
   std::vector<Dims*> strides;
   for (View* view : operands_of(*this)) strides.push_back(&view->strides);
   for (Dims* more : epilogue.all_strides()) strides.push_back(more);
+  if (prologue) std::ranges::copy(prologue->all_strides(), std::back_inserter(strides));
   return strides;
+}
+
+void RowsProblem::drop_prologue_stores() {
+  if (!prologue) return;
+  while (prologue->outputs.size() > 1) prologue->drop_output(1);
+  prologue->prune();
 }
 
 int RowsProblem::arrange() {
@@ -108,7 +122,7 @@ Summary summarize(const RowsProblem& problem) {
     write(summary.lines, ", epsilon ", problem.epsilon, ", statistics ",
           problem.has_given_statistics ? "given" : "computed");
   }
-  return summary.add(problem.epilogue);
+  return summary.add_prologue(problem.prologue).add(problem.epilogue);
 }
 
 void settle_types(RowsProblem& problem) {
@@ -117,7 +131,23 @@ void settle_types(RowsProblem& problem) {
     if (is_complex(view->type)) fail(fuseprim_unimplemented, "it takes real types, not ", view->type);
     types.push_back(view->type);
   }
-  settle_domain(problem.epilogue, {.tensors = types, .integer_valued = false});
+  const Producer producer{.tensors = types, .integer_valued = false};
+  if (problem.prologue) return settle_domain(*problem.prologue, problem.epilogue, producer);
+  settle_domain(problem.epilogue, producer);
+}
+
+std::vector<Problem> stage_reductions(RowsProblem& problem, ScratchpadLayout& scratchpad, bool folds_rows) {
+  std::vector<Problem> totals;
+  if (problem.prologue) {
+    problem.prologue->dims = problem.epilogue.dims;
+    stage_reductions(*problem.prologue, scratchpad, totals);
+  }
+  stage_reductions(problem.epilogue, scratchpad, totals, [&](size_t output) {
+    const View& view = problem.epilogue.outputs[output];
+    return folds_rows && !is_complex(view.type) &&
+           reach_of(problem.dims_of_rows(), view.strides) == reach_of(problem.epilogue.dims, view.strides);
+  });
+  return totals;
 }
 
 PartialSums reserve_partial_sums(ScratchpadLayout& scratchpad, const Dims& dims, int64_t parts,

@@ -38,13 +38,21 @@ struct RowsProblem {
   std::optional<View> diff_weights;
   std::optional<View> diff_bias;
   std::optional<View> states;  // each row's sums, for a plan that takes several passes
-  Map epilogue;
+  Map epilogue;                // with an index view for dst, if only its reductions are wanted
+  // Its result is the source, and its t what the operation takes for that. It has no dst, and its dims are
+  // the epilogue's, whatever it says.
+  std::optional<Map> prologue;
 
+  const View& source() const { return diff_dst ? *diff_dst : src; }
+  // For a pass that a later one repeats. A store may overwrite an input.
+  void drop_prologue_stores();
   bool is_backward() const { return operation >= RowsOperation::softmax_backward; }
   bool is_softmax() const { return operation <= RowsOperation::log_softmax; }
   bool has_parameter_gradients() const { return diff_weights || diff_bias; }
   bool is_value_axis(int axis) const { return (value_axes >> axis & 1) != 0; }
   int64_t values_per_row() const;
+  // The dims, with 1 along the value axes.
+  Dims dims_of_rows() const;
   // The strides of src, then those of all other tensors.
   std::vector<Dims*> all_strides();
 
@@ -68,6 +76,9 @@ Summary summarize(const RowsProblem& problem);
 
 // Refuses complex tensors, and chooses the type of t.
 void settle_types(RowsProblem& problem);
+
+// Stages all reductions but, if the kernels fold rows, those of the epilogue that take in every value axis.
+std::vector<Problem> stage_reductions(RowsProblem& problem, ScratchpadLayout& scratchpad, bool folds_rows);
 
 // Sums that a pass has left in the scratchpad, `parts` times over.
 struct PartialSums {

@@ -51,7 +51,7 @@ std::optional<Call> plan_best(const ConvolutionProblem& problem, const Modes& mo
           : epilogue.domain == Domain::f32 && onednn::type_of(dst.type) != dnnl::memory::data_type::undef;
   // It accepts some 16-bit results on processors without the instructions that it then uses for them.
   const bool can_round = size_of(dst.type) != 2 || onednn::multiplies(dst.type);
-  if (problem.unknown != Unknown::weights && can_store && can_round &&
+  if (problem.unknown != Unknown::weights && can_store && can_round && epilogue.outputs.size() == 1 &&
       has_channels_last(dst, epilogue.dims)) {
     if (most == steps.size()) {
       if (auto call = plan_with(problem, dst, most, modes, team)) return call;
@@ -77,7 +77,7 @@ std::optional<Call> plan_best(const ConvolutionProblem& problem, const Modes& mo
 bool is_complete(const ConvolutionProblem& problem, const Call& call) {
   if (pads_channels(problem) || !has_channels_last(problem.data(), data_dims(problem))) return false;
   if (problem.unknown == Unknown::weights) return has_channels_last(problem.output, problem.output_dims());
-  return call.writes_dst() && call.chain.taken() == problem.epilogue.nodes.size();
+  return call.writes_dst() && problem.epilogue.ends_after(call.chain.taken());
 }
 
 class OnednnConvolution {
@@ -175,7 +175,7 @@ class OnednnConvolution {
 
     Map rest = part.epilogue;
     rest.drop_steps(call.chain.taken());
-    if (call.writes_dst() && rest.nodes.empty()) return;
+    if (call.writes_dst() && rest.is_bare()) return;
     rest = rest.reading(result);
     add_maps(plan, "the rest of the epilogue",
              is_gradient ? layout().parts_of(rest, result) : std::vector{rest});

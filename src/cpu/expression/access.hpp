@@ -65,6 +65,18 @@ class TileAccess {
   // Fills a cache line or more with the one value of each row.
   Stream repeat(char* first, int64_t rows, char* lines, Staging& staging) const;
   void prefetch(char* first, TileShape shape) const;
+  // For an index view: calls visit(numbers, values) for each stretch of a tile, with its place in a register.
+  template <class Visit>
+  void for_each_stretch(char* first, TileShape shape, char* values, const Visit& visit) const {
+    if (is_dense(shape)) shape = {1, shape.count()};
+    const int64_t length = is_evenly_spaced() ? shape.columns : run_;
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      for (int64_t column = 0; column < shape.columns; column += length, values += length * register_size_) {
+        const int64_t offset = row * row_ + (is_evenly_spaced() ? 0 : column_offsets_[column / run_]);
+        visit(Progression{reinterpret_cast<int64_t>(first) + offset, column_, length}, values);
+      }
+    }
+  }
 
  private:
   Grid dense_grid(char* first, TileShape shape) const { return {first, shape.columns * size_, size_}; }

@@ -33,11 +33,12 @@ Workspace& workspace(size_t registers) {
   return *own;
 }
 
-// A rounding stages the whole tile in its type.
-int widest_rounding(const Map& map) {
+// A rounding stages the whole tile in its type, and an index in s64.
+int widest_staging(const Map& map) {
   int widest = 0;
   for (const Node& node : map.nodes) {
     if (node.op == Op::round) widest = std::max(widest, alignment_of(node.type));
+    if (node.op == Op::index) widest = size_of(fuseprim_s64);
   }
   return widest;
 }
@@ -75,8 +76,9 @@ class BlockMap::Walk {
       block = {1, block.count()};
       tile_ = {1, map_.longest_tile_};
     }
-    if (program_.instructions.size() == 1 && program_.inputs.size() == 1 && program_.outputs.size() == 1 &&
-        !map_.past_caches_ && (program_.keeps_type ? copy(block) : convert(block)))
+    if (program_.instructions.size() == 1 && program_.instructions[0].kind == Kind::load &&
+        program_.outputs.size() == 1 && !map_.past_caches_ &&
+        (program_.keeps_type ? copy(block) : convert(block)))
       return;
     const auto is_pitched = [&](const TileAccess& tensor) {
       return tensor.has_dense_rows() && !tensor.repeats_rows() && !tensor.is_dense(block);
@@ -236,6 +238,35 @@ class BlockMap::Walk {
     registers_[instruction.result] = {result, x.index_mask};
   }
 
+  void count(const TileProgram::Instruction& instruction, TileShape shape, char* values) const {
+    auto* const numbers = reinterpret_cast<int64_t*>(space_.staging.unconverted.values);
+    map_.tensors_[instruction.index].for_each_stretch(
+        first(instruction.index), shape, values, [&](Progression stretch, char* to) {
+          int64_t* const wide = instruction.widen == nullptr ? reinterpret_cast<int64_t*>(to) : numbers;
+          for (int64_t index = 0; index < stretch.count; ++index)
+            wide[index] = stretch.first + index * stretch.step;
+          if (instruction.widen != nullptr) instruction.widen(wide, to, stretch.count);
+        });
+  }
+
+  void draw(const TileProgram::Random& random, TileShape shape, char* values) const {
+    const auto plus = [&](int64_t given, std::optional<int> added) {
+      return static_cast<int64_t>(given + (added ? *reinterpret_cast<const uint64_t*>(origins_[*added]) : 0));
+    };
+    const Draw whole{plus(random.seed, random.added_seed), plus(random.offset, random.added_offset),
+                     random.bits};
+    map_.tensors_[random.index].for_each_stretch(
+        first(random.index), shape, values,
+        [&](Progression stretch, char* to) { random.kernel(whole, stretch, to); });
+  }
+
+  static void fold(const TileProgram::Output& output, const void* values, TileShape shape, char* totals) {
+    const Dims& strides = output.view.strides;
+    if (strides.back() == 0 && strides.from_end(1) == 0) shape = {1, shape.count()};
+    const auto accumulate = strides.back() == 0 ? output.folds.along_rows : output.folds.down_columns;
+    accumulate(values, shape.columns, shape.rows, shape.columns, totals);
+  }
+
   void store_outputs(TileShape shape, bool is_dst_written) {
     const size_t dst = program_.inputs.size();
     const auto values = [&](size_t output) { return registers_[program_.outputs[output].source]; };
@@ -243,6 +274,10 @@ class BlockMap::Walk {
     if (map_.dst_parts_ == 2 && map_.tensors_[dst].store_pairs(values(0), values(1), first(dst), shape))
       output = 2;
     for (; output < program_.outputs.size(); ++output) {
+      if (program_.outputs[output].folds.reset != nullptr) {
+        fold(program_.outputs[output], values(output).data, shape, first(dst + output));
+        continue;
+      }
       map_.tensors_[dst + output].store(values(output), first(dst + output), shape,
                                         map_.past_caches_ && map_.tensors_[dst + output].has_dense_rows(),
                                         space_.staging);
@@ -274,8 +309,12 @@ class BlockMap::Walk {
         load(instruction, shape, values);
       } else if (instruction.kind == Kind::round) {
         round(instruction, shape, values);
-      } else {
+      } else if (instruction.kind == Kind::constant) {
         registers_[instruction.result] = {&program_.constants[instruction.index], 0};
+      } else {
+        instruction.kind == Kind::index ? count(instruction, shape, values)
+                                        : draw(program_.draws[instruction.index], shape, values);
+        registers_[instruction.result] = {values, ~size_t{0}};
       }
     }
     store_outputs(shape, writes_dst != nullptr && registers_[writes_dst->result].data == first(dst));
@@ -302,12 +341,12 @@ BlockMap::BlockMap(const Map& map, Options options)
   };
   for (const View& view : program_.inputs)
     add(view, program_.keeps_type ? nullptr : load_converter(view.type, map.domain));
-  for (const auto& [view, source] : program_.outputs)
+  for (const auto& [view, source, folds] : program_.outputs)
     add(view, program_.keeps_type ? nullptr : store_converter(map.domain, view.type));
   const int register_size = program_.keeps_type ? tensors_[0].size() : size_of(type_of(map.domain));
   const TileShape whole{map.dims[row_axis], Dims(map.dims.begin() + row_axis + 1, map.dims.end()).product()};
   transposes_ = std::ranges::any_of(tensors_, &TileAccess::is_transposed);
-  choose_tile(whole, std::max(register_size, widest_rounding(map)));
+  choose_tile(whole, std::max(register_size, widest_staging(map)));
   const TileAccess& dst = tensors_[program_.inputs.size()];
   past_caches_ = options.past_caches && dst.has_dense_rows() &&
                  (dst.is_dense(tile_) || tile_.columns * dst.size() >= 2 * kCacheLine);
@@ -325,7 +364,7 @@ const TileProgram::Instruction* BlockMap::writer_of_dst() const {
 bool BlockMap::is_one_loop() const {
   using Kind = TileProgram::Instruction::Kind;
   const auto works = [](const TileProgram::Instruction& instruction) {
-    return instruction.kind == Kind::compute || instruction.kind == Kind::round;
+    return instruction.kind != Kind::constant && instruction.kind != Kind::load;
   };
   const auto is_direct = [](const TileAccess& tensor) {
     return tensor.suits_kernels({1, 1}) || tensor.repeats_columns();
@@ -347,8 +386,9 @@ void BlockMap::choose_prefetches(const Dims& dims, bool is_steady) {
   for (int index = 0; index < std::ssize(tensors_); ++index) {
     const TileAccess& tensor = tensors_[index];
     const bool is_output = index >= std::ssize(program_.inputs);
-    if (tensor.view().slot == kBlockSlot || bytes_of(tensor.view()) <= kCachedBytes ||
-        (tensor.repeats_rows() && tile_.rows > 1) || (is_output && past_caches_))
+    if (tensor.view().slot == kBlockSlot || tensor.view().is_index() ||
+        bytes_of(tensor.view()) <= kCachedBytes || (tensor.repeats_rows() && tile_.rows > 1) ||
+        (is_output && past_caches_))
       continue;
     if (!tensor.is_dense(tile_)) {
       // The processor follows rows across small gaps.

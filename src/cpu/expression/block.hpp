@@ -7,11 +7,13 @@ namespace fuseprim::impl::cpu {
 
 // A view with this slot is a producer's own buffer, whose address comes with each block.
 constexpr int kBlockSlot = -1;
-// Each step of the longest chain reads two parts, a scale and a condition.
-constexpr int kMaxTensors = 4 * (FUSEPRIM_MAX_POST_OPS + 8);
+// Each step of the longest chain reads two parts, a scale and a condition. Rotary has the chain twice.
+constexpr int kMaxTensors = 2 * 4 * (FUSEPRIM_MAX_POST_OPS + 8);
 
 // Runs a map on blocks of rows and columns, a tile at a time, on the calling thread. This is how every
-// primitive applies its epilogue: to each block of results while that is still in the cache.
+// primitive applies its epilogue: to each block of results while that is still in the cache. A reduced output
+// holds totals in the type of t, side by side for the rows or for the columns, and each tile is folded into
+// them.
 class BlockMap {
  public:
   struct Options {

@@ -43,10 +43,7 @@ int best_row_axis(const Map& map, int last_row_axis) {
 
 // Orders the axes as outer ones, rows and columns. Returns how many make the columns.
 int arrange(Map& map) {
-  if (map.dims.size() == 1) {
-    map.dims.insert(0, 1);
-    for (Dims* strides : map.all_strides()) strides->insert(0, 0);
-  }
+  map.add_leading_axes(2);
   // A copy can move a small plane in one step, where tiles would take two.
   const int64_t small_plane = map.is_copy() ? kSmallCopiedPlane : kSmallPlane;
   int row_axis = map.dims.size() - 2;

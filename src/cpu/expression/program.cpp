@@ -102,7 +102,9 @@ class Lowering {
     for (size_t index = 0; index < map_.outputs.size(); ++index) {
       const View& output = map_.outputs[index];
       const Number number = read(map_.stored[index]);
-      if (is_complex(output.type)) {
+      if (const auto alg = map_.reduced_by[index]) {
+        fold(output, number.real, *alg);
+      } else if (is_complex(output.type)) {
         store(part_of(output, false), number.real);
         store(part_of(output, true), imaginary(number));
       } else {
@@ -132,10 +134,28 @@ class Lowering {
     return emit(constant);
   }
 
-  Real load(const View& view) {
+  int add_input(const View& view) {
     program_.inputs.push_back(view);
     program_.work += view.is_scalar() ? 0 : std::max(size_of(view.type) / 2, 1);
-    return emit({.kind = Instruction::Kind::load, .index = static_cast<int>(program_.inputs.size()) - 1});
+    return static_cast<int>(program_.inputs.size()) - 1;
+  }
+
+  Real load(const View& view) { return emit({.kind = Instruction::Kind::load, .index = add_input(view)}); }
+
+  Real index(const Node& node) {
+    return emit({.kind = Instruction::Kind::index,
+                 .index = add_input(map_.input(node.arguments[0])),
+                 .widen = load_converter(fuseprim_s64, map_.domain)});
+  }
+
+  Real random(const Node& node) {
+    const auto added = [&](Value value) {
+      return value.is_input() ? std::optional(add_input(map_.input(value))) : std::nullopt;
+    };
+    program_.draws.push_back({node.draw, add_input(map_.input(node.arguments[0])), added(node.arguments[1]),
+                              added(node.arguments[2]), random_kernel(map_.domain)});
+    program_.work += kFunctionWork;
+    return emit({.kind = Instruction::Kind::random, .index = static_cast<int>(program_.draws.size()) - 1});
   }
 
   void store(const View& view, Real value) {
@@ -145,6 +165,13 @@ class Lowering {
     program_.work += std::max(size_of(view.type) / 2, 1);
     program_.instructions[value].feeds_only_kernels = false;
     program_.outputs.push_back({view, value});
+  }
+
+  void fold(const View& view, Real value, fuseprim_reduction_alg_t alg) {
+    // Others may leave one value for the whole tile.
+    const bool is_computed = program_.instructions[value].kind == Instruction::Kind::compute;
+    store(view, is_computed ? value : compute(fuseprim_binary_mul, value, constant(1)));
+    program_.outputs.back().folds = fold_kernels(view.type, fold_of(alg));
   }
 
   template <class... Operands>
@@ -315,6 +342,8 @@ class Lowering {
   Number apply(const Node& node) {
     // A derivative waits for its reader, which usually has a factor for it.
     if (node.op == Op::derivative) return {};
+    if (node.op == Op::index) return {index(node)};
+    if (node.op == Op::random) return {random(node)};
     if (const Node* derivative = node.is(fuseprim_binary_mul) ? derivative_at(node.arguments[1]) : nullptr)
       return {gradient(*derivative, read(node.arguments[0]).real)};
     std::array<Number, 3> x{};

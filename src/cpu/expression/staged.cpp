@@ -38,7 +38,8 @@ Map transposed(Map map) {
 
 std::optional<StagedMap> StagedMap::plan(const Map& map, bool past_caches, int64_t threads) {
   const TileShape whole{map.dims.from_end(1), map.dims.back()};
-  const auto src = std::ranges::find_if(map.inputs, has_dense_columns);
+  const auto src = std::ranges::find_if(
+      map.inputs, [](const View& input) { return !input.is_index() && has_dense_columns(input); });
   if (src == map.inputs.end() || map.dst().strides.back() != 1 ||
       std::min(whole.rows, whole.columns) < kShortestSide ||
       map.dims.product() * size_of(src->type) < kSmallestSourceBytes)

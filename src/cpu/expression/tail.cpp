@@ -14,7 +14,7 @@ bool has_dense_lanes(const Map& epilogue, const View& view) {
 std::optional<TailPlan> TailPlan::match(const Map& epilogue, int row_axes, const RowOffsets& offsets) {
   if (epilogue.domain != Domain::f32 || !has_dense_lanes(epilogue, epilogue.dst())) return std::nullopt;
   const std::vector<Step> steps = epilogue.steps();
-  if (steps.size() != epilogue.nodes.size()) return std::nullopt;
+  if (!epilogue.ends_after(steps.size())) return std::nullopt;
   TailPlan plan;
   plan.row_axes_ = row_axes;
   for (const Step& step : steps) {

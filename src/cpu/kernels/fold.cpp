@@ -227,6 +227,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fuseprim::impl::cpu {
 
+Fold fold_of(fuseprim_reduction_alg_t alg) {
+  switch (alg) {
+    case fuseprim_reduction_product: return Fold::product;
+    case fuseprim_reduction_min:
+    case fuseprim_reduction_argmin: return Fold::min;
+    case fuseprim_reduction_max:
+    case fuseprim_reduction_argmax: return Fold::max;
+    case fuseprim_reduction_l1: return Fold::sum_of_magnitudes;
+    case fuseprim_reduction_l2: return Fold::sum_of_squares;
+    default: return Fold::sum;
+  }
+}
+
 FoldKernels fold_kernels(DataType type, Fold fold) { return FUSEPRIM_FOR_TARGET(find_folds)(type, fold); }
 
 }  // namespace fuseprim::impl::cpu

@@ -89,6 +89,17 @@ inline bool is_short_exponent(double y) {
 Kernel eltwise_kernel(Domain domain, fuseprim_eltwise_alg_t alg);
 Kernel gradient_kernel(Domain domain, fuseprim_eltwise_alg_t alg, fuseprim_gradient_source_t source);
 
+// Numbers that follow each other at a constant distance.
+struct Progression {
+  int64_t first;
+  int64_t step;
+  int64_t count;
+};
+
+// Op::random at these indices, in a floating-point domain.
+using RandomKernel = void (*)(const Draw& draw, Progression indices, void* values);
+RandomKernel random_kernel(Domain domain);
+
 // Between a real type and a domain; null where they are the same. The two arrays may be one.
 using Converter = void (*)(const void* from, void* to, size_t count);
 Converter load_converter(DataType type, Domain domain);
@@ -119,6 +130,8 @@ Streamer streamer();
 void finish_streaming();
 
 enum class Fold : uint8_t { sum, product, min, max, sum_of_magnitudes, sum_of_squares };
+
+Fold fold_of(fuseprim_reduction_alg_t alg);
 
 // Kernels over a matrix with dense rows, `pitch` elements apart. They take any sizes.
 struct FoldKernels {

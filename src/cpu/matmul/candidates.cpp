@@ -1,5 +1,6 @@
 #include "cpu/matmul/candidates.hpp"
 
+#include "common/two_steps.hpp"
 #include "cpu/onednn/onednn.hpp"
 
 namespace fuseprim::impl::cpu {
@@ -34,6 +35,7 @@ void add_matmul_candidates(Candidates& candidates) {
                                  {"onednn", add_merged<add_onednn_fused>, fused_order},
                                  {"onednn_blocks", add_merged<add_onednn_blocks>, blocks_order},
                                  {"general", always(add_own)}});
+  candidates.add<GatedMatmulProblem>({two_products_candidate()});
 }
 
 }  // namespace fuseprim::impl::cpu

@@ -17,7 +17,7 @@ struct Matmul : MatmulProblem {
   bool is_integer_product() const { return accumulator() == fuseprim_s32; }
   // Whether the sums are all that is stored, as they are and in dense rows.
   bool stores_bare_sums() const {
-    return epilogue.stored == std::vector<Value>(1) && epilogue.dst().type == accumulator() &&
+    return epilogue.is_bare() && epilogue.dst().type == accumulator() &&
            (n() == 1 || epilogue.dst().strides.back() == 1);
   }
   // Whether that type holds the values of both operands.

@@ -67,7 +67,7 @@ std::optional<Declined> add_onednn_fused(Plan& plan, const Matmul& matmul, const
   const PostOpChain chain(
       matmul.epilogue, matmul.epilogue.nodes.size(), {matmul.src.type, matmul.is_integer_product()},
       [&](const View& view, bool is_bias) { return describe_operand(matmul, batches, view, is_bias); });
-  if (chain.taken() != matmul.epilogue.nodes.size())
+  if (!matmul.epilogue.ends_after(chain.taken()))
     return Declined{"its post-ops would be slow, or mean something else"};
   // On AMX the general kernel, which would stand in, is only a match for oneDNN's in f32.
   if (chain.may_overwrite_operand() && matmul.src.type != fuseprim_f32)

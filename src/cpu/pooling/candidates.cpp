@@ -48,7 +48,7 @@ class PoolingPass {
     results_offset_ = own.reserve(tiling_.stages_results ? result_bytes : 0);
     indices_offset_ = own.reserve(reads_indices_ ? source_bytes : writes_indices_ ? result_bytes : 0);
     buffer_bytes_ = own.size();
-    for (int thread = 0; thread < tiling_.threads; ++thread) plan.scratchpad().reserve(buffer_bytes_);
+    buffers_offset_ = plan.scratchpad().reserve(tiling_.threads * buffer_bytes_);
   }
 
   std::string description() const {
@@ -64,7 +64,9 @@ class PoolingPass {
   void run(Slots slots) const {
     const Dims& tiles = tiling_.counts;
     threads_.share(tiling_.threads, tiles.product(), [&](int thread, int64_t begin, int64_t end) {
-      Worker worker{.buffer = buffer_bytes_ == 0 ? nullptr : scratchpad_at(slots, thread * buffer_bytes_)};
+      Worker worker{.buffer = buffer_bytes_ == 0
+                                  ? nullptr
+                                  : scratchpad_at(slots, buffers_offset_ + thread * buffer_bytes_)};
       Dims index = index_at(begin, tiles);
       for (int64_t task = begin; task < end; ++task, advance(index, tiles)) {
         const Dims origin{index[1], index[3], index[4] * tiling_.tile.rows, index[0] * tiling_.tile.columns,
@@ -266,6 +268,7 @@ class PoolingPass {
   std::optional<TileMap> write_results_;
   std::optional<TileMap> move_indices_;
   // Each thread has a part of the scratchpad, which starts with the source's tile.
+  int64_t buffers_offset_ = 0;
   int64_t results_offset_ = 0;
   int64_t indices_offset_ = 0;
   int64_t buffer_bytes_ = 0;

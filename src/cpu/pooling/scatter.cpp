@@ -84,7 +84,7 @@ class ScatterPass {
       find_window_runs(problem.axes[axis], 0, problem.axes[axis].input, whole_runs_[axis]);
     for (int axis = 0; axis < cut_axis_; ++axis)
       find_window_runs(problem.axes[axis], 0, 1, whole_runs_[axis]);
-    if (epilogue.nodes.empty() && epilogue.outputs.size() == 1 && dst_.type == problem.source.type) return;
+    if (epilogue.is_bare() && dst_.type == problem.source.type) return;
 
     const int64_t positions = thickness_ * pitch_;
     dst_ = {.slot = kBlockSlot,
@@ -227,8 +227,7 @@ bool only_moves_halves(const PoolingLoop& problem) {
   };
   const Map& epilogue = problem.epilogue;
   return problem.indices && size_of(problem.source.type) == 2 && epilogue.dst().type == problem.source.type &&
-         epilogue.nodes.empty() && epilogue.outputs.size() == 1 &&
-         std::ranges::all_of(problem.axes, is_disjoint);
+         epilogue.is_bare() && std::ranges::all_of(problem.axes, is_disjoint);
 }
 
 // The kernels add only in the type of t.

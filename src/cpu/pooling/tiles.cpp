@@ -13,7 +13,7 @@ bool joins_rows(const Map& map) {
   const auto continues = [&](const View& view) {
     return view.slot == kBlockSlot || view.strides[kRows] == view.strides[kColumns] * map.dims[kColumns];
   };
-  return continues(map.dst()) && std::ranges::all_of(map.inputs, continues);
+  return std::ranges::all_of(map.outputs, continues) && std::ranges::all_of(map.inputs, continues);
 }
 
 // The last two axes are a block's rows and columns. One transposition of the buffer can spare those of dst

@@ -130,9 +130,9 @@ PoolingTiling choose_tiling(const PoolingLoop& problem, Threads threads) {
                          (tiling.by_columns && (pitch < tiling.lanes || pitch > kFewLanes));
   const bool stores =
       is_direct(epilogue.dst()) && (!tiling.by_columns || epilogue.dst().strides[3] == tiling.lanes);
-  if (stores && tiling.type == fuseprim_f32 && epilogue.domain == Domain::f32 && epilogue.nodes.size() == 1)
+  if (stores && tiling.type == fuseprim_f32 && epilogue.domain == Domain::f32 && epilogue.ends_after(1))
     tiling.clamp = Clamp::of(epilogue.nodes[0]);
-  tiling.stages_results = !stores || (!epilogue.nodes.empty() && !tiling.clamp);
+  tiling.stages_results = !stores || (!epilogue.is_bare() && !tiling.clamp);
 
   const double values = static_cast<double>(problem.source_dims().product()) +
                         static_cast<double>(dims.product()) * static_cast<double>(problem.most_taps());

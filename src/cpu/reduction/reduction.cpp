@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "common/candidate.hpp"
+#include "common/two_steps.hpp"
 #include "cpu/expression/map.hpp"
 #include "cpu/runtime/indexing.hpp"
 
@@ -16,19 +16,6 @@ constexpr int64_t kTotalsBytes = 8 * 1024;  // of a block of outputs
 constexpr int64_t kShortRun = 8;
 constexpr int64_t kSmallPiece = 256;  // values; starting on one costs as much as folding it
 constexpr int64_t kRowsAtOnce = 8;    // as many streams as prefetchers follow with ease
-
-Fold fold_of(fuseprim_reduction_alg_t alg) {
-  switch (alg) {
-    case fuseprim_reduction_product: return Fold::product;
-    case fuseprim_reduction_min:
-    case fuseprim_reduction_argmin: return Fold::min;
-    case fuseprim_reduction_max:
-    case fuseprim_reduction_argmax: return Fold::max;
-    case fuseprim_reduction_l1: return Fold::sum_of_magnitudes;
-    case fuseprim_reduction_l2: return Fold::sum_of_squares;
-    default: return Fold::sum;
-  }
-}
 
 Fold merging(Fold fold) {
   return fold == Fold::sum_of_magnitudes || fold == Fold::sum_of_squares ? Fold::sum : fold;
@@ -351,7 +338,11 @@ void add_reduction(Plan& plan, const ReductionProblem& problem) {
 }
 
 void add_reduction_candidates(Candidates& candidates) {
-  candidates.add<ReductionProblem>({{"fold", always(add_reduction)}});
+  const auto add = [](Plan& plan, const ReductionProblem& problem, const Modes& modes) {
+    problem.prologue ? add_after_prologue(plan, problem, modes) : add_reduction(plan, problem);
+    return std::nullopt;
+  };
+  candidates.add<ReductionProblem>({{"fold", add}});
 }
 
 }  // namespace fuseprim::impl::cpu

@@ -78,7 +78,7 @@ class TileCursor {
   int64_t tile_count() const { return end_ - begin_; }
 
   // Points the arguments at a tile of the slice.
-  void open(int64_t number) {
+  void open(int64_t number, bool is_last_reading = false) {
     if (std::exchange(current_, number) == number) return;
     set_index(origin, begin_ + number, plan_.tiles);
     origin[plan_.value_axis] *= plan_.tile_values;
@@ -88,8 +88,11 @@ class TileCursor {
     const TileShape shape = plan_.shape_of(cells, values);
     arguments.rows = shape.rows;
     arguments.columns = shape.columns;
-    arguments.upcoming = arguments.src = read(plan_.src, converted_[0], shape);
-    if (plan_.diff_dst) arguments.diff_dst = read(*plan_.diff_dst, converted_[1], shape);
+    if (!plan_.prologue || plan_.diff_dst) arguments.src = read(plan_.src, converted_[0], shape);
+    if (!plan_.prologue && plan_.diff_dst) arguments.diff_dst = read(*plan_.diff_dst, converted_[1], shape);
+    // A block of one tile is read only once.
+    if (plan_.prologue) run_prologue(shape, is_last_reading || plan_.tiles.product() == 1);
+    arguments.upcoming = arguments.src;
     if (plan_.is_weighted && plan_.weights) arguments.weights = read(*plan_.weights, converted_[2], shape);
     if (plan_.is_weighted && plan_.bias) arguments.bias = read(*plan_.bias, converted_[3], shape);
     arguments.result = kept();
@@ -125,7 +128,7 @@ class TileCursor {
   // Runs the last sweep and the epilogue.
   void finish() {
     const bool has_next =
-        !plan_.is_cached && !plan_.cells_are_columns && tile_count() == 1 &&
+        !plan_.is_cached && !plan_.cells_are_columns && !plan_.prologue && tile_count() == 1 &&
         block_origin[plan_.cell_axis] + 2 * cells <= plan_.problem.epilogue.dims[plan_.cell_axis];
     const auto next = [&](const TileSource& source, const SweepArguments::Matrix& tile) {
       return has_next && source.is_direct() ? ahead(tile, cells * tile.pitch) : tile;
@@ -170,6 +173,13 @@ class TileCursor {
     if (converted.first != first || converted.shape != shape) source.convert(first, shape, converted.values);
     converted = {converted.values, first, shape};
     return {converted.values, source.pitch()};
+  }
+
+  void run_prologue(TileShape shape, bool stores) {
+    T* const buffer = converted_[plan_.diff_dst ? 1 : 0].values;
+    if (const auto& map = stores ? plan_.storing_prologue : plan_.prologue)
+      map->run(slots_, origin, shape, buffer);
+    (plan_.diff_dst ? arguments.diff_dst : arguments.src) = {buffer, results_.pitch};
   }
 
   SweepArguments::Matrix ahead(const SweepArguments::Matrix& tile, int64_t elements) const {

@@ -73,7 +73,7 @@ class Worker {
       problem_.is_backward() ? settle_gradients() : settle_moments();
     }
     for (int64_t tile = 0; tile < at_.tile_count(); ++tile) {
-      at_.open(tile);
+      at_.open(tile, /*is_last_reading=*/true);
       if (plan_.sums_over_cells()) {
         at_.arguments.sums = {parameter_sums(0, at_.origin, run), parameter_sums(1, at_.origin, run)};
         at_.run(Sweep::crossing_gradient_sums);
@@ -345,6 +345,7 @@ void add_rows(Plan& plan, const RowsProblem& problem) {
                return [=](Slots slots) { run(*walk, threads, slots, gathers, finishes); };
              });
   };
+  if (!walk->starts.empty()) add_maps(plan, "starting totals", walk->starts);
   const bool gathers_first = walk->slices > 1 && walk->takes_sums;
   if (gathers_first) add(text("sums in ", walk->slices, " slices"), true, false);
   add(gathers_first || !walk->takes_sums ? "results" : "sums and results", !gathers_first, true);
@@ -353,11 +354,12 @@ void add_rows(Plan& plan, const RowsProblem& problem) {
   if (arranged.diff_bias) add_reduction(plan, total_of(walk->parameter_sums[0], *arranged.diff_bias, domain));
   if (arranged.diff_weights)
     add_reduction(plan, total_of(walk->parameter_sums[1], *arranged.diff_weights, domain));
+  add_totals(plan, walk->totals);
 }
 
 void add_rows_candidates(Candidates& candidates) {
-  candidates.add<SoftmaxProblem>({{"set_tiles", always(add_rows)}});
-  candidates.add<NormalizationProblem>({{"set_tiles", always(add_rows)}});
+  candidates.add<SoftmaxProblem>({{.name = "set_tiles", .add = always(add_rows), .reduces = true}});
+  candidates.add<NormalizationProblem>({{.name = "set_tiles", .add = always(add_rows), .reduces = true}});
 }
 
 }  // namespace fuseprim::impl::cpu

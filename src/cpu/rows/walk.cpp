@@ -1,5 +1,8 @@
 #include "cpu/rows/walk.hpp"
 
+#include <cmath>
+
+#include "common/totals.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/runtime/indexing.hpp"
 
@@ -44,21 +47,28 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
     if (problem.variance) variance.emplace(*problem.variance, *this);
   }
 
+  plan_reductions(plan.scratchpad());
+  if (problem.prologue) {
+    storing_prologue = prologue_of(problem);
+    RowsProblem repeated = problem;
+    repeated.drop_prologue_stores();
+    prologue = prologue_of(repeated);
+  }
+
   constexpr int64_t kLongestJoined = 16 << 10;  // as many values as are summed in their own type elsewhere
-  joins_cells = cells_per_row > 1 && !cells_are_columns && tiles.product() == 1 &&
+  joins_cells = cells_per_row > 1 && !prologue && !cells_are_columns && tiles.product() == 1 &&
                 src.pitch() == tile_values && cells_per_row * tile_values <= kLongestJoined;
 
   const View& dst = problem.epilogue.dst();
-  if (!problem.epilogue.nodes.empty() ||
+  if (!problem.epilogue.is_bare() ||
       dst.type != (storage == Storage::plain ? type_of(domain) : problem.src.type) ||
       dst.strides.back() != 1) {
-    View results{.slot = kBlockSlot, .type = type_of(domain), .strides = Dims::filled(dst.strides.size(), 0)};
-    results.strides.from_end(1) = shape_of(block_cells, tile_values).columns;
-    results.strides.back() = 1;
     // An epilogue stores in bursts. Fetching for those from the last-level cache only pays with AVX-512.
     const bool is_steady = is_cached && target() != Target::avx512;
     fetches_dst = !is_steady && dst.type == problem.src.type && dst.strides.back() == 1;
-    epilogue.emplace(problem.epilogue.reading(results), BlockMap::Options{.is_steady = is_steady});
+    Map map = problem.epilogue.reading(tile_buffer());
+    if (dst.is_index()) map.dst() = tile_buffer();
+    epilogue.emplace(map, BlockMap::Options{.is_steady = is_steady});
   }
   if (slices > 1 && takes_sums)
     slice_totals_offset =
@@ -66,11 +76,42 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
   if (problem.has_parameter_gradients()) reserve_parameter_sums(plan.scratchpad());
 }
 
+void RowsWalk::plan_reductions(ScratchpadLayout& scratchpad) {
+  // A total takes one term after another: a tile's along rows, and a single value down columns.
+  const int64_t most_values = cells_are_columns ? 1 << 12 : 1 << 20;
+  totals =
+      stage_reductions(problem, scratchpad, /*folds_rows=*/slices == 1 && values_per_cell <= most_values);
+  Map& map = problem.epilogue;
+  for (size_t output = 1; output < map.outputs.size(); ++output) {
+    if (!map.reduced_by[output]) continue;
+    Map ending = epilogue_of_total(map, output);
+    make_foldable(map, output, ending);
+    totals.push_back(fold_into_parts(map, output, problem.dims_of_rows(), std::move(ending), scratchpad));
+    const fuseprim_reduction_alg_t alg = map.reduced_by[output].value_or(fuseprim_reduction_sum);
+    const double identity =
+        row_of(alg).of_none.value_or(alg == fuseprim_reduction_min ? HUGE_VAL : -HUGE_VAL);
+    starts.push_back(Map(problem.dims_of_rows(), map.outputs[output], map.domain).starting_from(identity));
+  }
+}
+
+View RowsWalk::tile_buffer() const {
+  const Dims strides = joined(Dims::filled(problem.epilogue.dims.size() - 2, 0),
+                              {shape_of(block_cells, tile_values).columns, 1});
+  return {.slot = kBlockSlot, .type = type_of(problem.epilogue.domain), .strides = strides};
+}
+
+BlockMap RowsWalk::prologue_of(const RowsProblem& given) const {
+  Map map = given.prologue.value_or(Map{});
+  map.dims = given.epilogue.dims;
+  map.dst() = tile_buffer();
+  return BlockMap(map.reading(given.source()), {.is_steady = is_cached});
+}
+
 Storage RowsWalk::choose_storage() const {
   const auto is_like_src = [&](const View& view) {
     return view.type == problem.src.type && view.strides.back() == 1;
   };
-  return is_like_src(problem.src) && is_like_src(problem.diff_dst.value_or(problem.src))
+  return !problem.prologue && is_like_src(problem.src) && is_like_src(problem.diff_dst.value_or(problem.src))
              ? storage_of(problem.src.type, problem.epilogue.domain)
              : Storage::plain;
 }

@@ -41,7 +41,14 @@ struct RowsWalk : RowsTiling {
   std::optional<TileSource> given_variance;
   std::optional<StatisticWriter> mean;
   std::optional<StatisticWriter> variance;
+  // Both write a tile of the source. Only a tile's last reading stores, since that may overwrite an input.
+  std::optional<BlockMap> prologue;
+  std::optional<BlockMap> storing_prologue;
   std::optional<BlockMap> epilogue;  // unless the last sweep writes dst itself
+
+  // For the reductions in the chains: what runs before the pass, and what after it.
+  std::vector<Map> starts;
+  std::vector<Problem> totals;
 
   // Tasks, which are the slices of all blocks, go to threads in this many runs.
   int64_t runs;
@@ -52,6 +59,9 @@ struct RowsWalk : RowsTiling {
  private:
   Sweep choose_last_sweep() const;
   Storage choose_storage() const;
+  void plan_reductions(ScratchpadLayout& scratchpad);
+  View tile_buffer() const;
+  BlockMap prologue_of(const RowsProblem& given) const;
   void reserve_parameter_sums(ScratchpadLayout& scratchpad);
 };
 

@@ -101,7 +101,7 @@ std::optional<Declined> check_attention(const AttentionProblem& problem) {
   if ((type != fuseprim_bf16 && type != fuseprim_f16) || problem.key.type != type ||
       problem.value.type != type || epilogue.dst().type != type)
     return Declined{"the tensors are not all bf16, nor all f16"};
-  if (!epilogue.nodes.empty()) return Declined{"it would round before the epilogue"};
+  if (!epilogue.is_bare()) return Declined{"it would round before the epilogue"};
   if (problem.mask || problem.key_lengths ||
       (problem.causal == fuseprim_causal_bottom_right && problem.queries != problem.keys))
     return Declined{"it takes no mask or key lengths, and only the top left corner"};

@@ -254,10 +254,10 @@ class Layer {
 
   // t is rounded only once.
   DataType result_type() const {
-    return problem_.epilogue.nodes.empty() && problem_.epilogue.dst().type == type_ ? type_ : fuseprim_f32;
+    return problem_.epilogue.is_bare() && problem_.epilogue.dst().type == type_ ? type_ : fuseprim_f32;
   }
   bool stores_directly(const Plan& plan) const {
-    return problem_.epilogue.nodes.empty() && problem_.epilogue.dst().type == result_type() &&
+    return problem_.epilogue.is_bare() && problem_.epilogue.dst().type == result_type() &&
            is_dense(plan, problem_.unknown);
   }
 

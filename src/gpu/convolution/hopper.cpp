@@ -126,7 +126,8 @@ class HopperConvolution {
                     .weights_batch = {},
                     .stages = stack_.taps() * stages_per_tap(),
                     .stages_per_tap = stages_per_tap(),
-                    .shape = shape_};
+                    .shape = shape_,
+                    .goes_across = true};
     const hopper::ConvolutionArguments arguments{.tiles_across = tiles_across(tile),
                                                  .matrices = matrices(),
                                                  .tap_pitch = pitch(),
@@ -349,6 +350,8 @@ double estimate(const Plan& plan, const ConvolutionProblem& problem, const Modes
 
 }  // namespace
 
-Candidate<ConvolutionProblem> hopper_candidate() { return {"hopper", add, estimate, kVariants}; }
+Candidate<ConvolutionProblem> hopper_candidate() {
+  return {.name = "hopper", .add = add, .estimate = estimate, .variants = kVariants, .reduces = true};
+}
 
 }  // namespace fuseprim::impl::gpu::convolution

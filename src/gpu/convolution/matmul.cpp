@@ -226,6 +226,8 @@ double estimate(const Plan& plan, const ConvolutionProblem& problem, const Modes
 
 }  // namespace
 
-Candidate<ConvolutionProblem> matmul_candidate() { return {"matmul", add, estimate, kVariants}; }
+Candidate<ConvolutionProblem> matmul_candidate() {
+  return {.name = "matmul", .add = add, .estimate = estimate, .variants = kVariants, .reduces = true};
+}
 
 }  // namespace fuseprim::impl::gpu::convolution

@@ -224,6 +224,7 @@ std::optional<Declined> add_epilogue(Graph& graph, Plan& plan, Id t, const Map& 
   if (epilogue.domain != Domain::f32 || !(is_wide_float(dst) || is_int8(dst) || is_f8(dst))) {
     return Declined{text("it does not compute in ", epilogue.domain, " and store ", dst)};
   }
+  if (epilogue.outputs.size() > 1) return Declined{"it stores only dst"};
   Lowering lowering(graph, plan, epilogue, t);
   const std::vector<Step> steps = epilogue.steps();
   for (size_t index = 0; index < epilogue.nodes.size(); ++index) {

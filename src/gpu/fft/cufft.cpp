@@ -16,7 +16,7 @@ struct Staging {
   bool unpacks;
   CufftCall call;
 
-  bool ends_in_map(const FftProblem& problem) const { return unpacks || !problem.epilogue.nodes.empty(); }
+  bool ends_in_map(const FftProblem& problem) const { return unpacks || !problem.epilogue.is_bare(); }
 };
 
 View dense_in_order(const Dims& dims, DataType type, const Dims& order) {

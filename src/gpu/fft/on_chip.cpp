@@ -85,7 +85,7 @@ int threads_of(const Shape& shape, const Map& epilogue) {
   if (shape.block_bytes() > kSharingBlockBytes) {
     // A large block has no others to hide its waits. The butterflies alone fit into 64 registers.
     const bool is_light = epilogue.domain == Domain::f32 && epilogue.inputs.empty() &&
-                          epilogue.nodes.size() <= 1 && !shape.packs;
+                          epilogue.nodes.size() <= 1 && epilogue.outputs.size() == 1 && !shape.packs;
     most = is_light ? 2 * kFewestThreads : kFewestThreads;
   }
   return static_cast<int>(round_up(ceil_div(butterflies, ceil_div(butterflies, most)), kWarp));

@@ -6,6 +6,7 @@ namespace {
 // Leaves room for the threads that count past the end before they find out.
 constexpr int64_t kNarrowIndexLimit = (int64_t{1} << 31) - (int64_t{1} << 26);
 constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
+constexpr std::string_view kEntryPrefix = "fuseprim_";
 
 // The constant expression that rebuilds a struct in device code.
 std::string rebuilt(std::string_view type, std::vector<int> words) {
@@ -13,6 +14,25 @@ std::string rebuilt(std::string_view type, std::vector<int> words) {
   Text out;
   for (const int word : words) write(out, word, ",");
   return text("from_words<", type, ">({{", out.chars, "}})");
+}
+
+Fold fold_of(fuseprim_reduction_alg_t alg) {
+  switch (alg) {
+    case fuseprim_reduction_sum: return Fold::sum;
+    case fuseprim_reduction_product: return Fold::product;
+    case fuseprim_reduction_min: return Fold::min;
+    case fuseprim_reduction_max: return Fold::max;
+    default: fail(fuseprim_runtime_error, "a kernel cannot fold by ", alg);
+  }
+}
+
+// A macro that calls its argument with the numbers of some tensors.
+void write_list(Text& out, std::string_view name, std::span<const Tensor> tensors,
+                bool (*is_listed)(const Tensor&) = nullptr) {
+  write(out, "\n#define FP_", name, "(X)");
+  for (const Tensor& tensor : tensors) {
+    if (is_listed == nullptr || is_listed(tensor)) write(out, " X(", tensor.number, ")");
+  }
 }
 
 }  // namespace
@@ -24,11 +44,26 @@ Divisor::Divisor(long long number) : Count(number), shift(std::bit_width(static_
   multiplier = (excess << 32) / number + 1;
 }
 
-KernelBuilder::KernelBuilder(Plan& plan, Map epilogue)
-    : plan_(plan), epilogue_(std::move(epilogue)), counted_(epilogue_.dims) {
+KernelBuilder::KernelBuilder(Plan& plan, Map epilogue, std::optional<Map> prologue)
+    : plan_(plan), epilogue_(std::move(epilogue)), prologue_(std::move(prologue)), counted_(epilogue_.dims) {
   count_up_to(epilogue_.dims.product());
-  for (const View& view : epilogue_.outputs) add_tensor(view);
-  for (const View& view : epilogue_.inputs) add_tensor(view);
+  add_tensors(epilogue_);
+  if (prologue_) add_tensors(*prologue_);
+}
+
+void KernelBuilder::add_tensors(const Map& map) {
+  for (size_t output = 0; output < map.outputs.size(); ++output) {
+    add_tensor(map.outputs[output]);
+    if (const auto alg = map.reduced_by[output]) tensors_.back().fold = fold_of(*alg);
+  }
+  for (const View& view : map.inputs) add_tensor(view);
+}
+
+LoweredExpression KernelBuilder::lowered() const {
+  LoweredExpression result{.source = text("using T = ", epilogue_.domain, ";\n")};
+  lower(result, epilogue_, "finish", 0);
+  if (prologue_) lower(result, *prologue_, "prepare", static_cast<int>(count_tensors(epilogue_)));
+  return result;
 }
 
 void KernelBuilder::count_up_to(int64_t highest) {
@@ -41,7 +76,8 @@ Tensor KernelBuilder::add_tensor(const std::optional<View>& view, const Dims& di
   View& added = views_.emplace_back(broadcast_to_rank(*view, rank));
   count_up_to(dims.empty() ? reach_of(epilogue_.dims, added.strides) : reach_of(dims, view->strides));
   added.strides = added.strides.first(rank);
-  return tensors_.emplace_back(Tensor{static_cast<int>(tensors_.size()), id_of(view->type), Access::strided});
+  return tensors_.emplace_back(
+      Tensor{static_cast<int>(tensors_.size()), id_of(view->type), Access::strided, false, view->is_index()});
 }
 
 TensorMapId KernelBuilder::add_tensor_map(const TensorMapLayout& layout) {
@@ -99,22 +135,23 @@ std::string KernelBuilder::describe_tensors() {
       tensor.type = id_of(kBySize.at(std::countr_zero(static_cast<unsigned>(size_of(type)))));
     write(out, rebuilt("Tensor", words_of<int>(tensor)), ", ");
   }
-  write(out, "};\n#define FP_OUTPUTS(X)");
-  for (size_t number = 1; number < outputs(); ++number) write(out, " X(", number, ")");
-  write(out, "\n#define FP_INPUTS(X)");
-  for (const Tensor& input : inputs()) write(out, " X(", input.number, ")");
-  write(out, "\n#define FP_STAGED(X)");
-  for (const Tensor& input : inputs()) {
-    if (input.access == Access::staged) write(out, " X(", input.number, ")");
+  for (const Tensor& tensor : prologue_tensors()) write(out, rebuilt("Tensor", words_of<int>(tensor)), ", ");
+  write(out, "};");
+  const std::span further = tensors().subspan(1, outputs() - 1);
+  write_list(out, "OUTPUTS", further);
+  write_list(out, "FOLDED", further, [](const Tensor& output) { return output.fold != Fold::none; });
+  write_list(out, "INPUTS", inputs());
+  write_list(out, "STAGED", inputs(), [](const Tensor& input) { return input.access == Access::staged; });
+  if (prologue_) {
+    write_list(out, "PROLOGUE_OUTPUTS", prologue_tensors().first(prologue_->outputs.size()).subspan(1));
+    write_list(out, "PROLOGUE_INPUTS", prologue_tensors().last(prologue_->inputs.size()));
   }
   return std::move(out.chars);
 }
 
-void KernelBuilder::launch(std::string_view family, std::string_view name, const std::vector<int>& config,
-                           const std::vector<int64_t>& arguments, const Grid& grid,
-                           std::string_view details) {
-  if (grid.blocks > kMostBlocks) fail(fuseprim_out_of_memory, epilogue_.dims, " is more than a GPU can hold");
-  const LoweredExpression lowered = lower(epilogue_);
+KernelCall KernelBuilder::call(std::string_view family, std::string_view name, const std::vector<int>& config,
+                               const std::vector<int64_t>& arguments, const Grid& grid, int pieces) {
+  const LoweredExpression lowered = this->lowered();
   KernelCall call{.parameters = loop_words(lowered), .tensor_maps = tensor_maps_, .grid = grid};
   const LoopConfig loop{.rank = counted_.size(),
                         .tensors = static_cast<int>(tensors_.size()),
@@ -126,11 +163,12 @@ void KernelBuilder::launch(std::string_view family, std::string_view name, const
                         .threads = grid.threads,
                         .resident_blocks = grid.resident_blocks,
                         .shared_bytes = grid.shared_bytes,
-                        .cluster_blocks = grid.fixed_cluster_blocks};
+                        .cluster_blocks = grid.fixed_cluster_blocks,
+                        .pieces = pieces};
   call.parameters.insert(call.parameters.end(), arguments.begin(), arguments.end());
-  for (const View& view : views_) call.addresses.push_back({view.slot, view.offset});
+  for (const View& view : views_) call.addresses.push_back({call.addresses.size(), view.slot, view.offset});
 
-  call.source.entry = text("fuseprim_", name);
+  call.source.entry = text(kEntryPrefix, name);
   Text out;
   write(out, "#define FP_ENTRY ", call.source.entry, wide_indices_ ? "\n" : "\n#define FP_INDEX int\n");
   write(out, "#define FP_CLUSTER",
@@ -143,9 +181,15 @@ void KernelBuilder::launch(std::string_view family, std::string_view name, const
   write(out, describe_tensors(), "\n", lowered.source, "#include \"kernels/", name, ".cuh\"\n");
   write(out, "static_assert(sizeof(Parameters) == ", call.parameters.size() * sizeof(int64_t), ");\n");
   call.source.text = std::move(out.chars);
+  return call;
+}
+
+void KernelBuilder::add(const KernelCall& call, std::string_view details) const {
+  const Grid& grid = call.grid;
+  if (grid.blocks > kMostBlocks) fail(fuseprim_out_of_memory, epilogue_.dims, " is more than a GPU can hold");
   plan_.add(
-      text(name, " kernel over ", epilogue_.dims, ": ", details, ", ", grid.blocks, " x ", grid.threads,
-           " threads"),
+      text(call.source.entry.substr(kEntryPrefix.size()), " kernel over ", epilogue_.dims, ": ", details,
+           ", ", grid.blocks, " x ", grid.threads, " threads"),
       [&gpu = gpu_of(plan_), call] { return load(gpu, call); }, call.source);
 }
 

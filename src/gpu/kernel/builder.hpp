@@ -19,13 +19,17 @@ List<Item, kCapacity>::List(const Range& range) {
 // the loop, whose size varies; the kernel's contract in device/contracts says all the rest.
 class KernelBuilder {
  public:
-  KernelBuilder(Plan& plan, Map epilogue);
+  // A prologue has the same dims and domain.
+  KernelBuilder(Plan& plan, Map epilogue, std::optional<Map> prologue = {});
 
   const Map& epilogue() const { return epilogue_; }
   Plan& plan() const { return plan_; }
-  // The expression's outputs and then its inputs. They are strided until they get a better access.
-  std::span<Tensor> tensors() { return std::span(tensors_).first(outputs() + epilogue_.inputs.size()); }
+  // The epilogue's outputs and then its inputs. They are strided until they get a better access.
+  std::span<Tensor> tensors() { return std::span(tensors_).first(count_tensors(epilogue_)); }
   std::span<Tensor> inputs() { return tensors().subspan(outputs()); }
+  std::span<Tensor> prologue_tensors() {
+    return std::span(tensors_).subspan(tensors().size(), prologue_ ? count_tensors(*prologue_) : 0);
+  }
   const View& view_of(const Tensor& tensor) const { return views_[tensor.number]; }
 
   // Adds one that the kernel reaches itself. `dims` are those that its strides are over, if not the loop's.
@@ -38,16 +42,26 @@ class KernelBuilder {
   void access_by_columns(int width, int first);
   // Widens the index type if it has to count this high. The tensors are counted already.
   void count_up_to(int64_t highest);
+  bool has_wide_indices() const { return wide_indices_; }
   // The dims as the kernel counts them, and the elements of a run.
   void set_loop(const Dims& counted, int width);
-  int loop_bytes() const { return static_cast<int>(loop_words(lower(epilogue_)).size() * sizeof(int64_t)); }
+  int loop_bytes() const { return static_cast<int>(loop_words(lowered()).size() * sizeof(int64_t)); }
 
   template <class Config, class Arguments>
   void launch(const Contract<Config, Arguments>& contract, const std::type_identity_t<Config>& config,
               const std::type_identity_t<Arguments>& arguments, const Grid& grid, std::string_view details) {
-    launch(contract.family, contract.name, words_of<int>(config), words_of<int64_t>(arguments), grid,
-           details);
+    add(call(contract, config, arguments, grid), details);
   }
+
+  // The same in two steps. With `pieces`, the kernel takes the parameters of so many calls, one after
+  // another.
+  template <class Config, class Arguments>
+  KernelCall call(const Contract<Config, Arguments>& contract, const std::type_identity_t<Config>& config,
+                  const std::type_identity_t<Arguments>& arguments, const Grid& grid, int pieces = 1) {
+    return call(contract.family, contract.name, words_of<int>(config), words_of<int64_t>(arguments), grid,
+                pieces);
+  }
+  void add(const KernelCall& call, std::string_view details) const;
 
  private:
   template <class Word, class Struct>
@@ -60,14 +74,18 @@ class KernelBuilder {
     return words;
   }
 
+  static size_t count_tensors(const Map& map) { return map.outputs.size() + map.inputs.size(); }
+  void add_tensors(const Map& map);
+  LoweredExpression lowered() const;
   size_t outputs() const { return epilogue_.outputs.size(); }
   std::vector<int64_t> loop_words(const LoweredExpression& lowered) const;
   std::string describe_tensors();
-  void launch(std::string_view family, std::string_view name, const std::vector<int>& config,
-              const std::vector<int64_t>& arguments, const Grid& grid, std::string_view details);
+  KernelCall call(std::string_view family, std::string_view name, const std::vector<int>& config,
+                  const std::vector<int64_t>& arguments, const Grid& grid, int pieces);
 
   Plan& plan_;
   Map epilogue_;
+  std::optional<Map> prologue_;
   std::vector<View> views_;
   std::vector<Tensor> tensors_;
   std::vector<TensorMapLayout> tensor_maps_;

@@ -63,9 +63,8 @@ class KernelLauncher {
     // Threads launch at the same time, so each patches a copy on its stack.
     auto* parameters = static_cast<int64_t*>(__builtin_alloca(call_.parameters.size() * sizeof(int64_t)));
     std::ranges::copy(call_.parameters, parameters);
-    std::ranges::transform(call_.addresses, parameters, [slots](KernelCall::Address address) {
-      return reinterpret_cast<int64_t>(slots[address.slot]) + address.offset;
-    });
+    for (const auto& [word, slot, offset] : call_.addresses)
+      parameters[word] = reinterpret_cast<int64_t>(slots[slot]) + offset;
     auto* maps = static_cast<CUtensorMap*>(
         __builtin_alloca_with_align(maps_.size() * sizeof(CUtensorMap), 8 * alignof(CUtensorMap)));
     for (size_t index = 0; index < maps_.size(); ++index) {

@@ -30,9 +30,9 @@ struct Grid {
   bool overlaps = true;          // the kernel may start early, and calls follow_previous_kernel
 };
 
-// The parameters start with a word for each address.
 struct KernelCall {
   struct Address {
+    size_t word;  // of the parameters
     int slot;
     int64_t offset;
   };
@@ -42,6 +42,14 @@ struct KernelCall {
   std::vector<int64_t> parameters;
   std::vector<TensorMapLayout> tensor_maps;
   Grid grid;
+
+  // For a kernel that takes several pieces.
+  void append(const KernelCall& piece) {
+    for (const Address& address : piece.addresses)
+      addresses.push_back({parameters.size() + address.word, address.slot, address.offset});
+    parameters.insert(parameters.end(), piece.parameters.begin(), piece.parameters.end());
+    grid.blocks += piece.grid.blocks;
+  }
 };
 
 Launcher load(Gpu& gpu, const KernelCall& call);

@@ -12,22 +12,22 @@ std::string_view device_type(DataType type) { return type == fuseprim_bool ? "bo
 // differ only in numbers share a kernel.
 class Lowering {
  public:
-  explicit Lowering(const Map& map) : map_(map) {}
+  Lowering(const Map& map, int first_tensor, std::vector<int64_t>& constants)
+      : map_(map), first_tensor_(first_tensor), constants_(constants) {}
 
-  LoweredExpression run() {
+  std::string function(std::string_view name) {
     Text out;
-    write(
-        out, "using T = ", map_.domain, ";\ntemplate <class Result, class In, class Out = int>\n",
-        "auto finish([[maybe_unused]] Result result, [[maybe_unused]] const In& in, [[maybe_unused]] int e, "
-        "[[maybe_unused]] const Real* constants, [[maybe_unused]] Out&& out = 0) {\n");
+    write(out, "template <class Result, class In, class Out = int>\nauto ", name,
+          "([[maybe_unused]] Result result, [[maybe_unused]] const In& in, [[maybe_unused]] int e, "
+          "[[maybe_unused]] const Real* constants, [[maybe_unused]] Out&& out = 0) {\n");
     for (int index = 0; const Node& node : map_.nodes)
       write(out, "  const auto t", index++, " = ", apply(node), ";\n");
     for (size_t output = 1; output < map_.stored.size(); ++output)
-      write(out, "  out.x", output, ".set(e, ", in_domain(map_.stored[output]), ");\n");
+      write(out, "  out.x", first_tensor_ + output, ".set(e, ", in_domain(map_.stored[output]), ");\n");
     // What is stored as it comes rounds only once, to the output's type.
     const bool is_bare = map_.is_copy() || map_.t() == Value{};
     write(out, "  return ", is_bare ? as_given(map_.t()) : in_domain(map_.t()), ";\n}\n");
-    return {std::move(out.chars), std::move(constants_)};
+    return std::move(out.chars);
   }
 
  private:
@@ -46,8 +46,8 @@ class Lowering {
   // In its own type. Only compensate takes constants so, as integers.
   std::string as_given(Value value) {
     if (value.is_constant()) return value.number == 0 ? "0" : integer(value.number);
-    if (value.is_input()) return text("in.x", value.index + map_.outputs.size(), "[e]");
-    return value.is_node() ? text("t", value.index) : "result";
+    if (value.is_input()) return text("in.x", first_tensor_ + map_.outputs.size() + value.index, "[e]");
+    return value.is_node() ? text("t", value.index) : text("part<", value.index, ">(result)");
   }
 
   std::string in_domain(Value value) {
@@ -61,7 +61,18 @@ class Lowering {
     return text(function, "(", x, ", ", alpha, ", ", constant(node.eltwise.beta), ")");
   }
 
+  std::string random(const Node& node) {
+    const auto plus = [&](int64_t given, Value added) {
+      return text("binary_add(", word(given), ".bits, s64{", as_given(added), "})");
+    };
+    const std::string seed = plus(node.draw.seed, node.arguments[1]);
+    return text("to<T>(random_word(", as_given(node.arguments[0]), ", ", seed, ", ",
+                plus(node.draw.offset, node.arguments[2]), ") >> ", 32 - node.draw.bits, ")");
+  }
+
   std::string apply(const Node& node) {
+    if (node.op == Op::index) return in_domain(node.arguments[0]);
+    if (node.op == Op::random) return random(node);
     const Eltwise& function = node.eltwise;
     if (node.is(fuseprim_eltwise_relu) && function.alpha == 0) return call("eltwise_plain_relu", node);
     if (node.op == Op::eltwise) return call(text("eltwise_", function.alg), node);
@@ -84,15 +95,18 @@ class Lowering {
   }
 
   const Map& map_;
-  std::vector<int64_t> constants_;
+  int first_tensor_;
+  std::vector<int64_t>& constants_;
 };
 
-int instructions_of(const Node& node) {
+int instructions_of(const Map& map, const Node& node) {
   constexpr int kFunction = 12;
   switch (node.op) {
     case Op::eltwise:
     case Op::derivative: return row_of(node.eltwise.alg).cheap ? 1 : kFunction;
     case Op::binary: return row_of(node.binary).cheap ? 1 : kFunction;
+    // Four neighbours share the work.
+    case Op::random: return map.dims.empty() || map.input(node.arguments[0]).strides.back() <= 1 ? 16 : 56;
     case Op::compensate: return 0;  // its inputs count
     default: return 1;
   }
@@ -100,7 +114,9 @@ int instructions_of(const Node& node) {
 
 }  // namespace
 
-LoweredExpression lower(const Map& map) { return Lowering(map).run(); }
+void lower(LoweredExpression& lowered, const Map& map, std::string_view name, int first_tensor) {
+  lowered.source += Lowering(map, first_tensor, lowered.constants).function(name);
+}
 
 std::string type_table() {
   Text out;
@@ -121,7 +137,7 @@ int instruction_estimate(const Map& map) {
   int estimate = 2 * static_cast<int>(map.outputs.size() + map.inputs.size()) + (map.reads_result() ? 0 : 1);
   const std::vector<bool> is_complex = complex_nodes(map);
   for (size_t index = 0; index < map.nodes.size(); ++index)
-    estimate += instructions_of(map.nodes[index]) * (is_complex[index] ? 4 : 1);
+    estimate += instructions_of(map, map.nodes[index]) * (is_complex[index] ? 4 : 1);
   return estimate;
 }
 

@@ -5,14 +5,16 @@
 
 namespace fuseprim::impl::gpu {
 
-// The function `finish` that device/expression/epilogue.cuh calls, and the values that it reads at run
+// The functions that device/expression/epilogue.cuh and the like call, and the values that they read at run
 // time.
 struct LoweredExpression {
   std::string source;
   std::vector<int64_t> constants;
 };
 
-LoweredExpression lower(const Map& map);
+// Appends a function, for a map whose outputs and then inputs are the kernel's tensors from `first_tensor`
+// on.
+void lower(LoweredExpression& lowered, const Map& map, std::string_view name, int first_tensor);
 
 inline TypeId id_of(DataType type) { return static_cast<TypeId>(type); }
 // Tells device code which of its types each id stands for.

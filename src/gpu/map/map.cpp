@@ -4,78 +4,16 @@
 #include <cstdlib>
 
 #include "gpu/device/contracts/map.hpp"
-#include "gpu/kernel/builder.hpp"
+#include "gpu/map/folding.hpp"
+#include "gpu/map/streaming.hpp"
 
 namespace fuseprim::impl::gpu {
 namespace {
 
-// Copies of the epilogue that one thread may hold, in estimated instructions. Compile time sets the limit.
-constexpr int kInstructionBudget = 600;
-// Input bytes that one thread may hold without crowding out others' registers.
-constexpr int kHeldBytesBudget = 192;
-
-// Tensors that are not broadcast are the ones whose traffic counts.
-bool streams(const View& view) { return std::ranges::count(view.strides, 0) == 0; }
-
-// How many elements a thread can afford to work on at once.
-int affordable_elements(const Map& map) {
-  int held_bytes = 1;
-  for (const View& input : map.inputs) held_bytes += input.is_scalar() ? 0 : size_of(input.type);
-  return floor_power_of_two(
-      std::min(kInstructionBudget / instruction_estimate(map), kHeldBytesBudget / held_bytes));
-}
-
-// A full vector of the widest tensor that streams.
-int preferred_width(const Map& map) {
-  int widest = 1;
-  for (const View& output : map.outputs) widest = std::max(widest, size_of(output.type));
-  for (const View& input : map.inputs) widest = std::max(widest, streams(input) ? size_of(input.type) : 1);
-  return std::min(kVectorBytes / widest, affordable_elements(map));
-}
-
-// With a dense dst whose rows are no whole number of vectors, runs go on from one row into the next.
-bool access_flat(KernelBuilder& kernel, int width) {
-  const Map& map = kernel.epilogue();
-  const auto is_flat = [&](const View& view) {
-    View as_one_row = view;
-    as_one_row.strides = {1};
-    return view.strides == row_major_strides(map.dims) && kernel.plan().has_vectors(as_one_row, 0, width);
-  };
-  if (map.dims.size() == 1 || map.dims.back() % width == 0 || !std::ranges::all_of(map.outputs, is_flat))
-    return false;
-  for (Tensor& tensor : kernel.tensors()) {
-    const View& view = kernel.view_of(tensor);
-    if (is_flat(view)) kernel.plan().rely_on_vectors(view, width);
-    tensor.access = is_flat(view) ? Access::flat : view.is_scalar() ? Access::scalar : Access::gathered;
-  }
-  return true;
-}
-
-void add_streaming(Plan& plan, const Map& map) {
-  constexpr int kThreads = 128;
-  KernelBuilder kernel(plan, map);
-  int width = preferred_width(map);
-  Dims counted = map.dims;
-  int64_t runs = 0;
-  if (access_flat(kernel, width)) {
-    runs = ceil_div(map.dims.product(), width);
-  } else {
-    width = widest_vectors(plan, map.dst(), map.dims.size() - 1, width);
-    kernel.access_by_rows(width);
-    counted.back() = ceil_div(counted.back(), width);
-    runs = counted.product();
-  }
-  // Enough loads in flight to cover the memory's latency.
-  const int wanted = std::min(8, 2 * preferred_width(map) / width);
-  const int unroll = std::clamp(affordable_elements(map) / width, 1, wanted);
-  kernel.set_loop(counted, width);
-  kernel.launch(map::map_kernel, {.unroll = unroll}, {.runs = runs, .elements = map.dims.product()},
-                {ceil_div(runs, kThreads * unroll), kThreads}, text(unroll, " runs of ", width));
-}
-
 // The axis along which an input lies most densely, if that is not the loop's inner one. The innermost of
 // equals wins, so that the answer follows an axis that is moved next to the inner one.
 std::optional<int> crossing_axis(const View& input) {
+  if (input.is_index()) return std::nullopt;
   const int inner = input.strides.size() - 1;
   int densest = inner;
   for (int axis = inner - 1; axis >= 0; --axis) {
@@ -127,8 +65,7 @@ void add_tiled(Plan& plan, Map map, int axis) {
   constexpr int kMostStagedBytes = 16;
   // One matrix then runs the same kernels as a batch.
   if (map.dims.size() == 2) {
-    map.dims.insert(0, 1);
-    for (Dims* strides : map.all_strides()) strides->insert(0, 0);
+    map.add_leading_axes(3);
     ++axis;
   }
   const int inner = map.dims.size() - 1;
@@ -186,26 +123,39 @@ std::optional<int> worthwhile_tiling_axis(const Map& map) {
 
 }  // namespace
 
-void add_map(Plan& plan, const Map& map) {
-  const Map loop = collapsed(map);
-  if (const std::optional<int> axis = worthwhile_tiling_axis(loop)) {
-    add_tiled(plan, loop, *axis);
-  } else {
-    add_streaming(plan, loop);
+bool is_transposing(const Map& map) { return worthwhile_tiling_axis(collapsed(map)).has_value(); }
+
+void add_maps(Plan& plan, std::span<const Map> maps, bool may_tile) {
+  std::vector<Map> streaming;
+  for (const Map& map : maps) {
+    Map loop = collapsed(map);
+    if (const std::optional<int> axis = may_tile ? worthwhile_tiling_axis(loop) : std::nullopt) {
+      add_tiled(plan, std::move(loop), *axis);
+    } else {
+      streaming.push_back(std::move(loop));
+    }
   }
+  add_streaming(plan, std::move(streaming));
 }
 
 void add_map_candidates(Candidates& candidates) {
   const auto tiled = [](Plan& plan, const MapProblem& problem, const Modes&) -> std::optional<Declined> {
-    const auto crosses = [](const Map& map) { return worthwhile_tiling_axis(collapsed(map)).has_value(); };
-    if (std::ranges::none_of(problem.maps, crosses)) return Declined{"no input lies across dst's rows"};
-    for (const Map& map : problem.maps) add_map(plan, map);
+    if (std::ranges::none_of(problem.maps, is_transposing))
+      return Declined{"no input lies across dst's rows"};
+    add_maps(plan, problem.maps);
     return std::nullopt;
   };
-  const auto streaming = [](Plan& plan, const MapProblem& problem) {
-    for (const Map& map : problem.maps) add_streaming(plan, collapsed(map));
+  const auto folding = [](Plan& plan, const MapProblem& problem, const Modes&) -> std::optional<Declined> {
+    if (problem.maps.size() > 1 || problem.whole || !has_reductions(problem))
+      return Declined{"it is for one map with reductions"};
+    return add_folding(plan, problem.maps.front());
   };
-  candidates.add<MapProblem>({{"tiled", tiled}, {"streaming", always<MapProblem>(streaming)}});
+  const auto streaming = [](Plan& plan, const MapProblem& problem) {
+    add_maps(plan, problem.maps, /*may_tile=*/false);
+  };
+  candidates.add<MapProblem>({{"tiled", tiled},
+                              {.name = "folding", .add = folding, .reduces = true},
+                              {"streaming", always<MapProblem>(streaming)}});
 }
 
 }  // namespace fuseprim::impl::gpu

@@ -1,13 +1,32 @@
 #include "gpu/matmul/candidates.hpp"
 
+#include "common/two_steps.hpp"
 #include "gpu/matmul/cost.hpp"
 #include "gpu/matmul/cublaslt.hpp"
 #include "gpu/matmul/hopper.hpp"
 
 namespace fuseprim::impl::gpu {
 
+namespace {
+
+void add_gated_candidates(Candidates& candidates) {
+  std::vector<Candidate<MatmulProblem>> fused = hopper_candidates(/*factors=*/2);
+  fused.insert(fused.end(), {skinny_candidate(), skinny_mma_candidate()});
+  for (const Candidate<MatmulProblem>& each : fused) {
+    candidates.add<GatedMatmulProblem>({{.name = each.name,
+                                         .add = each.add,
+                                         .estimate = each.estimate,
+                                         .is_for_aligned_pointers = true,
+                                         .reduces = each.reduces}});
+  }
+  candidates.add<GatedMatmulProblem>({two_products_candidate()});
+}
+
+}  // namespace
+
 void add_matmul_candidates(Candidates& candidates) {
-  std::vector<Candidate<MatmulProblem>> special = hopper_candidates();
+  add_gated_candidates(candidates);
+  std::vector<Candidate<MatmulProblem>> special = hopper_candidates(/*factors=*/1);
   special.insert(special.end(), {small_candidate(),
                                  tiny_candidate(),
                                  skinny_candidate(),

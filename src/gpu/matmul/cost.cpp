@@ -67,12 +67,15 @@ double multiply_time(const DeviceFacts& device, DataType type, bool tf32, double
 }
 
 double operand_bytes(const MatmulProblem& problem) {
-  return bytes_of_operand(problem, problem.src, 0) + bytes_of_operand(problem, problem.weights, 1);
+  return bytes_of_operand(problem, problem.src, 0) +
+         problem.factors() * bytes_of_operand(problem, problem.weights, 1);
 }
 
 double epilogue_bytes(const Map& epilogue) {
-  double bytes = distinct_bytes(epilogue.dims, epilogue.dst());
-  for (const View& input : epilogue.inputs) bytes += distinct_bytes(epilogue.dims, input);
+  double bytes = 0;
+  for (const View& output : epilogue.outputs) bytes += distinct_bytes(epilogue.dims, output);
+  for (const View& input : epilogue.inputs)
+    bytes += input.is_index() ? 0 : distinct_bytes(epilogue.dims, input);
   return bytes;
 }
 

@@ -92,8 +92,7 @@ std::optional<Declined> add_direct_cublaslt(Plan& plan, const MatmulProblem& pro
     if (!matcher.take(step)) break;
     ++taken;
   }
-  if (taken != epilogue.nodes.size())
-    return Declined{text("it cannot fuse step ", taken, " of the epilogue")};
+  if (!epilogue.ends_after(taken)) return Declined{text("it cannot fuse step ", taken, " of the epilogue")};
   const CublasFusion& fusion = matcher.fusion();
   if (fusion.bias && is_f8(problem.src.type)) return Declined{"its f8 kernels take no f32 bias"};
   const std::optional<Product> product =

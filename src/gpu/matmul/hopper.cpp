@@ -32,10 +32,17 @@ std::variant<Oriented, Declined> orient(const DeviceFacts& device, const MatmulP
   if (device.architecture != 90) return Declined{"the device is no Hopper"};
   const auto types = tensor_core_types(problem, device, modes);
   if (!types) return Declined{"tensor cores do not multiply these types exactly"};
+  if (!problem.has_like_factors()) return Declined{"a gate's weights must lie alike, with no zero points"};
   Oriented oriented{Operands(problem, *types), problem.epilogue};
+  if (problem.up) {
+    View& up = oriented.operands.up.emplace(oriented.operands.weights).view;
+    up.slot = problem.up->slot;
+    up.offset = problem.up->offset;
+  }
   Map& epilogue = oriented.epilogue;
   const int64_t row_stride = std::abs(epilogue.dst().strides.from_end(1));
-  if (problem.n() > 1 && row_stride != 0 && row_stride < std::abs(epilogue.dst().strides.back())) {
+  if (problem.n() > 1 && !problem.up && row_stride != 0 &&
+      row_stride < std::abs(epilogue.dst().strides.back())) {
     std::swap(oriented.operands.src, oriented.operands.weights);
     epilogue.transpose();
   }
@@ -43,7 +50,8 @@ std::variant<Oriented, Declined> orient(const DeviceFacts& device, const MatmulP
   if (is_f8(types->first) && tile.accumulators_per_thread() + tile.columns / 2 > 192)
     return Declined{"f8 needs a smaller tile"};
   const int64_t columns = epilogue.dims.back();
-  if ((tile.columns > 64 && tile.columns >= 2 * columns) ||
+  const int tile_columns = tile.columns / problem.factors();
+  if ((tile_columns > 64 && tile_columns >= 2 * columns) ||
       (tile.rows() > 64 && tile.rows() >= 2 * epilogue.dims.product() / columns)) {
     return Declined{"half the tile would do"};
   }
@@ -56,12 +64,14 @@ std::optional<Declined> add_hopper(Plan& plan, const MatmulProblem& problem, con
   if (auto* declined = std::get_if<Declined>(&outcome)) return std::move(*declined);
   auto& [operands, epilogue] = std::get<Oriented>(outcome);
   add_compensation(plan, operands, problem.k, epilogue);
-  for (MatrixOperand* operand : {&operands.src, &operands.weights}) {
-    if (!suits_tma(plan, *operand, problem.k)) {
-      operand->view = add_packing(plan, *operand, operand->dims(problem.batch(), problem.k), operand->lines);
-    }
-    plan.rely_on(operand->view, kVectorBytes);
-  }
+  const auto make_readable = [&](MatrixOperand& operand) {
+    if (!suits_tma(plan, operand, problem.k))
+      operand.view = add_packing(plan, operand, operand.dims(problem.batch(), problem.k), operand.lines);
+    plan.rely_on(operand.view, kVectorBytes);
+  };
+  make_readable(operands.src);
+  make_readable(operands.weights);
+  if (operands.up) make_readable(*operands.up);
   return add_hopper_kernel(plan, tile, operands, problem.k, std::move(epilogue));
 }
 
@@ -74,7 +84,7 @@ double packing_time(const Plan& plan, const MatmulProblem& problem, const Matrix
 
 double full_inputs(const Map& epilogue) {
   const auto is_full = [](const View& input) {
-    return input.strides.back() != 0 && input.strides.from_end(1) != 0;
+    return !input.is_index() && input.strides.back() != 0 && input.strides.from_end(1) != 0;
   };
   return static_cast<double>(std::ranges::count_if(epilogue.inputs, is_full));
 }
@@ -111,15 +121,16 @@ double estimate_hopper(const Plan& plan, const MatmulProblem& problem, const Mod
   const int64_t matrices = operands.weights.dims(problem.batch(), 1).product() / operands.weights.lines;
   const int64_t rows = epilogue.dims.product() / epilogue.dims.back() / matrices;
   const int64_t tiles = matrices * round_up(ceil_div(rows, tile.rows()), tile.cluster_size) *
-                        ceil_div(epilogue.dims.back(), tile.columns);
+                        ceil_div(epilogue.dims.back(), tile.columns / problem.factors());
   HopperWork work{tiles, operands.src.multiplied_as, problem.k, operand_bytes(problem)};
+  work.factors = problem.factors();
   const View& src = operands.src.view;
   if (src.strides.back() == 1 && suits_tma(plan, operands.src, problem.k)) {
     work.least_stage_cycles = static_cast<double>(std::min<int64_t>(rows, tile.rows())) *
                               unaligned_line_cycles(src.strides.from_end(1) * size_of(src.type));
   }
   return hopper_kernel_time(device, tile, work, epilogue) + packing_time(plan, problem, operands.src) +
-         packing_time(plan, problem, operands.weights);
+         work.factors * packing_time(plan, problem, operands.weights);
 }
 
 }  // namespace
@@ -131,7 +142,8 @@ double unaligned_line_cycles(int64_t pitch_bytes) {
 // The constants are in cycles of the highest clock, fitted to the benchmark's sweep on an H100.
 double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work,
                           const Map& epilogue) {
-  const auto [tiles, type, k, read_bytes, loading_share, multiplied_share, least_stage_cycles] = work;
+  const auto [tiles, type, k, read_bytes, loading_share, multiplied_share, least_stage_cycles, factors] =
+      work;
   const auto waves = static_cast<double>(ceil_div(tiles, device.multiprocessors));
   const double busy = static_cast<double>(tiles) / waves / device.multiprocessors;
 
@@ -144,7 +156,7 @@ double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, con
                            std::max(multiplying + loading, least_stage_cycles);
   // Rows that are no whole vectors are measured to come out faster from tiles of one slab.
   const double raggedness = epilogue.dims.back() % 4 != 0 && tile.slabs > 1 ? 1.3 : 1;
-  const double finishing = raggedness * tile.accumulators_per_thread() * finishing_cycles(epilogue);
+  const double finishing = raggedness * tile.accumulators_per_thread() * finishing_cycles(epilogue) / factors;
   const double cycles = tile.is_ping_pong ? main_loop + finishing +
                                                 (waves - 1) * std::max(main_loop, (main_loop + finishing) / 2)
                                           : waves * (main_loop + finishing);
@@ -155,12 +167,14 @@ double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, con
   return kLaunchTime + std::max(computing, moving) + 0.1 * std::min(computing, moving);
 }
 
-std::vector<Candidate<MatmulProblem>> hopper_candidates() {
+std::vector<Candidate<MatmulProblem>> hopper_candidates(int factors) {
   std::vector<Candidate<MatmulProblem>> candidates;
-  candidates.reserve(kHopperTiles.size());
   for (const auto& [name, tile] : kHopperTiles) {
-    candidates.push_back({name, [tile](auto&... given) { return add_hopper(given..., tile); },
-                          [tile](auto&... given) { return estimate_hopper(given..., tile); }});
+    if (tile.columns % (factors * hopper::kBandColumns) != 0) continue;
+    candidates.push_back({.name = name,
+                          .add = [tile](auto&... given) { return add_hopper(given..., tile); },
+                          .estimate = [tile](auto&... given) { return estimate_hopper(given..., tile); },
+                          .reduces = true});
   }
   return candidates;
 }

@@ -27,6 +27,7 @@ struct HopperWork {
   double loading_share = 1;
   double multiplied_share = 1;    // of the stages' depth
   double least_stage_cycles = 0;  // that TMA needs to fill one
+  int factors = 1;
 };
 // What TMA takes for each of a box's lines, if they start this far apart and so not on cache lines; else 0.
 double unaligned_line_cycles(int64_t pitch_bytes);
@@ -36,6 +37,6 @@ double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, con
                           const Map& epilogue);
 
 // Our own kernel for Hopper's tensor cores, with any epilogue inside: one candidate for each shape of tile.
-std::vector<Candidate<MatmulProblem>> hopper_candidates();
+std::vector<Candidate<MatmulProblem>> hopper_candidates(int factors);
 
 }  // namespace fuseprim::impl::gpu

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "gpu/matmul/hopper_folds.hpp"
+
 namespace fuseprim::impl::gpu {
 namespace {
 
@@ -102,18 +104,29 @@ int input_registers(KernelBuilder& kernel, int width, int bands, bool keeps_row)
   return registers;
 }
 
+// Those for what it writes beside dst.
+int output_registers(KernelBuilder& kernel, const HopperTile& tile, int bands) {
+  int registers = 0;
+  for (const Tensor& output : kernel.tensors().subspan(1, kernel.epilogue().outputs.size() - 1)) {
+    registers += output.fold == Fold::none ? bands * kValuesPerBand * size_of(kernel.view_of(output).type) / 4
+                                           : kValuesPerBand / 2 + 2 * tile.columns / kBandColumns;
+  }
+  return registers;
+}
+
 // The most overlap that the registers beside the accumulators have room for. Skipping shared memory is only
 // worth it with all the overlap.
 std::optional<EpilogueSchedule> schedule_epilogue(KernelBuilder& kernel, const HopperTile& tile, int width,
-                                                  bool may_permute, const WalkShape& walk) {
+                                                  bool may_permute, const WalkShape& walk, int factors) {
   const int instructions = instruction_estimate(kernel.epilogue());
   const int value_registers = size_of(type_of(kernel.epilogue().domain)) / 4;
   for (const EpilogueSchedule schedule :
        {EpilogueSchedule{2, true, true}, {2, true}, {1, true}, {1, false}}) {
     const int bands = schedule.bands_at_once;
     if ((schedule.permutes && !may_permute) || (bands == 2 && (instructions > 48 || width < 4))) continue;
-    const int needed = tile.accumulators_per_thread() + bands * kValuesPerBand * value_registers +
-                       (width < 4 ? 24 : 0) + (walk.repairs ? 24 : 0) +
+    const int needed = tile.accumulators_per_thread() + factors * bands * kValuesPerBand * value_registers +
+                       output_registers(kernel, tile, bands) + (width < 4 ? 24 : 0) +
+                       (walk.repairs ? 24 : 0) +
                        input_registers(kernel, width, bands, schedule.permutes || walk.stores_by_row) *
                            (schedule.loads_ahead ? 2 : 1);
     if (needed <= (schedule.permutes ? 224 : 200)) return schedule;
@@ -127,7 +140,8 @@ bool may_permute(KernelBuilder& kernel, const MatrixOperand& weights, const Hopp
                  int box_lines, int width) {
   int64_t streamed_bytes = 0;
   for (const Tensor& tensor : kernel.tensors()) {
-    if (tensor.access == Access::contiguous) streamed_bytes += size_of(kernel.view_of(tensor).type);
+    if (tensor.access == Access::contiguous && !tensor.is_index)
+      streamed_bytes += size_of(kernel.view_of(tensor).type);
   }
   return width >= 4 && std::gcd<int64_t>(kernel.epilogue().dims.back(), box_lines) % (4 * width) == 0 &&
          is_along_k(weights, k) && weights.dims(walk.weights_batch, 1).product() == weights.lines &&
@@ -183,11 +197,16 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
   const int width = walk.shape.stores_by_row ? most : widest_vectors(plan, epilogue.dst(), rank - 1, most);
   const Dims counted =
       walk.shape.row_axes > 1 ? epilogue.dims : joined(epilogue.dims.first(rank - 2), {1, 1});
+  const int tile_columns = tile.columns / operands.factors();
+  const int64_t tiles_across = ceil_div(columns, tile_columns);
+  const HopperFolds folds(plan, epilogue, tile, walk, width, tiles_across);
   KernelBuilder kernel(plan, std::move(epilogue));
   kernel.access_by_columns(width, rank - 1 - walk.shape.row_axes);
-  const int box_lines = tile.columns / tile.cluster_size;
-  const std::optional<EpilogueSchedule> schedule = schedule_epilogue(
-      kernel, tile, width, may_permute(kernel, operands.weights, walk, k, box_lines, width), walk.shape);
+  folds.set_access(kernel);
+  const int box_lines = tile_columns / tile.cluster_size;
+  const std::optional<EpilogueSchedule> schedule =
+      schedule_epilogue(kernel, tile, width, may_permute(kernel, operands.weights, walk, k, box_lines, width),
+                        walk.shape, operands.factors());
   if (!schedule) return Declined{"the epilogue's inputs do not fit in the registers beside this tile"};
 
   const DataType type = operands.src.view.type;
@@ -201,6 +220,7 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
   // Deep weights are worth keeping even if a few multiprocessors then idle.
   const int64_t fewer = clusters - clusters % std::max<int64_t>(walk.weights_period, 1);
   if (walk.stages > 8 && 20 * fewer >= 19 * clusters && ring_for(fewer).keeps_weights) clusters = fewer;
+  if (folds.keeping_clusters != 0) clusters = folds.keeping_clusters;
   const RingShape ring = ring_for(clusters);
   const auto describe = [&](const MatrixOperand& operand, const TensorMapLayout& map,
                             const TensorMapLayout& edge) {
@@ -210,16 +230,21 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
     return TmaOperand{id_of(operand.view.type), along_k, whole, along_k ? kernel.add_tensor_map(edge) : whole,
                       walk.shape.repairs ? kernel.add_tensor(start) : Tensor{}};
   };
-  const auto weights_map = [&](int lines, int sharers) {
-    return schedule->permutes ? permuted_map_of(operands.weights, k, lines / sharers, width)
-                              : tensor_map_of(operands.weights, walk.weights_batch, k, lines, sharers > 1);
+  const auto describe_weights = [&](const MatrixOperand& weights) {
+    const auto map_of = [&](int lines, int sharers) {
+      return schedule->permutes ? permuted_map_of(weights, k, lines / sharers, width)
+                                : tensor_map_of(weights, walk.weights_batch, k, lines, sharers > 1);
+    };
+    return describe(weights, map_of(tile_columns, tile.cluster_size),
+                    map_of(static_cast<int>((columns - 1) % tile_columns) + 1, 1));
   };
   TensorMapLayout src_edge = walk.src;
   src_edge.box[0] = (operands.src.lines - 1) % tile.rows() + 1;
   const ProductConfig product{
       .a = describe(operands.src, walk.src, src_edge),
-      .b = describe(operands.weights, weights_map(tile.columns, tile.cluster_size),
-                    weights_map(static_cast<int>((columns - 1) % tile.columns) + 1, 1)),
+      .b = describe_weights(operands.weights),
+      .factors = operands.factors(),
+      .up = operands.up ? describe_weights(*operands.up) : TmaOperand{.along_k = false},
       .accumulator = id_of(is_int8(type) ? fuseprim_s32 : fuseprim_f32),
       .promotes = is_f8(type)};
   kernel.set_loop(counted, width);
@@ -227,7 +252,8 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
                 {{.rows = operands.src.lines,
                   .stages = walk.stages,
                   .stages_per_tap = walk.stages_per_tap,
-                  .tiles = walk.tiles},
+                  .tiles = walk.tiles,
+                  .tiles_across_if_kept = folds.keeping_clusters != 0 ? tiles_across : 0},
                  arguments},
                 {.blocks = clusters * tile.cluster_size,
                  .threads = (kConsumers + 1) * kWarpgroup,
@@ -240,6 +266,7 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
                      tile.cluster_size, schedule->permutes ? ", permuted" : ", staged", " runs of ", width,
                      walk.shape.stores_by_row ? " stored by row, " : ", ", schedule->bands_at_once,
                      schedule->loads_ahead ? " bands loaded ahead" : " band"));
+  add_totals(plan, folds.totals);
   return std::nullopt;
 }
 
@@ -254,13 +281,14 @@ template std::optional<Declined> add_hopper_tiles(Plan&, const HopperContract<Wi
 std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands operands, int64_t k,
                                           Map epilogue) {
   merge_batch(operands, epilogue, k);
+  if (operands.up) operands.up->view.strides = operands.weights.view.strides;
   const int rank = epilogue.dims.size();
   const Dims batch = epilogue.dims.first(rank - 2);
   if (rank > kMostRank) return Declined{"the batch does not merge into three dimensions"};
   if (std::max(k, std::ranges::max(epilogue.dims)) > kMostSide) return Declined{"a size is beyond 2^30"};
   const int64_t rows = operands.src.lines;
   const int64_t down = ceil_div(rows, tile.rows() * tile.cluster_size);
-  const int64_t across = ceil_div(operands.weights.lines, tile.columns);
+  const int64_t across = ceil_div(operands.weights.lines, tile.columns / operands.factors());
   const int64_t stages = ceil_div(k * size_of(operands.src.view.type), kStageDepthBytes);
   // Few weights stay in L2 in any order, and going across first lets a block keep its own.
   const bool goes_across = operands.weights.dims(batch, 1).product() == operands.weights.lines &&
@@ -280,8 +308,12 @@ std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands 
                                   .a_steps = steps_of(operands.src.view.strides),
                                   .b_steps = steps_of(operands.weights.view.strides)};
   return add_hopper_tiles(plan, hopper_matmul_kernel, arguments, tile, operands, k, std::move(epilogue),
-                          {batch.product() * down * across, goes_across ? across : 0,
-                           tensor_map_of(operands.src, batch, k, tile.rows(), false), batch, stages});
+                          {.tiles = batch.product() * down * across,
+                           .weights_period = goes_across ? across : 0,
+                           .src = tensor_map_of(operands.src, batch, k, tile.rows(), false),
+                           .weights_batch = batch,
+                           .stages = stages,
+                           .goes_across = goes_across || across == 1});
 }
 
 }  // namespace fuseprim::impl::gpu

@@ -24,6 +24,7 @@ struct HopperWalk {
   int64_t stages;
   int64_t stages_per_tap = stages;
   hopper::WalkShape shape{};
+  bool goes_across = false;  // one tile follows another along a row
 };
 
 template <class Own>

@@ -24,6 +24,9 @@ struct Operands {
 
   MatrixOperand src;
   MatrixOperand weights;
+  std::optional<MatrixOperand> up;  // a gate's second weights
+
+  int factors() const { return up ? 2 : 1; }
 };
 
 // Copies an operand's `dims` into the scratchpad as the type that it is multiplied as, dense along K, in

@@ -41,12 +41,14 @@ class Skinny {
     config.columns.streams = product_.narrow.count <= tiling_.rows;
     plan.rely_on_vectors(product_.narrow.view, step_.narrow.piece.elements());
     plan.rely_on_vectors(product_.wide.view, step_.wide.piece.elements());
+    if (product_.up) plan.rely_on_vectors(*product_.up, step_.wide.piece.elements());
     product_.add(plan, matmul::skinny_matmul_kernel, config, tiling_);
   }
 
  private:
   int resident_warps() const { return kRegistersPerMultiprocessor / registers_ / kWarp; }
   int64_t room() const { return int64_t{device_.multiprocessors} * resident_warps(); }
+  int factors() const { return product_.up ? 2 : 1; }
   int64_t steps() const { return ceil_div(product_.k, step_.k()); }
   int64_t tiles() const { return product_.tiles(tiling_.rows, tiling_.columns); }
 
@@ -64,7 +66,8 @@ class Skinny {
     const int rows = step_.narrow.warp_lines();
     const int columns = step_.wide.warp_lines();
     const int64_t warp_tiles = product_.tiles(rows, columns);
-    const int slices = choose_slices(warp_tiles);
+    const int slices =
+        factors() * std::min(choose_slices(warp_tiles), std::min(16, resident_warps()) / factors());
     constexpr int kFewestWarps = 4;
     constexpr int kMostTileBytes = 16 << 10;
     const int side_by_side = std::min(
@@ -75,7 +78,8 @@ class Skinny {
 
     const int64_t splits = std::min(room() / (warp_tiles * slices), ceil_div(steps(), slices));
     // A reduction would not wrap integer sums.
-    if (splits > 1 && product_.accumulator != fuseprim_s32 && time_with(splits) < time_with(1))
+    if (splits > 1 && !product_.up && product_.accumulator != fuseprim_s32 &&
+        time_with(splits) < time_with(1))
       tiling_.splits = splits;
   }
 
@@ -97,10 +101,10 @@ class Skinny {
     constexpr double kMemoryLatency = 0.6;
     const int warps = tiling_.threads / kWarp;
     const auto warps_each = static_cast<double>(ceil_div(tiles() * splits, device_.multiprocessors) * warps);
-    const auto steps_each = static_cast<double>(ceil_div(steps(), tiling_.slices * splits));
+    const auto steps_each = static_cast<double>(ceil_div(factors() * steps(), tiling_.slices * splits));
     const double waiting = steps_each * kMemoryLatency * std::max(1.0, warps_each / resident_warps());
-    const double whole_steps =
-        static_cast<double>(product_.k) / step_.k() / static_cast<double>(tiling_.slices * splits);
+    const double whole_steps = static_cast<double>(factors() * product_.k) / step_.k() /
+                               static_cast<double>(tiling_.slices * splits);
     const double working = std::max(whole_steps, 1.0) * warps_each * busy_time();
     // A thread finishes its results one after the other.
     const double finishing =
@@ -132,6 +136,8 @@ std::optional<Declined> check(const DeviceFacts& device, const MatmulProblem& pr
     return Declined{text("it does not take ", problem.src.type, " x ", problem.weights.type, " in ",
                          problem.accumulator())};
   const SplitK product(problem);
+  if (problem.up && (!problem.has_like_factors() || product.wide.view.slot != problem.weights.slot))
+    return Declined{"a gate's weights must lie alike, and have more columns than src has rows"};
   const auto has_words = [&](const Lines& operand) { return product.piece_of(operand, {1, 4}).depth == 4; };
   if (cores == Cores::tensor && size_of(problem.src.type) == 1 &&
       !(has_words(product.narrow) && has_words(product.wide)))

@@ -58,6 +58,7 @@ SplitK::SplitK(const MatmulProblem& problem)
   std::vector<Dims*> strides = epilogue.all_strides();
   strides.insert(strides.begin(), {&order, &narrow.view.strides, &wide.view.strides});
   collapse(epilogue.dims, strides);
+  if (problem.up) up.emplace(*problem.up).strides = wide.view.strides;
 }
 
 Piece SplitK::piece_of(const Lines& operand, Piece most) const {
@@ -97,6 +98,7 @@ void SplitK::add(Plan& plan, const SplitKContract<Own>& contract, const Own& own
   const matmul::SplitKConfig config{
       .narrow = kernel.add_tensor(narrow.view),
       .wide = kernel.add_tensor(wide.view),
+      .up = kernel.add_tensor(up),
       .accumulator = id_of(accumulator),
       .tile_rows = tiling.rows,
       .tile_columns = tiling.columns,

@@ -54,6 +54,7 @@ struct SplitK {
   int64_t k;
   Lines narrow;
   Lines wide;
+  std::optional<View> up;  // a gate's second weights, which lie like `wide`
   DataType accumulator;
   Map epilogue;  // its outputs are in the order [batch, rows, columns], whatever its dims
 };

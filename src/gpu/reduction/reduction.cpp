@@ -3,8 +3,11 @@
 #include <cstdlib>
 #include <limits>
 
+#include "common/two_steps.hpp"
 #include "gpu/device/contracts/reduction.hpp"
 #include "gpu/kernel/builder.hpp"
+#include "gpu/map/folding.hpp"
+#include "gpu/map/map.hpp"
 
 namespace fuseprim::impl::gpu {
 namespace {
@@ -221,7 +224,19 @@ void add_final_reduction(Plan& plan, const ReductionProblem& problem) {
 }
 
 void add_reduction_candidates(Candidates& candidates) {
-  candidates.add<ReductionProblem>({{"tree", always(add_reduction)}});
+  const auto folding = [](Plan& plan, const ReductionProblem& problem,
+                          const Modes&) -> std::optional<Declined> {
+    if (!problem.prologue || problem.is_arg() || is_transposing(*problem.prologue))
+      return Declined{"it is for pre-ops that stream, and gives no index"};
+    Map map = *problem.prologue;
+    map.store(map.t(), problem.epilogue.dst(), problem.alg);
+    return add_folding(plan, std::move(map), problem.epilogue);
+  };
+  const auto tree = [](Plan& plan, const ReductionProblem& problem, const Modes& modes) {
+    problem.prologue ? add_after_prologue(plan, problem, modes) : add_reduction(plan, problem);
+    return std::nullopt;
+  };
+  candidates.add<ReductionProblem>({{"folding", folding}, {"tree", tree}});
 }
 
 }  // namespace fuseprim::impl::gpu

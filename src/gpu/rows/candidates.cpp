@@ -17,18 +17,26 @@ RowsProblem prepared(RowsProblem problem) {
   return problem;
 }
 
-std::optional<Declined> add_resident(Plan& plan, const RowsProblem& problem, const Modes& modes) {
-  return add_resident_rows(plan, prepared(problem), modes.variant);
+std::optional<Declined> add_resident(Plan& plan, const RowsProblem& given, const Modes& modes) {
+  RowsProblem problem = prepared(given);
+  const std::vector<Problem> totals = stage_reductions(problem, plan.scratchpad(), /*folds_rows=*/true);
+  if (std::optional<Declined> declined = add_resident_rows(plan, problem, modes.variant)) return declined;
+  add_totals(plan, totals);
+  return std::nullopt;
 }
 
-std::optional<Declined> add_split(Plan& plan, const RowsProblem& problem, const Modes& modes) {
-  add_split_rows(plan, prepared(problem), modes.variant);
+std::optional<Declined> add_split(Plan& plan, const RowsProblem& given, const Modes& modes) {
+  RowsProblem problem = prepared(given);
+  const std::vector<Problem> totals = stage_reductions(problem, plan.scratchpad(), /*folds_rows=*/true);
+  add_split_rows(plan, problem, modes.variant);
+  add_totals(plan, totals);
   return std::nullopt;
 }
 
 template <class Family>
 std::vector<Candidate<Family>> list() {
-  return {{"resident", add_resident, {}, kResidentVariants}, {"split", add_split, {}, kSplitVariants}};
+  return {{.name = "resident", .add = add_resident, .variants = kResidentVariants, .reduces = true},
+          {.name = "split", .add = add_split, .variants = kSplitVariants, .reduces = true}};
 }
 
 }  // namespace

@@ -4,11 +4,22 @@
 #include <numeric>
 #include <utility>
 
+#include "common/candidate.hpp"
+
 namespace fuseprim::impl::gpu {
 namespace {
 
 // Copies of the epilogue that one thread may hold, in estimated instructions. Compile time sets the limit.
 constexpr int kInstructionBudget = 2048;
+
+int instructions_of(const RowsProblem& problem) {
+  return instruction_estimate(problem.epilogue) +
+         (problem.prologue ? instruction_estimate(*problem.prologue) : 0);
+}
+
+std::span<const View> prologue_inputs(const RowsProblem& problem) {
+  return problem.prologue ? problem.prologue->inputs : std::span<const View>();
+}
 
 rows::Operation operation_of(const RowsProblem& problem) {
   switch (problem.operation) {
@@ -74,9 +85,8 @@ void RowsLoop::choose_width(const Plan& plan) {
   if (src.strides.back() != 1) return;
   // Down columns each element has a State, and those of a block must fit in shared memory.
   const int most = along_rows ? 8 : 32 / size_of(type_of(problem.epilogue.domain));
-  const int full =
-      std::min({kVectorBytes / size, plan.alignment_of(src) / size, most,
-                floor_power_of_two(kInstructionBudget / 4 / instruction_estimate(problem.epilogue))});
+  const int full = std::min({kVectorBytes / size, plan.alignment_of(src) / size, most,
+                             floor_power_of_two(kInstructionBudget / 4 / instructions_of(problem))});
   // The widest runs that are whole and aligned, if the last `axes` axes count as one.
   const auto even_width = [&](int axes) {
     const Dims& dims = problem.epilogue.dims;
@@ -100,9 +110,10 @@ void RowsLoop::choose_width(const Plan& plan) {
 
 bool RowsLoop::has_lines_in_other_phase() const {
   const auto differs = [&](const std::optional<View>& view) {
-    return view && view->strides.back() == 1 && view->strides != problem.src.strides;
+    return view && !view->is_index() && view->strides.back() == 1 && view->strides != problem.src.strides;
   };
-  return std::ranges::any_of(problem.epilogue.inputs, differs) || differs(problem.weights) ||
+  return std::ranges::any_of(problem.epilogue.inputs, differs) ||
+         std::ranges::any_of(prologue_inputs(problem), differs) || differs(problem.weights) ||
          differs(problem.diff_dst);
 }
 
@@ -110,7 +121,7 @@ std::optional<RowsLoop> RowsLoop::staged(const Plan& plan) const {
   const Dims& dims = problem.epilogue.dims;
   const auto is_dense = [&](const View& view) {
     return view.strides == Dims{dims.back(), 1} && plan.alignment_of(view) == kVectorBytes &&
-           !is_complex(view.type);
+           !is_complex(view.type) && !view.is_index();
   };
   if (!along_rows || !is_dense(problem.src) || !is_dense(problem.epilogue.dst()) ||
       !is_dense(problem.diff_dst.value_or(problem.src))) {
@@ -139,7 +150,12 @@ int RowsLoop::words_of(const View& view) const {
 }
 
 int RowsLoop::words_per_run() const {
-  int words = words_of(problem.src) + (problem.diff_dst ? words_of(*problem.diff_dst) : 0);
+  int words = words_of(problem.source());
+  for (const View& input : prologue_inputs(problem))
+    words += input.is_scalar() || input.is_index() ? 0 : words_of(input);
+  // A prologue's results take the place of its inputs.
+  if (problem.prologue) words = std::max(words, width * size_of(type_of(problem.epilogue.domain)) / 4);
+  words += problem.diff_dst ? words_of(problem.src) : 0;
   for (const std::optional<View>& view : {problem.weights, problem.mean, problem.variance})
     words += view && varies_within_rows(problem, view) ? words_of(*view) : 0;
   return words;
@@ -153,7 +169,7 @@ int RowsLoop::words_of_inputs() const {
 
 int RowsLoop::affordable_runs(int words) const {
   constexpr int kMostRuns = 16;
-  const int instructions = width * instruction_estimate(problem.epilogue);
+  const int instructions = width * instructions_of(problem);
   return std::min({kMostRuns, floor_power_of_two(words / words_per_run()),
                    floor_power_of_two(kInstructionBudget / instructions)});
 }
@@ -169,7 +185,7 @@ bool RowsLoop::interleaves_rows(int bytes) const {
          problem.src.strides[kept_rank - 1] == dims.back() && dims.back() * size_of(problem.src.type) < bytes;
 }
 
-Access RowsLoop::choose_access(Plan& plan, const View& view, bool is_dst) const {
+Access RowsLoop::choose_access(Plan& plan, const View& view, bool is_output) const {
   const Dims& strides = view.strides;
   const int last = strides.size() - 1;
   // In ragged lines a tensor has vectors if it is out of line by as much as src. Where runs wrap, it must go
@@ -182,7 +198,7 @@ Access RowsLoop::choose_access(Plan& plan, const View& view, bool is_dst) const 
     plan.rely_on_vectors(view, width);
     return Access::contiguous;
   }
-  if (is_dst) return Access::strided;
+  if (is_output || view.is_index()) return Access::strided;
   if (strides[last] == 0) return wraps && strides[last - 1] != 0 ? Access::stepping : Access::broadcast;
   if (margin != 0 && strides[last] == 1 && width * size_of(view.type) >= 4 && !is_complex(view.type))
     return Access::shifted;
@@ -204,8 +220,15 @@ bool RowsLoop::repeats(const View& view, const RowsSpread& spread) const {
 
 rows::Operands RowsLoop::add_operands(KernelBuilder& kernel, const RowsSpread& spread) const {
   Plan& plan = kernel.plan();
-  for (Tensor& tensor : kernel.tensors())
-    tensor.access = choose_access(plan, kernel.view_of(tensor), tensor.number == 0);
+  const auto choose = [&](std::span<Tensor> tensors, size_t outputs) {
+    for (size_t index = 0; Tensor& tensor : tensors) {
+      const bool is_output = index++ < outputs;
+      tensor.access = tensor.fold != Fold::none ? Access::strided
+                                                : choose_access(plan, kernel.view_of(tensor), is_output);
+    }
+  };
+  choose(kernel.tensors(), problem.epilogue.outputs.size());
+  if (problem.prologue) choose(kernel.prologue_tensors(), problem.prologue->outputs.size());
   for (Tensor& input : kernel.inputs()) input.repeats = repeats(kernel.view_of(input), spread);
   for (const View& view : {problem.epilogue.dst(), problem.src, problem.diff_dst.value_or(problem.src)}) {
     if (is_staged) plan.rely_on(view, kVectorBytes);
@@ -235,7 +258,8 @@ rows::Operands RowsLoop::add_operands(KernelBuilder& kernel, const RowsSpread& s
 rows::Sharing RowsLoop::sharing_of(const RowsSpread& spread) const {
   const int spare_words = spread.runs * words_per_run() <= 24 ? 16 : 8;
   // Unpacked, narrow values would crowd out other blocks.
-  const bool is_narrow = size_of(problem.src.type) < size_of(type_of(problem.epilogue.domain));
+  const bool is_narrow =
+      !problem.prologue && size_of(problem.src.type) < size_of(type_of(problem.epilogue.domain));
   return {
       .slots = spread.slots(),
       .inner_lanes = spread.inner_lanes,
@@ -250,7 +274,18 @@ rows::Sharing RowsLoop::sharing_of(const RowsSpread& spread) const {
 
 void RowsLoop::launch(Plan& plan, const Contract<rows::Config, rows::Arguments>& contract,
                       const RowsSpread& spread, int64_t values_per_row) const {
-  KernelBuilder kernel(plan, problem.epilogue);
+  Map epilogue = problem.epilogue;
+  Dims parts = problem.dims_of_rows();
+  parts[along_rows ? kept_rank : 0] = spread.parts;
+  std::vector<Problem> totals;
+  for (size_t output = 1; output < epilogue.outputs.size(); ++output) {
+    if (!epilogue.reduced_by[output]) continue;
+    Map ending = epilogue_of_total(epilogue, output);
+    make_foldable(epilogue, output, ending);
+    if (!are_totals(parts, ending))
+      totals.push_back(fold_into_parts(epilogue, output, parts, std::move(ending), plan.scratchpad()));
+  }
+  KernelBuilder kernel(plan, epilogue, problem.prologue);
   const int64_t blocks = spread.blocks != 0 ? spread.blocks : row_blocks(spread) * spread.parts;
   kernel.count_up_to(row_blocks(spread) * spread.slots() * width + blocks);
   kernel.count_up_to(spread.parts * spread.iterations * spread.runs * spread.lanes * width);
@@ -277,6 +312,7 @@ void RowsLoop::launch(Plan& plan, const Contract<rows::Config, rows::Arguments>&
                        : "",
            "rows, ", spread.runs, wraps ? " wrapping" : "", " runs of ", width, ", ", spread.lanes,
            " lanes x ", spread.parts, spread.is_clustered ? " clustered" : "", " blocks for each row"));
+  add_totals(plan, totals);
 }
 
 }  // namespace fuseprim::impl::gpu

@@ -63,7 +63,7 @@ class RowsLoop : public rows::Walk {
   void choose_width(const Plan& plan);
   bool has_lines_in_other_phase() const;
   void count_runs();
-  Access choose_access(Plan& plan, const View& view, bool is_dst) const;
+  Access choose_access(Plan& plan, const View& view, bool is_output) const;
   bool keeps_column(const RowsSpread& spread) const;
   bool repeats(const View& view, const RowsSpread& spread) const;
   int words_of(const View& view) const;

@@ -43,8 +43,8 @@ int slots_for(const RowsLoop& loop, int bytes) {
 // twice as much.
 bool is_light(const RowsLoop& loop) {
   constexpr int kMostInstructions = 24;
-  return loop.along_rows && loop.problem.epilogue.domain == Domain::f32 && loop.words_of_inputs() <= 16 &&
-         instruction_estimate(loop.problem.epilogue) <= kMostInstructions &&
+  return loop.along_rows && !loop.problem.prologue && loop.problem.epilogue.domain == Domain::f32 &&
+         loop.words_of_inputs() <= 16 && instruction_estimate(loop.problem.epilogue) <= kMostInstructions &&
          (!loop.is_ragged || loop.counted.size() - loop.kept_rank == 1);
 }
 

@@ -55,10 +55,7 @@ Dims strides_of_states(const Dims& dims, const View& src) {
 PartialSums add_gather(Plan& plan, RowsProblem problem, int variant) {
   const DeviceFacts& device = facts_of(plan);
   const Domain domain = problem.epilogue.domain;
-  PartialSums states{.dims = problem.epilogue.dims};
-  for (int axis = 0; axis < states.dims.size(); ++axis) {
-    if (problem.is_value_axis(axis)) states.dims[axis] = 1;
-  }
+  PartialSums states{.dims = problem.dims_of_rows()};
   states.first_part = {.slot = kScratchpadSlot,
                        .offset = plan.scratchpad().size(),
                        .type = type_of(domain),
@@ -67,6 +64,7 @@ PartialSums add_gather(Plan& plan, RowsProblem problem, int variant) {
   if (!problem.is_backward()) problem.mean = problem.variance = std::nullopt;
   problem.diff_weights = problem.diff_bias = std::nullopt;
   problem.epilogue = {problem.epilogue.dims, states.first_part, domain};
+  problem.drop_prologue_stores();
 
   const RowsLoop loop(problem, plan, states.first_part);
   RowsSpread spread = streaming_spread(loop, device, problem.is_backward() ? 40 : 32);
@@ -97,6 +95,7 @@ void add_merge(Plan& plan, RowsProblem problem, const PartialSums& states) {
   const int64_t values_per_row = problem.values_per_row();
   problem.src = states.first_part;
   problem.diff_dst.reset();
+  problem.prologue.reset();
   if (problem.is_backward()) problem.mean = problem.variance = std::nullopt;
   problem.epilogue = {states.dims, states.first_part, problem.epilogue.domain};
   problem.value_axes |= 1 << states.dims.size();

@@ -57,6 +57,7 @@ def test_every_map_stores_and_nothing_else_does(lib):
         lambda **options: fp.fill(lib.put(f32([0, 0])), 7, **options),
         lambda **options: fp.concat([x[1:], x[:1]], **options),
         lambda **options: fp.eltwise("neg", x, **options),
+        lambda **options: fp.softmax(x, **options),
         lambda **options: fp.eltwise_backward("square", x, x, **options),
         lambda **options: fp.binary("sub", 9, x, **options),
         lambda **options: fp.select(lib.put(np.array([True, False])), x, 5, **options),
@@ -64,8 +65,6 @@ def test_every_map_stores_and_nothing_else_does(lib):
         expected = lib.get(call())
         lib.check(call(post_ops=[("store", stored), "neg"]), -expected)
         lib.check(stored, expected)
-    with pytest.raises(NotImplementedError, match="post-op store"):
-        fp.softmax(x, post_ops=[("store", stored)])
 
 
 def test_a_cached_store_takes_any_alignment(lib):

@@ -115,7 +115,7 @@ class Arguments {
   }
 
   void add_post_op(fuseprim_post_ops_t chain) {
-    switch (byte() % 8) {
+    switch (byte() % 11) {
       case 0: return call(fuseprim_post_ops_append_sum, chain);
       case 1: return call(fuseprim_post_ops_append_eltwise, chain);
       case 2: return call(fuseprim_post_ops_append_eltwise_backward, chain);
@@ -123,6 +123,9 @@ class Arguments {
       case 4: return call(fuseprim_post_ops_append_binary_scalar, chain);
       case 5: return call(fuseprim_post_ops_append_round, chain);
       case 6: return call(fuseprim_post_ops_append_store, chain);
+      case 7: return call(fuseprim_post_ops_append_reduce, chain);
+      case 8: return call(fuseprim_post_ops_append_dropout, chain);
+      case 9: return call(fuseprim_post_ops_append_restore, chain);
       default: return call(fuseprim_post_ops_append_select, chain);
     }
   }
@@ -134,7 +137,8 @@ class Arguments {
     succeeded(fuseprim_post_ops_create(&chain));
     owned_.emplace_back(attr, fuseprim_primitive_attr_destroy);
     for (int count = rare() ? 40 : byte() % 4; count > 0; --count) add_post_op(chain);
-    succeeded(fuseprim_primitive_attr_set_post_ops(attr, chain));
+    succeeded((byte() % 8 == 7 ? fuseprim_primitive_attr_set_pre_ops : fuseprim_primitive_attr_set_post_ops)(
+        attr, chain));
     fuseprim_post_ops_destroy(chain);
     for (int edits = byte() % 3; edits > 0; --edits) {
       const std::vector<float> scales(byte() % 10, 0.5F);

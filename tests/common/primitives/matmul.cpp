@@ -11,7 +11,7 @@ class Factor {
   Factor(const Inputs& inputs, int id)
       : sizes_(inputs.buffer(id).tensor().sizes), scales_(inputs.scales(id)) {
     const Buffer& buffer = inputs.buffer(id);
-    k_axis_ = std::ssize(sizes_) - (id == arg::weights && sizes_.size() > 1 ? 2 : 1);
+    k_axis_ = std::ssize(sizes_) - (id != arg::src && sizes_.size() > 1 ? 2 : 1);
     k_ = std::exchange(sizes_[k_axis_], 1);
     const Real zero_point = inputs.zero_point(id);
     for_each_index(sizes_, [&](dims index) {
@@ -58,12 +58,12 @@ Sum dot(const double* left, const double* right, dim k) {
   return sum;
 }
 
-Reference reference(const Inputs& inputs) {
+Reference product(const Inputs& inputs, int weights_id, int bias_id) {
   const std::map<int, Tensor>& tensors = inputs.problem.tensors;
   const Tensor& src = tensors.at(arg::src);
-  const Tensor& weights = tensors.at(arg::weights);
-  return [&, rows = Factor(inputs, arg::src), columns = Factor(inputs, arg::weights),
-          bias = tensors.contains(arg::bias) ? inputs.operand(arg::bias) : nullptr,
+  const Tensor& weights = tensors.at(weights_id);
+  return [&, rows = Factor(inputs, arg::src), columns = Factor(inputs, weights_id),
+          bias = tensors.contains(bias_id) ? inputs.operand(bias_id) : nullptr,
           full = dims()](const dims& index) mutable {
     const Arithmetic& arithmetic = inputs.arithmetic;
     full = index;
@@ -78,6 +78,9 @@ Reference reference(const Inputs& inputs) {
     return bias ? arithmetic.binary(binary_alg::add, Number{t}, bias(index)) : Number{t};
   };
 }
+
+Reference reference(const Inputs& inputs) { return product(inputs, arg::weights, arg::bias); }
+Reference up_product(const Inputs& inputs) { return product(inputs, arg::up_weights, arg::up_bias); }
 
 struct Shape {
   dims batch;
@@ -139,9 +142,38 @@ Problem matmul_problem(Tensor src, Tensor weights, const Tensor& dst, const std:
   return problem;
 }
 
-Problem random_matmul(Generator& draw) {
+Problem gated(Problem matmul, const Function& f, bool keeps_products) {
+  std::map<int, Tensor>& tensors = matmul.tensors;
+  tensors[arg::up_weights] = tensors.at(arg::weights);
+  Operation& operation = matmul.operation;
+  operation.describe = [f](const engine& on, const Problem& problem, const primitive_attr& attr) {
+    const auto given = [&](int id) { return problem.desc_if_given(id); };
+    return primitive_desc::gated_matmul(on, f.alg, f.alpha, f.beta, problem.desc(arg::src),
+                                        problem.desc(arg::weights), problem.desc(arg::up_weights),
+                                        given(arg::bias), given(arg::up_bias), problem.desc(arg::dst),
+                                        given(arg::gate), given(arg::up), attr);
+  };
+  operation.reference = [f](const Inputs& inputs) -> Reference {
+    return [&inputs, f, gate = reference(inputs), up = up_product(inputs)](const dims& index) {
+      const Number g = gate(index);
+      if (inputs.problem.nan == nan_mode::any && g.may_be_nan()) return Number::anything();
+      return inputs.arithmetic.binary(binary_alg::mul, apply(inputs.arithmetic, f, g), up(index));
+    };
+  };
+  operation.keeps_integers = false;
+  if (keeps_products) {
+    tensors[arg::gate] = tensors[arg::up] = matmul.output();
+    operation.side_outputs = {{arg::gate, reference}, {arg::up, up_product}};
+  }
+  return matmul;
+}
+
+namespace {
+
+Problem bare_matmul(Generator& draw, bool is_real) {
   const auto [batch, m, n, k] = random_shape(draw);
-  const auto [src_type, weights_type, dst_type] = random_product_types(draw);
+  auto [src_type, weights_type, dst_type] = random_product_types(draw);
+  if (is_real) dst_type = part_of(dst_type);
   std::vector<dims> batches = draw.broadcast_together(batch, 2);
   const bool src_is_vector = draw.chance(m == 1 ? 0.4 : 0.03);
   const bool weights_is_vector = draw.chance(n == 1 ? 0.4 : 0.03);
@@ -160,14 +192,34 @@ Problem random_matmul(Generator& draw) {
   if (draw.chance(0.5)) {
     const bool is_usual = !sizes.empty() && draw.chance(draw.is_wild() ? 0.3 : 0.8);
     const dims bias_sizes = is_usual ? dims{sizes.back()} : draw.broadcast_from(sizes);
-    bias = draw.input(bias_sizes, is_usual ? draw.pick({dst_type, dst_type, f32}) : draw.type());
+    bias = draw.input(bias_sizes, is_usual  ? draw.pick({dst_type, dst_type, f32})
+                                  : is_real ? draw.real_type()
+                                            : draw.type());
   }
-  return draw.with_attributes(matmul_problem(src, weights, dst, bias), bias && is_complex(bias->type));
+  return matmul_problem(src, weights, dst, bias);
 }
 
-namespace {
+Problem random_gated_matmul(Generator& draw) {
+  const Problem matmul = bare_matmul(draw, true);
+  const Function f = draw.chance(0.6) ? Function{eltwise_alg::swish, 1} : draw.function();
+  Problem problem = gated(matmul, f, draw.chance(0.3));
+  if (Tensor& up = problem.tensors.at(arg::up_weights); draw.chance(0.15))
+    up.strides = draw.input(up.sizes, up.type).strides;
+  if (problem.tensors.contains(arg::bias) && draw.chance(0.7))
+    problem.tensors[arg::up_bias] = problem.tensors.at(arg::bias);
+  return draw.with_attributes(problem, false);
+}
 
-const bool kRegistered = add_random_tests({{"matmul", primitive_kind::matmul, random_matmul, 5}});
+const bool kRegistered =
+    add_random_tests({{"matmul", primitive_kind::matmul, random_matmul, 5},
+                      {"gated_matmul", primitive_kind::gated_matmul, random_gated_matmul, 1}});
 
 }  // namespace
+
+Problem random_matmul(Generator& draw) {
+  const Problem problem = bare_matmul(draw, false);
+  const auto bias = problem.tensors.find(arg::bias);
+  return draw.with_attributes(problem, bias != problem.tensors.end() && is_complex(bias->second.type));
+}
+
 }  // namespace fuseprim::test

@@ -95,9 +95,9 @@ class Rows {
       values.assign(count_if_absent, if_absent);
       return values;
     }
-    const Buffer& buffer = inputs.buffer(id);
-    for_each_index(buffer.tensor().sizes,
-                   [&](const dims& index) { values.push_back(value_in_domain(inputs, buffer, index)); });
+    for_each_index(
+        inputs.problem.tensors.at(id).sizes,
+        [&, at = values_in_domain(inputs, id)](const dims& index) { values.push_back(at(index)); });
     return values;
   }
 
@@ -244,7 +244,9 @@ Problem random_problem(Generator& draw, bool is_backward) {
     add(arg::diff_weights, how.parameters_of(sizes), false, false);
     tensors[arg::diff_dst] = input_like(draw, result);
   }
-  return draw.with_attributes(normalization_problem(how, tensors), false);
+  return draw.with_attributes(draw.with_pre_ops(normalization_problem(how, tensors),
+                                                tensors.contains(arg::diff_dst) ? arg::diff_dst : arg::src),
+                              false);
 }
 
 }  // namespace

@@ -18,6 +18,13 @@ Problem binary_problem(binary_alg alg, const Tensor& src0, const Tensor& src1, c
 Problem select_problem(const Tensor& condition, const Tensor& src0, const Tensor& src1, const Tensor& dst);
 Problem reduction_problem(reduction_alg alg, int axis_mask, Tensor src, const Tensor& dst);
 Problem matmul_problem(Tensor src, Tensor weights, const Tensor& dst, const std::optional<Tensor>& bias = {});
+// The matmul as a gate's first product. The second has weights like its own.
+Problem gated(Problem matmul, const Function& f, bool keeps_products = false);
+Problem iota_problem(int axis, double start, double step, const Tensor& dst);
+Problem random_problem(distribution kind, double a, double b, Seeding seeding, const Tensor& dst);
+Problem pad_problem(pad_alg alg, double value, const dims& begin, const Tensor& src, const Tensor& dst);
+Problem rotary_problem(pairing pairs, bool is_backward, const Tensor& src, const Tensor& cos,
+                       const Tensor& sin, const Tensor& dst);
 
 Problem random_matmul(Generator& draw);
 

@@ -5,10 +5,6 @@
 namespace fuseprim::test {
 namespace {
 
-Real value_at(const Inputs& inputs, int id, const dims& index) {
-  return value_in_domain(inputs, inputs.buffer(id), index);
-}
-
 // Calls `summarize` once for each line along the axis, and keeps what it gives.
 template <class Summarize>
 auto by_line(const Inputs& inputs, int axis, Summarize summarize) {
@@ -31,12 +27,13 @@ struct Exponentials {
 };
 
 Reference forward(const Inputs& inputs, softmax_alg alg, int axis) {
-  const auto of_line = by_line(inputs, axis, [&inputs](const std::vector<dims>& line) {
+  const auto x = values_in_domain(inputs, arg::src);
+  const auto of_line = by_line(inputs, axis, [x](const std::vector<dims>& line) {
     Exponentials all;
-    for (const dims& index : line) all.largest = std::max(all.largest, value_at(inputs, arg::src, index));
+    for (const dims& index : line) all.largest = std::max(all.largest, x(index));
     Real distance = 0;
     for (const dims& index : line) {
-      const Real below = all.largest - value_at(inputs, arg::src, index);
+      const Real below = all.largest - x(index);
       const Real term = std::exp(-below);
       all.sum += term;
       distance += std::isinf(below) ? 0 : below * term;
@@ -47,7 +44,7 @@ Reference forward(const Inputs& inputs, softmax_alg alg, int axis) {
   return [=, &inputs](const dims& index) -> Number {
     const Arithmetic& arithmetic = inputs.arithmetic;
     const Exponentials all = of_line(index);
-    const Real below = all.largest - value_at(inputs, arg::src, index);
+    const Real below = all.largest - x(index);
     if (alg == softmax_alg::log) {
       const Real result = -below - std::log(all.sum);
       return {arithmetic.settled(arithmetic.within(result, all.units + 16 * std::abs(result)))};
@@ -59,18 +56,19 @@ Reference forward(const Inputs& inputs, softmax_alg alg, int axis) {
 }
 
 Reference backward(const Inputs& inputs, softmax_alg alg, int axis) {
-  const auto of_line = by_line(inputs, axis, [&inputs, alg](const std::vector<dims>& line) {
+  const auto saved = values_in_domain(inputs, arg::dst);
+  const auto dy = values_in_domain(inputs, arg::diff_dst);
+  const auto of_line = by_line(inputs, axis, [=, &inputs](const std::vector<dims>& line) {
     Sum sum;
     for (const dims& index : line) {
-      sum.add(value_at(inputs, arg::diff_dst, index) *
-              (alg == softmax_alg::log ? 1 : value_at(inputs, arg::dst, index)));
+      sum.add(dy(index) * (alg == softmax_alg::log ? 1 : saved(index)));
     }
     return sum.total(inputs.arithmetic);
   });
   return [=, &inputs](const dims& index) -> Number {
     const Arithmetic& arithmetic = inputs.arithmetic;
-    const Range y = Range::of(value_at(inputs, arg::dst, index));
-    const Range g = Range::of(value_at(inputs, arg::diff_dst, index));
+    const Range y = Range::of(saved(index));
+    const Range g = Range::of(dy(index));
     if (alg == softmax_alg::plain) return {arithmetic.mul(y, arithmetic.sub(g, of_line(index)))};
     return {
         arithmetic.sub(g, arithmetic.mul(apply(arithmetic, {eltwise_alg::exp}, {y}).real, of_line(index)))};
@@ -115,9 +113,20 @@ dims shape_of_rows(Generator& draw, int min_rank) {
   return sizes;
 }
 
-Real value_in_domain(const Inputs& inputs, const Buffer& buffer, const dims& index) {
-  const Real value = buffer.at(index);
-  return is_integer(buffer.tensor().type) ? stored(inputs.arithmetic.type(), value) : value;
+std::function<Real(const dims&)> values_in_domain(const Inputs& inputs, int id) {
+  // The pre-ops that tests draw are exact, but for the signs of zeros and what may be flushed to zero.
+  if (id == inputs.problem.source_id) {
+    return [&inputs, source = inputs.source(id)](const dims& index) {
+      const Range t = source(index).real;
+      if (t.nan) return kNaN;
+      const bool is_ordinary = t.is_finite() && !t.contains(0);
+      return is_ordinary ? stored(inputs.arithmetic.type(), (t.lo + t.hi) / 2) : -t.lo > t.hi ? t.lo : t.hi;
+    };
+  }
+  return [&inputs, &buffer = inputs.buffer(id)](const dims& index) {
+    const Real value = buffer.at(index);
+    return is_integer(buffer.tensor().type) ? stored(inputs.arithmetic.type(), value) : value;
+  };
 }
 
 Tensor input_like(Generator& draw, const Tensor& output) {
@@ -131,7 +140,9 @@ Problem random_softmax(Generator& draw) {
   const Tensor src = input_like(draw, dst);
   const int axis = random_axis(draw, dst.rank());
   return draw.with_attributes(
-      softmax_problem(draw.among(softmax_alg::plain, softmax_alg::log), axis, src, dst), false);
+      draw.with_pre_ops(softmax_problem(draw.among(softmax_alg::plain, softmax_alg::log), axis, src, dst),
+                        arg::src),
+      false);
 }
 
 Problem random_softmax_gradient(Generator& draw) {
@@ -140,7 +151,8 @@ Problem random_softmax_gradient(Generator& draw) {
   const Tensor diff_dst = input_like(draw, diff_src);
   const int axis = random_axis(draw, dst.rank());
   const softmax_alg alg = draw.among(softmax_alg::plain, softmax_alg::log);
-  return draw.with_attributes(softmax_gradient_problem(alg, axis, dst, diff_dst, diff_src), false);
+  return draw.with_attributes(
+      draw.with_pre_ops(softmax_gradient_problem(alg, axis, dst, diff_dst, diff_src), arg::diff_dst), false);
 }
 
 }  // namespace fuseprim::test

@@ -15,7 +15,7 @@ Problem random_softmax_gradient(Generator& draw);
 dims shape_of_rows(Generator& draw, int min_rank);
 
 // An element, converted to the type of t.
-Real value_in_domain(const Inputs& inputs, const Buffer& buffer, const dims& index);
+std::function<Real(const dims&)> values_in_domain(const Inputs& inputs, int id);
 
 // An input of the output's shape. It mostly lies as the output does, and may be the very same view.
 Tensor input_like(Generator& draw, const Tensor& output);

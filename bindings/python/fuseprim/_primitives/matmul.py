@@ -5,7 +5,7 @@ from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, WeightsOptions
 from fuseprim._result_types import ResultType
-from fuseprim._shapes import broadcast
+from fuseprim._shapes import Shape, broadcast
 
 
 def matmul(a: ArrayT, b: Array, bias: Array | None = None, **options: Unpack[WeightsOptions]) -> ArrayT:
@@ -23,13 +23,15 @@ def product_type(call: Call) -> ResultType:
     return values.binary("add", call.type_of(Arg.BIAS)) if Arg.BIAS in call.buffers else values
 
 
+def product_shape(src: Shape, weights: Shape) -> Shape:
+    return broadcast(src[:-2], weights[:-2]) + src[-2:-1] + (weights[-1:] if len(weights) > 1 else ())
+
+
 def _plan_matmul(call: Call, a: Tensor, b: Tensor, bias: Tensor | None) -> Problem:
     src = call.input(Arg.SRC, a)
     weights = call.input(Arg.WEIGHTS, b)
     added = None if bias is None else call.input(Arg.BIAS, bias)
     call.quantize(Arg.SRC, "src", src.shape, vector_axis=-2)
     call.quantize(Arg.WEIGHTS, "weights", weights.shape)
-    columns = weights.shape[-1:] if len(weights.shape) > 1 else ()
-    shape = broadcast(src.shape[:-2], weights.shape[:-2]) + src.shape[-2:-1] + columns
-    dst = call.output(shape, product_type(call))
+    dst = call.output(product_shape(src.shape, weights.shape), product_type(call))
     return partial(PrimitiveDesc.matmul, call.engine, src, weights, added, dst, call.attr)

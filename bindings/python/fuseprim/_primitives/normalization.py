@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, MemoryDesc, NormalizationParams, PrimitiveDesc, Tensor, dispatch
-from fuseprim._options import Array, Options
+from fuseprim._options import Array, PreOpsOptions
 from fuseprim._result_types import ResultType
 from fuseprim._shapes import Shape, leading_order
 
@@ -24,7 +24,7 @@ def layer_norm(
     mean: Array | None = None,
     variance: Array | None = None,
     return_statistics: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> Any:
     """Normalizes over the last `axis_count` axes: by default as many as the weight or bias has, or one."""
     arguments = (x, weight, bias, eps, axis_count, mean, variance, return_statistics)
@@ -40,7 +40,7 @@ def rms_norm(
     axis_count: int | None = None,
     mean_square: Array | None = None,
     return_statistics: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> Any:
     """`x / sqrt(mean(x**2) + eps) * weight + bias`, over the same axes as `layer_norm`."""
     arguments = (x, weight, bias, eps, axis_count, None, mean_square, return_statistics)
@@ -57,7 +57,7 @@ def group_norm(
     mean: Array | None = None,
     variance: Array | None = None,
     return_statistics: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> Any:
     """Normalizes each group of channels of each sample of `x`, which is [N, C, ...] in any layout."""
     arguments = (x, weight, bias, eps, groups, mean, variance, return_statistics)
@@ -73,7 +73,7 @@ def batch_norm(
     mean: Array | None = None,
     variance: Array | None = None,
     return_statistics: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> Any:
     """Normalizes each channel of [N, C, ...]: by `mean` and `variance` if given, else by the batch's own."""
     arguments = (x, weight, bias, eps, None, mean, variance, return_statistics)
@@ -90,7 +90,7 @@ def layer_norm_backward(
     *,
     given_statistics: bool = False,
     parameter_gradients: bool = True,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> Any:
     """The gradients of `layer_norm`. The shape of the statistics tells the axes."""
     arguments = (x, diff_dst, mean, variance, weight, eps, None, given_statistics, parameter_gradients)
@@ -106,7 +106,7 @@ def rms_norm_backward(
     *,
     given_statistics: bool = False,
     parameter_gradients: bool = True,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> Any:
     """The gradients of `rms_norm`. The shape of `mean_square` tells the axes."""
     arguments = (x, diff_dst, None, mean_square, weight, eps, None, given_statistics, parameter_gradients)
@@ -124,7 +124,7 @@ def group_norm_backward(
     *,
     given_statistics: bool = False,
     parameter_gradients: bool = True,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> Any:
     """The gradients of `group_norm`."""
     arguments = (x, diff_dst, mean, variance, weight, eps, groups, given_statistics, parameter_gradients)
@@ -141,7 +141,7 @@ def batch_norm_backward(
     *,
     given_statistics: bool = False,
     parameter_gradients: bool = True,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> Any:
     """The gradients of `batch_norm`. `given_statistics` says that the forward pass was given them too."""
     arguments = (x, diff_dst, mean, variance, weight, eps, None, given_statistics, parameter_gradients)
@@ -176,14 +176,9 @@ def _optional(call: Call, arg: int, tensor: object) -> MemoryDesc | None:
 
 
 def _result_type(call: Call) -> ResultType:
-    """Call it once the inputs are given."""
-    return reduce(ResultType.holding, map(call.type_of, call.buffers), call.type_of(Arg.SRC)).real()
-
-
-def _epsilon(call: Call, eps: object) -> float:
-    if not isinstance(eps, int | float):
-        call.fail(f"eps must be a number, got {type(eps).__name__}", TypeError)
-    return eps
+    """Call it once the inputs are given. It takes the pre-ops."""
+    values = reduce(ResultType.holding, map(call.type_of, call.buffers), call.type_of(Arg.SRC))
+    return call.pre_ops(call.buffers[Arg.SRC].desc.shape, values).real()
 
 
 def _forward(
@@ -216,7 +211,7 @@ def _forward(
         PrimitiveDesc.normalization,
         call.engine,
         alg,
-        _epsilon(call, eps),
+        call.number("eps", eps),
         sets.params,
         src,
         weights,
@@ -260,7 +255,7 @@ def _backward(
         PrimitiveDesc.normalization_backward,
         call.engine,
         alg,
-        _epsilon(call, eps),
+        call.number("eps", eps),
         sets.params,
         *tensors,
         call.attr,

@@ -5,7 +5,7 @@ from typing import Unpack
 
 from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, MemoryDesc, PrimitiveDesc, Tensor, dispatch
-from fuseprim._options import ArrayT, Options
+from fuseprim._options import ArrayT, PreOpsOptions
 from fuseprim._result_types import ResultType
 
 
@@ -14,7 +14,7 @@ def reduce(
     x: ArrayT,
     axes: int | Sequence[int] | None = None,
     keepdims: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[PreOpsOptions],
 ) -> ArrayT:
     """Reduces `x` over the axes, or all of them: "sum", "mean", "product", "min", "max", "l1" or "l2".
 
@@ -24,8 +24,7 @@ def reduce(
     return result
 
 
-def _result_type(alg: str, src: MemoryDesc) -> ResultType:
-    values = ResultType.of(src.dtype)
+def _result_type(alg: str, values: ResultType) -> ResultType:
     if alg in ("min", "max"):
         return values
     return values.real() if alg in ("mean", "l2") else values.accumulated()
@@ -37,7 +36,10 @@ def _plan_reduce(call: Call, alg: str, x: Tensor, axes: object, keepdims: bool) 
     kept = [1 if axis in reduced else size for axis, size in enumerate(src.shape)]
     shape = tuple(size for axis, size in enumerate(kept) if keepdims or axis not in reduced)
     gives_indices = alg in ("argmin", "argmax")
-    dst = call.output(shape, ResultType.of("s64") if gives_indices else _result_type(alg, src))
+    if gives_indices and axes is None and len(src.shape) != 1 and "pre_ops" in call.options:
+        call.fail(f"with pre_ops, {alg} needs an axis")
+    values = call.pre_ops(src.shape, ResultType.of(src.dtype))
+    dst = call.output(shape, ResultType.of("s64") if gives_indices else _result_type(alg, values))
     if dst.shape != shape:
         call.fail(f"the result has the shape {list(shape)}, but out has {list(dst.shape)}")
     if gives_indices and axes is None:

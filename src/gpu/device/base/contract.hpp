@@ -54,12 +54,17 @@ enum class Access : int {
   spread_columns,  // each element on its own, the same in every row
 };
 
+// How a kernel combines the values of an output itself, before it stores any.
+enum class Fold : int { none, sum, product, min, max };
+
 // One of the loop's tensors. The default is an absent one.
 struct Tensor {
   int number = 0;
   TypeId type = TypeId::none;
   Access access = Access::scalar;
-  Flag repeats = false;  // a thread meets the same elements in many runs, and can keep them
+  Flag repeats = false;   // a thread meets the same elements in many runs, and can keep them
+  Flag is_index = false;  // its values are the addresses of its elements, which are never read
+  Fold fold = Fold::none;
 
   constexpr explicit operator bool() const { return type != TypeId::none; }
 };
@@ -70,6 +75,7 @@ struct LoopConfig {
   int width;  // of a run
   int bytes;  // of expression/loop.cuh's Loop, as the host has laid it out
   int threads, resident_blocks, shared_bytes, cluster_blocks;
+  int pieces;  // the loops that one launch runs
 };
 
 // A size, stride or offset, which kernels read as an Index.

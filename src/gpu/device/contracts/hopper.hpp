@@ -43,6 +43,9 @@ struct TmaOperand {
 };
 struct ProductConfig {
   TmaOperand a, b;
+  // With 2, half of a tile's columns come from a gate's second weights, and give the second results.
+  int factors;
+  TmaOperand up;
   TypeId accumulator;
   Flag promotes;  // each stage's products are added up outside the tensor cores, which f8 needs
 };
@@ -63,6 +66,7 @@ struct TileCounts {
   Count stages;  // along K
   Count stages_per_tap;
   Count tiles;
+  Count tiles_across_if_kept;  // not 0 if all of a block's tiles have the same columns, and share their folds
 };
 
 // An operand's batch coordinates are the result's times these: 0 where it is broadcast.

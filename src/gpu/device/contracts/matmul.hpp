@@ -40,6 +40,7 @@ FP_CONTRACT(matmul, tiny_matmul, Joined<SmallConfig, TinyConfig>, Joined<SmallAr
 
 struct SplitKConfig {
   Tensor narrow, wide;
+  Tensor up;  // a gate's second wide operand, which the odd slices take
   TypeId accumulator;
   int tile_rows, tile_columns;
   int slices;  // of K, among a block's threads

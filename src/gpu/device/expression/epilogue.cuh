@@ -1,6 +1,7 @@
 // Runs the generated expression on runs of kWidth elements. The generated source has defined:
 //   FP_INPUTS(X), which calls X(number) for each tensor that it reads, and FP_OUTPUTS(X) for those that it
-//   writes beside dst; and finish(result, inputs, element, constants, outputs), which gives dst's value.
+//   writes beside dst, of which FP_FOLDED(X) are left to the kernel; and finish(result, inputs, element,
+//   constants, outputs), which gives dst's value.
 #pragma once
 
 #include "expression/loop.cuh"
@@ -26,25 +27,46 @@ Index offset_of(const Run& run, const Strides& strides) {
   return 0;
 }
 
-template <class Type, Access kAccess>
-using RunOf =
-    Either<is_vector(kAccess), Packed<Type, kWidth>, Spread<Type, is_one_value(kAccess) ? 1 : kWidth>>;
+// An aligned run of an index view. This form tells the compiler the low bits.
+struct IndexRun {
+  s64 first;
+  bool is_aligned = true;  // unless it holds one element
 
-template <Access kAccess, class Type>
-RunOf<Type, kAccess> load_run(const Type* tensor, const Strides& strides, const Run& run, const Loop& loop) {
-  const Type* first = tensor + offset_of<kAccess>(run, strides);
-  if constexpr (is_vector(kAccess)) {
-    return Packed<Type, kWidth>::load(first, run.valid);
-  } else if constexpr (is_one_value(kAccess)) {
-    return {*first};
-  } else if constexpr (kAccess == Access::strided || kAccess == Access::spread_columns) {
-    return Spread<Type, kWidth>::load(first, run.valid,
-                                      [&](int index) { return index * strides[kRank - 1]; });
-  } else if constexpr (kAccess == Access::gathered) {
-    return Spread<Type, kWidth>::load(
-        first, run.valid, [&](int index) { return Place::of(run.flat + index, loop.dims).offset(strides); });
+  s64 operator[](int element) const { return is_aligned ? (first & -kWidth) | element : first; }
+};
+
+template <Tensor kTensor, class Type = TypeOf<kTensor.type>>
+using RunOf = Either<is_vector(kTensor.access), Either<kTensor.is_index, IndexRun, Packed<Type, kWidth>>,
+                     Spread<Either<kTensor.is_index, s64, Type>, is_one_value(kTensor.access) ? 1 : kWidth>>;
+
+template <Tensor kTensor, class Type>
+auto value_at(const Type* address) {
+  if constexpr (kTensor.is_index) {
+    return reinterpret_cast<s64>(address);
   } else {
-    return {};
+    return *address;
+  }
+}
+
+template <Tensor kTensor>
+RunOf<kTensor> load_run(const Loop& loop, const Run& run) {
+  constexpr Access kAccess = kTensor.access;
+  [[maybe_unused]] const Strides& strides = loop.strides[kTensor.number];
+  [[maybe_unused]] const auto* first = loop.address<kTensor>() + offset_of<kAccess>(run, strides);
+  if constexpr (is_one_value(kAccess) || (is_vector(kAccess) && kTensor.is_index)) {
+    return {value_at<kTensor>(first)};
+  } else if constexpr (is_vector(kAccess)) {
+    return RunOf<kTensor>::load(first, run.valid);
+  } else {
+    RunOf<kTensor> loaded{};
+#pragma unroll
+    for (int element = 0; kAccess != Access::staged && element < kWidth; ++element) {
+      if (element != 0 && element >= run.valid) continue;
+      loaded.values[element] = value_at<kTensor>(
+          first + (kAccess == Access::gathered ? Place::of(run.flat + element, loop.dims).offset(strides)
+                                               : element * strides[kRank - 1]));
+    }
+    return loaded;
   }
 }
 
@@ -52,16 +74,15 @@ RunOf<Type, kAccess> load_run(const Type* tensor, const Strides& strides, const 
 enum class Which { all, repeating, changing };
 
 struct Inputs {
-#define FP_MEMBER(number) RunOf<TypeOf<kTensorAt[number].type>, kTensorAt[number].access> x##number;
+#define FP_MEMBER(number) RunOf<kTensorAt[number]> x##number;
   FP_INPUTS(FP_MEMBER)
 
   // The run must have a valid element.
   template <Which kWhich = Which::all>
   void load([[maybe_unused]] const Loop& loop, [[maybe_unused]] const Run& run) {
-#define FP_LOAD(number)                                                                                     \
-  if constexpr (kWhich != (kTensorAt[number].repeats ? Which::changing : Which::repeating))                 \
-    x##number = load_run<kTensorAt[number].access>(loop.address<kTensorAt[number]>(), loop.strides[number], \
-                                                   run, loop);
+#define FP_LOAD(number)                                                                     \
+  if constexpr (kWhich != (kTensorAt[number].repeats ? Which::changing : Which::repeating)) \
+    x##number = load_run<kTensorAt[number]>(loop, run);
     FP_INPUTS(FP_LOAD)
   }
 };
@@ -87,31 +108,50 @@ struct Unrounded {
   Value values[kWidth];
 
   void set(int element, auto value) { values[element] = to<Value>(value); }
-  auto rounded() const { return Packed<Type, kWidth>::rounded(values); }
 };
 
 struct Outputs {
   Packed<Dst, kWidth> dst;
-#define FP_OUTPUT(number) Unrounded<TypeOf<kTensorAt[number].type>> x##number;
+#define FP_OUTPUT(number) \
+  Packed<Either<kTensorAt[number].fold == Fold::none, TypeOf<kTensorAt[number].type>, T>, kWidth> x##number;
   FP_OUTPUTS(FP_OUTPUT)
+
+  void store_further([[maybe_unused]] const Loop& loop, [[maybe_unused]] const Run& run) const {
+#define FP_STORE(number) store_unless_folded<kTensorAt[number]>(loop, run, x##number);
+    FP_OUTPUTS(FP_STORE)
+  }
 
   // `dst_offset` leads to a split's part.
   void store(const Loop& loop, const Run& run, s64 dst_offset = 0) const {
     store_run<kTensorAt[0]>(loop, run, dst, dst_offset);
-#define FP_STORE(number) store_run<kTensorAt[number]>(loop, run, x##number.rounded());
-    FP_OUTPUTS(FP_STORE)
+    store_further(loop, run);
+  }
+
+ private:
+  template <Tensor kTensor>
+  static void store_unless_folded(const Loop& loop, const Run& run, const auto& values) {
+    if constexpr (kTensor.fold == Fold::none) store_run<kTensor>(loop, run, values);
   }
 };
 
-// `result_of(element)` gives the result of the operation in front of the epilogue.
-template <class ResultOf>
+#define FP_UNROUNDED(number) Unrounded<TypeOf<kTensorAt[number].type>> x##number;
+struct UnroundedOutputs {
+  FP_OUTPUTS(FP_UNROUNDED)
+};
+
+// `result_of(element)` gives the result of the operation in front of the epilogue. Only kCount elements
+// count.
+template <int kCount = kWidth, class ResultOf>
 Outputs compute_run(const Loop& loop, const Inputs& inputs, const ResultOf& result_of) {
-  Outputs outputs;
-  decltype(finish(result_of(0), inputs, 0, loop.constants, outputs)) values[kWidth];
+  UnroundedOutputs further{};
+  decltype(finish(result_of(0), inputs, 0, loop.constants, further)) values[kWidth] = {};
 #pragma unroll
-  for (int element = 0; element < kWidth; ++element)
-    values[element] = finish(result_of(element), inputs, element, loop.constants, outputs);
+  for (int element = 0; element < kCount; ++element)
+    values[element] = finish(result_of(element), inputs, element, loop.constants, further);
+  Outputs outputs;
   outputs.dst = Packed<Dst, kWidth>::rounded(values);
+#define FP_ROUND(number) outputs.x##number = decltype(outputs.x##number)::rounded(further.x##number.values);
+  FP_OUTPUTS(FP_ROUND)
   return outputs;
 }
 

@@ -36,11 +36,11 @@ struct WithLoop {
 using Parameters = Joined<WithLoop, Kernel::Arguments>;
 
 // Starts the kernel's definition. It names its parameters, and then its tensor maps if it has any.
-#define FP_KERNEL(parameters, ...)                                                  \
-  static_assert((kLoop.tensor_maps > 0) == (sizeof #__VA_ARGS__ > 1));              \
-  extern "C" __global__ void __launch_bounds__(kThreads, kLoop.resident_blocks)     \
-      FP_CLUSTER FP_ENTRY(const __grid_constant__ Parameters parameters __VA_OPT__( \
-          , const __grid_constant__ TensorMaps __VA_ARGS__))
+#define FP_KERNEL(...) FP_KERNEL_TAKING(Parameters, __VA_ARGS__)
+#define FP_KERNEL_TAKING(Type, parameters, ...)                                                      \
+  static_assert((kLoop.tensor_maps > 0) == (sizeof #__VA_ARGS__ > 1));                               \
+  extern "C" __global__ void __launch_bounds__(kThreads, kLoop.resident_blocks) FP_CLUSTER FP_ENTRY( \
+      const __grid_constant__ Type parameters __VA_OPT__(, const __grid_constant__ TensorMaps __VA_ARGS__))
 
 inline Index thread_number() {
   return static_cast<Index>(blockIdx.x) * kThreads + static_cast<Index>(threadIdx.x);

@@ -3,6 +3,7 @@
 
 #include "base/indexing.cuh"
 #include "expression/eltwise.cuh"
+#include "expression/random.cuh"
 #include "values/runs.cuh"
 
 template <class Struct>
@@ -22,6 +23,20 @@ struct TypeWithId {
 template <TypeId kId>
 using TypeOf = typename TypeWithId<kId>::Type;
 
+// What a gated product hands its epilogue.
+template <class Type>
+struct TwoResults {
+  Type parts[2];
+};
+template <int kPart, class Type>
+Type part(Type result) {
+  return result;
+}
+template <int kPart, class Type>
+Type part(TwoResults<Type> results) {
+  return results.parts[kPart];
+}
+
 template <class T, class From>
 auto in_domain(From x) {
   if constexpr (kIsComplex<From>) {
@@ -36,11 +51,13 @@ T constant(Real real) {
   return bits_as<T>(static_cast<Either<sizeof(T) == 4, u32, s64>>(real.bits));
 }
 
-// The condition is any 8-bit type.
+// The condition is any 8-bit type, or what a comparison gave.
 template <class Condition, class X, class Y>
 auto select(Condition condition, X x, Y y) {
   if constexpr (kIsComplex<X> && !kIsComplex<Y>) {
     return select(condition, x, to<X>(y));
+  } else if constexpr (sizeof(Condition) > 1) {
+    return condition != 0 ? to<Y>(x) : y;
   } else {
     return bits_as<u8>(condition) != 0 ? to<Y>(x) : y;
   }

@@ -4,8 +4,6 @@
 // stays in registers across it. The first stage reads global memory, and the last writes it.
 #include "kernels/fft/input.cuh"
 
-static_assert(kLoop.outputs == 1);
-
 // The distance between the points of one butterfly, where nothing is padded.
 constexpr int span_of(int stage) {
   int span = kLength;
@@ -129,13 +127,15 @@ class Block {
   template <class Stored = Dst>
   void store(const Run& run, const Inputs& inputs, Value transformed) const {
     const Value x = oriented(transformed);
-    const Packed<Stored, kWidth> rounded = compute_run(loop_, inputs, [&]([[maybe_unused]] int element) {
-                                             if constexpr (kConfig.gives_reals) {
-                                               return element == 0 ? x.re : x.im;
-                                             } else {
-                                               return x;
-                                             }
-                                           }).dst;
+    const Outputs outputs = compute_run(loop_, inputs, [&]([[maybe_unused]] int element) {
+      if constexpr (kConfig.gives_reals) {
+        return element == 0 ? x.re : x.im;
+      } else {
+        return x;
+      }
+    });
+    const Packed<Stored, kWidth> rounded = outputs.dst;
+    outputs.store_further(loop_, run);
     if constexpr (kConfig.dst_is_whole && kIsComplex<Stored>) {
       using Part = decltype(Stored::re);
       bits_as<Packed<Part, 2>>(rounded).store(

@@ -12,10 +12,20 @@ inline Run run_at(Index number, const Parameters& parameters) {
   }
 }
 
-FP_KERNEL(parameters) {
+// Maps with one expression, such as those of a concat. Those that are not needed start past the last block.
+struct Pieces {
+  Parameters at[kLoop.pieces];
+};
+
+FP_KERNEL_TAKING(Pieces, pieces) {
+  int piece = 0;
+#pragma unroll
+  for (int step = kLoop.pieces / 2; step > 0; step /= 2)
+    piece += blockIdx.x >= pieces.at[piece + step].first_block.value ? step : 0;
+  const Parameters& parameters = pieces.at[piece];
+  const Index block = static_cast<Index>(blockIdx.x) - (kLoop.pieces > 1 ? Index{parameters.first_block} : 0);
   follow_previous_kernel();
-  const Index first =
-      static_cast<Index>(blockIdx.x) * (kThreads * kConfig.unroll) + static_cast<Index>(threadIdx.x);
+  const Index first = block * (kThreads * kConfig.unroll) + static_cast<Index>(threadIdx.x);
   const Index count = parameters.runs;
   Run runs[kConfig.unroll];
   Inputs inputs[kConfig.unroll];

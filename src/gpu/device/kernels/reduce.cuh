@@ -2,9 +2,7 @@
 //   along_rows: neighbouring threads are lanes, and a thread's run is read_width values of one output.
 //   Otherwise: neighbouring threads are outputs, and a thread's run is one value each of kWidth outputs.
 // With few outputs, blocks split the values too. Then one launch writes states, and a second reads them.
-#include "expression/epilogue.cuh"
-#include "expression/reducers.cuh"
-#include "ptx/warp.cuh"
+#include "expression/folds.cuh"
 
 using Accumulator = TypeOf<kConfig.accumulator>;
 using Position = Either<kConfig.wide_positions, s64, s32>;
@@ -83,29 +81,6 @@ inline void accumulate(State (&states)[kWidth], const Source* origin, int valid_
   }
 }
 
-// Combines threads whose numbers differ only in the bits from `nearest` up to `beyond`, into the first of
-// them.
-inline void combine_lanes(State (&states)[kWidth], int nearest, int beyond, bool is_first) {
-  for (int distance = nearest; distance < beyond && distance < kWarp; distance *= 2) {
-#pragma unroll
-    for (State& state : states) state = Reducer::combine(state, shuffle_across(state, distance));
-  }
-  const int apart = nearest < kWarp ? kWarp : nearest;
-  if (apart >= beyond) return;
-  __shared__ State shared[kWidth][kThreads];
-#pragma unroll
-  for (int element = 0; element < kWidth; ++element) shared[element][threadIdx.x] = states[element];
-  __syncthreads();
-  if (!is_first) return;
-#pragma unroll 1
-  for (int other = apart; other < beyond; other += apart) {
-#pragma unroll
-    for (int element = 0; element < kWidth; ++element) {
-      states[element] = Reducer::combine(states[element], shared[element][threadIdx.x + other]);
-    }
-  }
-}
-
 template <bool kPartial>
 void write_outputs(const State (&states)[kWidth], const Run& run, Index split, const Parameters& parameters) {
   const Loop& loop = parameters.loop;
@@ -145,6 +120,6 @@ FP_KERNEL(parameters) {
     const Source* origin = parameters.loop.address<kConfig.source, Source>(run.place);
     accumulate(states, origin, run.valid, split * lanes + lane, parameters.splits * lanes, parameters);
   }
-  combine_lanes(states, kAlongRows ? 1 : fast_threads, kAlongRows ? fast_threads : kThreads, lane == 0);
+  fold_lanes<Reducer>(states, kAlongRows ? 1 : fast_threads, kAlongRows ? fast_threads : kThreads, lane == 0);
   if (exists && lane == 0) write_outputs<kConfig.writes_states>(states, run, split, parameters);
 }

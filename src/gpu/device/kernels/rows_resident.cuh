@@ -60,6 +60,7 @@ inline void prefetch(const Rows& rows) {
     if (!at.exists) continue;
     Source::prefetch(rows, at);
     DiffDst::prefetch(rows, at);
+    Prologue{}.for_each([&](auto& operand) { operand.prefetch(rows, at); });
   }
 }
 
@@ -114,7 +115,9 @@ inline void run_rows(const Parameters& parameters, Index row_block, Index part,
   if constexpr (kConfig.is_clustered)
     in_shared_memory<ClusterExchange>().merge(states, static_cast<int>(part), parameters);
   settle(states, known, rows, own_lane() == 0 && part == 0);
-  results.store(states, known);
+  Totals totals;
+  results.store(states, known, totals);
+  totals.store(rows, part);
   if constexpr (kConfig.is_staged) {
     __syncthreads();
     Destination::copy_stage<true>(rows, row_block);

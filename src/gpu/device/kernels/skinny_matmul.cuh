@@ -7,7 +7,8 @@ constexpr int kStep = kDepthLanes * kDepth;
 // How far along K a warp gets between two waits for memory.
 constexpr int kBatchDepth = kUnroll * kStep;
 constexpr int kFittingCopies = (40 << 10) / sizeof(Accumulator) / kTileCells;
-constexpr int kCopies = smaller(kConfig.slices, kFittingCopies);
+constexpr int kCopies = smaller(kConfig.slices, kFittingCopies / kFactors * kFactors);
+constexpr int kSlicesEach = kConfig.slices / kFactors;
 
 template <bool kWhole>
 void multiply_batch(PanelProduct& product, const Rows::Source& narrow, const Columns::Source& wide, Index k,
@@ -30,14 +31,15 @@ FP_KERNEL(parameters) {
   const auto warp_column =
       static_cast<int>(threadIdx.x / kWarp / kConfig.slices) * kConfig.columns.warp_lines();
   const Rows::Source narrow(tile.matrix<kConfig.narrow>(), parameters.narrow, tile.first_row, lane.row());
-  const Columns::Source wide(tile.matrix<kConfig.wide>(), parameters.wide, tile.first_column + warp_column,
-                             lane.column);
+  const Columns::Source wide(slice % kFactors == 0 ? tile.matrix<kConfig.wide>()
+                                                   : tile.matrix<(kConfig.up ? kConfig.up : kConfig.wide)>(),
+                             parameters.wide, tile.first_column + warp_column, lane.column);
 
   PanelProduct product;
   const Index end = parameters.k;
-  const Index stride = parameters.grid[0] * (kConfig.slices * kBatchDepth);
+  const Index stride = parameters.grid[0] * (kSlicesEach * kBatchDepth);
   const int offset = lane.depth * kStepsBetweenLanes;
-  Index k = (tile.split * kConfig.slices + slice) * kBatchDepth;
+  Index k = (tile.split * kSlicesEach + slice / kFactors) * kBatchDepth;
 #pragma unroll 1
   for (; k + kBatchDepth <= end; k += stride) multiply_batch<true>(product, narrow, wide, k + offset, end);
   if (k < end) multiply_batch<false>(product, narrow, wide, k + offset, end);

@@ -1,71 +1,8 @@
-// Runs the epilogue on a warpgroup's accumulator, a band of 8 x 64 for each warp at a time. Tensor cores
-// leave a thread two columns in each 8. If it permutes, the weights came in an order that makes those runs
-// along a row; otherwise a band passes through shared memory to become runs. The loop over bands is not
-// unrolled, and so holds few copies of the epilogue. kWidth divides the number of columns.
+// Runs the epilogue on a warpgroup's accumulator. The loop over bands is not unrolled, and so holds few
+// copies of it.
 #pragma once
 
-#include "expression/epilogue.cuh"
-#include "kernels/hopper/mainloop.cuh"
-
-constexpr int kMatrixAxes = kRank - 1 - kConfig.row_axes;
-constexpr int kBandsAtOnce = kConfig.bands_at_once;
-constexpr int kBandsAcross = kTileColumns / kBandColumns;
-constexpr int kBands = kConfig.slabs * kBandsAcross * 2;
-constexpr int kRunsPerBand = kBandRows * kBandColumns / 32 / kWidth;  // for each thread
-constexpr int kRunsAtOnce = kBandsAtOnce * kRunsPerBand;
-
-// The padding, and the gap after 32 columns, keep writes and reads free of bank conflicts.
-struct alignas(16) Band {
-  Result cells[kBandCells];
-
-  Result* at(int row, int column) {
-    return cells + row * (kBandCells / kBandRows) + column + column / 32 * 4;
-  }
-};
-
-// Where a thread's run starts in a band. The tensor cores' own order has all the rows in each store.
-struct Cell {
-  int row, column;
-};
-inline Cell cell_of(int number) {
-  const int lane = static_cast<int>(threadIdx.x % 32);
-  if constexpr (kConfig.permutes || kConfig.stores_by_row)
-    return {lane / 4, (number * 4 + lane % 4) * kWidth};
-  const int position = (number * 32 + lane) * kWidth;
-  return {position / kBandColumns, position % kBandColumns};
-}
-
-// With the coordinates of its row, where rows span several axes.
-inline Run located(Run run, [[maybe_unused]] const Loop& loop) {
-  if constexpr (kConfig.row_axes > 1) {
-    Index row = run.place.at[kRank - 2];
-#pragma unroll
-    for (int axis = kRank - 2; axis > kMatrixAxes; --axis)
-      run.place.at[axis] = take_remainder(row, loop.dims[axis]);
-    run.place.at[kMatrixAxes] = row;
-  }
-  return run;
-}
-
-// The part of the result that one warp finishes: 16 rows in each of its slabs.
-struct WarpTile {
-  Place corner;
-  Index rows;  // of the whole result
-
-  // Bands 2n and 2n + 1 have the same columns.
-  Run run(int first_band, int number) const {
-    const int pair = first_band / 2;
-    const int half = kBandsAtOnce == 2 ? number / kRunsPerBand : first_band % 2;
-    Run result{corner, 0, kWidth};
-    const Cell cell = cell_of(number % kRunsPerBand);
-    result.place.at[kRank - 2] += pair / kBandsAcross * kSlabRows + half * kBandRows + cell.row;
-    result.place.inner() += pair % kBandsAcross * kBandColumns + cell.column;
-    return result;
-  }
-  bool holds(const Run& run, const Loop& loop) const {
-    return run.place.at[kRank - 2] < rows && run.place.inner() < loop.row_length;
-  }
-};
+#include "kernels/hopper/folds.cuh"
 
 struct BandInputs {
   Inputs of[kRunsAtOnce];
@@ -102,8 +39,8 @@ inline void prefetch_inputs(const WarpTile& tile, const Loop& loop) {
                      s64{located({place}, loop).place.offset(loop.strides[number])} * element_bytes);
     }
   };
-#define FP_PREFETCH(number)                                     \
-  if constexpr (kTensorAt[number].access == Access::contiguous) \
+#define FP_PREFETCH(number)                                                                    \
+  if constexpr (kTensorAt[number].access == Access::contiguous && !kTensorAt[number].is_index) \
     prefetch_tensor(number, sizeof(TypeOf<kTensorAt[number].type>));
   FP_INPUTS(FP_PREFETCH)
 }
@@ -111,17 +48,17 @@ inline void prefetch_inputs(const WarpTile& tile, const Loop& loop) {
 // Registers cannot be indexed at run time, so each band has its own few instructions behind a branch. If
 // the compiler could merge the branches, it would make them indexed reads of local memory.
 template <int kFirst, int kCount, class Take>
-void take_band(const Accumulator& accumulator, int group, int within, const Take& take) {
+void take_band(const Accumulator& accumulator, int group, int within, int factor, const Take& take) {
   if constexpr (kCount > 1) {
     if (group < kFirst + kCount / 2) {
-      take_band<kFirst, kCount / 2>(accumulator, group, within, take);
+      take_band<kFirst, kCount / 2>(accumulator, group, within, factor, take);
     } else {
-      take_band<kFirst + kCount / 2, kCount - kCount / 2>(accumulator, group, within, take);
+      take_band<kFirst + kCount / 2, kCount - kCount / 2>(accumulator, group, within, factor, take);
     }
   } else {
     const int band = kFirst * kBandsAtOnce + within;
     const int row = band / 2 / kBandsAcross * 2 + band % 2;
-    const int left = band / 2 % kBandsAcross * kBandColumns / 4;
+    const int left = (factor * kBandsAcross + band / 2 % kBandsAcross) * kBandColumns / 4;
 #pragma unroll
     for (int pair = 0; pair < kBandColumns / 8; ++pair)
       take(pair, bits_as<u32>(accumulator(row, left + 2 * pair)),
@@ -130,17 +67,19 @@ void take_band(const Accumulator& accumulator, int group, int within, const Take
 }
 
 inline void read_band(Packed<Result, kWidth>* runs, const Accumulator& accumulator, Band& band, int group,
-                      int within) {
+                      int within, int factor) {
   if constexpr (kConfig.permutes) {
-    take_band<0, kBands / kBandsAtOnce>(accumulator, group, within, [&](int pair, u32 left, u32 right) {
-      move_pair(runs[2 * pair / kWidth].words + 2 * pair % kWidth, left, right);
-    });
+    take_band<0, kBands / kBandsAtOnce>(
+        accumulator, group, within, factor, [&](int pair, u32 left, u32 right) {
+          move_pair(runs[2 * pair / kWidth].words + 2 * pair % kWidth, left, right);
+        });
   } else {
     const int lane = static_cast<int>(threadIdx.x % 32);
     const u32 first = shared_address(band.at(lane / 4, lane % 4 * 2));
-    take_band<0, kBands / kBandsAtOnce>(accumulator, group, within, [&](int pair, u32 left, u32 right) {
-      store_shared_pair(first + 32 * pair + pair / 4 * 16, left, right);
-    });
+    take_band<0, kBands / kBandsAtOnce>(accumulator, group, within, factor,
+                                        [&](int pair, u32 left, u32 right) {
+                                          store_shared_pair(first + 32 * pair + pair / 4 * 16, left, right);
+                                        });
     __syncwarp();
 #pragma unroll
     for (int number = 0; number < kRunsPerBand; ++number) {
@@ -184,7 +123,7 @@ inline void repair(Packed<Result, kWidth> (&results)[kRunsAtOnce], const WarpTil
 
 // With loads_ahead, `inputs` arrives loaded for the first bands.
 inline void finish_tile(const Accumulator& accumulator, Band& band, const WarpTile& tile, BandInputs& inputs,
-                        const Parameters& parameters) {
+                        Folds& folds, const Parameters& parameters) {
   const Loop& loop = parameters.loop;
 #pragma unroll 1
   for (int first = 0; first < kBands; first += kBandsAtOnce) {
@@ -192,25 +131,30 @@ inline void finish_tile(const Accumulator& accumulator, Band& band, const WarpTi
     if (!kConfig.loads_ahead) inputs.load(tile, first, loop);
     if (kConfig.loads_ahead && first + kBandsAtOnce < kBands) next.load(tile, first + kBandsAtOnce, loop);
 
-    Packed<Result, kWidth> results[kRunsAtOnce];
+    Packed<Result, kWidth> results[kFactors][kRunsAtOnce];
 #pragma unroll
-    for (int within = 0; within < kBandsAtOnce; ++within) {
-      read_band(results + within * kRunsPerBand, accumulator, band, first / kBandsAtOnce, within);
+    for (int index = 0; index < kFactors * kBandsAtOnce; ++index) {
+      const int within = index / kFactors;
+      read_band(results[index % kFactors] + within * kRunsPerBand, accumulator, band, first / kBandsAtOnce,
+                within, index % kFactors);
     }
 
-    if constexpr (kConfig.repairs) repair(results, tile, first, parameters);
+    if constexpr (kConfig.repairs) repair(results[0], tile, first, parameters);
 
     Outputs finished[kRunsAtOnce];
 #pragma unroll
     for (int number = 0; number < kRunsAtOnce; ++number) {
-      finished[number] =
-          compute_run(loop, inputs.of[number], [&](int element) { return results[number][element]; });
+      finished[number] = compute_run(loop, inputs.of[number], [&](int element) {
+        return TwoResults<Result>{results[0][number][element], results[kFactors - 1][number][element]};
+      });
     }
 #pragma unroll
     for (int number = 0; number < kRunsAtOnce; ++number) {
       const Run run = tile.run(first, number);
       if (tile.holds(run, loop)) finished[number].store(loop, located(run, loop));
     }
+    folds.add(finished, tile, first, loop);
     if (kConfig.loads_ahead) inputs = next;
   }
+  if (parameters.tiles_across_if_kept.value == 0) folds.store_of_tile(tile, loop);
 }

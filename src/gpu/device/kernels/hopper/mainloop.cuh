@@ -8,14 +8,16 @@ using Result = TypeOf<kConfig.accumulator>;
 constexpr int kStages = kConfig.stages;
 constexpr int kClusterSize = kConfig.cluster_size;
 constexpr int kTileRows = kConfig.rows();
-constexpr int kTileColumns = kConfig.columns;
+constexpr int kFactors = kConfig.factors;
+constexpr int kTileColumns = kConfig.columns / kFactors;  // of results
 constexpr int kStageDepth = kStageDepthBytes / sizeof(TypeOf<kConfig.a.type>);
 
 template <TmaOperand kOf, int kLines>
 using OperandTile =
     SwizzledTile<TypeOf<kOf.type>, kOf.along_k ? kLines : kStageDepth, kOf.along_k ? kStageDepth : kLines>;
 using TileOfA = OperandTile<kConfig.a, kTileRows>;
-using TileOfB = OperandTile<kConfig.b, kTileColumns>;
+using TileOfB = OperandTile<kConfig.b, kConfig.columns>;
+using TileOfFactor = OperandTile<kConfig.b, kTileColumns>;
 
 struct Stage {
   TileOfA a;
@@ -23,7 +25,7 @@ struct Stage {
 };
 
 using Ring = MbarrierRing<kStages, kClusterSize>;
-using Accumulator = AccumulatorTile<Result, kConfig.slabs, kTileColumns>;
+using Accumulator = AccumulatorTile<Result, kConfig.slabs, kConfig.columns>;
 
 template <int kSteps = kStageSteps>
 void multiply_stage(auto& into, const Stage& stage, int slab, bool accumulates) {
@@ -38,7 +40,7 @@ void multiply_tile(Accumulator& accumulator, const Stage (&stages)[kStages], con
                    const AfterIssuing& after_issuing) {
   const int count = counts.stages;
   if constexpr (kConfig.promotes) {
-    AccumulatorTile<Result, 1, kTileColumns> part;
+    AccumulatorTile<Result, 1, kConfig.columns> part;
     accumulator = {};
 #pragma unroll 1
     for (int number = 0; number < count; ++number, at.advance()) {
@@ -51,7 +53,7 @@ void multiply_tile(Accumulator& accumulator, const Stage (&stages)[kStages], con
         pin(part);
         if (slab == kConfig.slabs - 1) ring.release(at);
 #pragma unroll
-        for (int index = 0; index < kTileColumns / 2; ++index)
+        for (int index = 0; index < kConfig.columns / 2; ++index)
           accumulator.fragments[slab][index / 4][index % 4] += part.fragments[0][index / 4][index % 4];
       }
       after_issuing(number);

@@ -46,6 +46,7 @@ inline void consume(Shared& shared, int warp, const Parameters& parameters) {
     at.skip(stages);
   }
   Accumulator accumulator;
+  Folds folds;
   for (; tile < tiles; tile += (kConfig.is_ping_pong ? kConsumers : 1) * Scheduler::step()) {
     WarpTile part{corner_of(tile, parameters), parameters.rows};
     part.corner.at[kRank - 2] += first_slab * kSlabRows + threadIdx.x % kWarpgroup / 32 * 16;
@@ -64,7 +65,14 @@ inline void consume(Shared& shared, int warp, const Parameters& parameters) {
     if (kConfig.is_ping_pong) at.skip(stages);
 
     if (kConfig.loads_ahead && kConfig.promotes) inputs.load(part, 0, parameters.loop);
-    finish_tile(accumulator, shared.bands[warp], part, inputs, parameters);
+    finish_tile(accumulator, shared.bands[warp], part, inputs, folds, parameters);
+  }
+  if (const Index across = parameters.tiles_across_if_kept; across != 0) {
+    Place place{};
+    place.at[kRank - 2] =
+        (Scheduler::first() / across * kClusterSize + blockIdx.x % kClusterSize) * 4 * kConsumers + warp;
+    place.inner() = Scheduler::first() % across * kTileColumns;
+    folds.store(place, parameters.loop);
   }
 }
 

@@ -20,7 +20,9 @@ struct Box {
   explicit Box(Index remaining) : lines(kOf.along_k ? clamp<Index>(remaining, 0, kLines) : kLines) {}
 
   bool is_whole() const { return lines == kLines; }
-  const TensorMap& map(const TensorMaps& maps) const { return maps[is_whole() ? kOf.map : kOf.edge_map]; }
+  const TensorMap& map(const TensorMaps& maps, TmaOperand of = kOf) const {
+    return maps[is_whole() ? of.map : of.edge_map];
+  }
 };
 
 // `at` has K and then the line.
@@ -48,7 +50,7 @@ class Producer {
     for (s32 k = 0; k < count * kStageDepth; k += kStageDepth) {
       Stage& stage = stages_[at_.index];
       const Mbarrier full = ring_.acquire(at_);
-      full.arrive_and_expect((a_.lines + (has_weights_ ? 0 : b_.lines)) * kStageDepthBytes);
+      full.arrive_and_expect((a_.lines + (has_weights_ ? 0 : kFactors * b_.lines)) * kStageDepthBytes);
       if (kClusterSize == 1 || a_.lines > 0) load_a(stage.a, a_.map(maps_), k, full);
       const TmaCoordinates at = {weights[0] + k, weights[1], weights[2], weights[3], weights[4]};
       if (kClusterSize > 1 && b_.is_whole()) {
@@ -63,14 +65,19 @@ class Producer {
 
  private:
   template <int kDims, int kReceivers>
-  void load_weights(TileOfB& tile, const TmaCoordinates& at, Mbarrier full) const {
-    if constexpr (kConfig.permutes) {
-      // The map splits each 4 runs of lines into (pair within a run, run, line within a pair).
-      const int first = kReceivers > 1 ? rank_in_cluster() * (kTileColumns / kReceivers) : 0;
-      tma_load<5, kReceivers>(tile.at[0][first], b_.map(maps_),
-                              {at[0], 0, 0, 0, (at[1] + first) / (4 * kWidth)}, full);
-    } else {
-      load_operand<kConfig.b.along_k, kDims, kReceivers>(tile, b_.map(maps_), at, full);
+  void load_weights(TileOfB& whole, const TmaCoordinates& at, Mbarrier full) const {
+#pragma unroll
+    for (int factor = 0; factor < kFactors; ++factor) {
+      TileOfFactor& tile = reinterpret_cast<TileOfFactor*>(&whole)[factor];
+      const TensorMap& map = b_.map(maps_, factor == 0 ? kConfig.b : kConfig.up);
+      if constexpr (kConfig.permutes) {
+        // The map splits each 4 runs of lines into (pair within a run, run, line within a pair).
+        const int first = kReceivers > 1 ? rank_in_cluster() * (kTileColumns / kReceivers) : 0;
+        tma_load<5, kReceivers>(tile.at[0][first], map, {at[0], 0, 0, 0, (at[1] + first) / (4 * kWidth)},
+                                full);
+      } else {
+        load_operand<kConfig.b.along_k, kDims, kReceivers>(tile, map, at, full);
+      }
     }
   }
 

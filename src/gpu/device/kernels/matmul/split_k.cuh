@@ -7,6 +7,7 @@
 using Accumulator = TypeOf<kConfig.accumulator>;
 constexpr int kTileRows = kConfig.tile_rows;
 constexpr int kTileColumns = kConfig.tile_columns;
+constexpr int kFactors = kConfig.up ? 2 : 1;
 constexpr int kTileOutputs = kTileRows * kTileColumns;
 
 // Where a sum lies in shared memory. The gaps put those of a warp's lanes in different banks.
@@ -42,7 +43,7 @@ class SplitKTile {
   // `visit(take)` calls take(row, column, sum) for each of a thread's accumulators. Spare slices have none.
   template <int kCopies, class Visit>
   void finish(Accumulator* shared, int slice, const Visit& visit) const {
-    static_assert(kCopies > 0);
+    static_assert(kCopies > 0 && kCopies % kFactors == 0);
     Accumulator* copy = shared + slice % kCopies * kTileCells;
     if (slice < kCopies)
       visit([&](int row, int column, Accumulator sum) { copy[position_of(row, column)] = sum; });
@@ -60,10 +61,11 @@ class SplitKTile {
       Inputs inputs = early_;
       if (!kLoadsEarly || output >= kThreads) inputs.load(parameters_.loop, run);
       const Accumulator* first = shared + position_of(row_in_tile(output), column_in_tile(output));
-      Accumulator total = *first;
+      TwoResults<Accumulator> totals{first[0], first[(kFactors - 1) * kTileCells]};
 #pragma unroll 16
-      for (int other = 1; other < kCopies; ++other) add(total, first[other * kTileCells]);
-      finish_run(parameters_.loop, run, inputs, [&](int /*element*/) { return total; });
+      for (int other = kFactors; other < kCopies; ++other)
+        add(totals.parts[other % kFactors], first[other * kTileCells]);
+      finish_run(parameters_.loop, run, inputs, [&](int /*element*/) { return totals; });
     }
   }
 

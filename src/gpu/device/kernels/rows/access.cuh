@@ -21,7 +21,7 @@ struct Operand {
   static constexpr int kPieceBytes = 4 * Vector::kPieceWords;
   static constexpr int kPieceElements = kPieceBytes / sizeof(Type);
 
-  RunOf<Type, kAccess> run;
+  RunOf<kTensor> run;
   Packed<Type, kIsShifted ? kPieceElements : 1> beyond;  // of a shifted run
 
   void load(const Rows& rows, const Position& at) {
@@ -31,13 +31,15 @@ struct Operand {
       beyond = decltype(beyond)::load_whole(aligned + kWidth);
     } else if constexpr (kIsStaged) {
       run = Vector::load_whole(in_stage(rows, at));
+    } else if constexpr (kTensor.is_index && is_vector(kAccess)) {
+      run = {value_at<kTensor>(address(rows, at))};
     } else if constexpr (kExists && is_vector(kAccess)) {
       run = Vector::load_whole(address(rows, at));
     } else if constexpr (kExists) {
       constexpr int kCount = is_one_value(kAccess) ? 1 : kWidth;
 #pragma unroll
       for (int element = 0; element < kCount; element += kIsStepping ? kWidth - 1 : 1)
-        run.values[element] = *address(rows, at, element);
+        run.values[element] = value_at<kTensor>(address(rows, at, element));
     }
   }
 
@@ -53,7 +55,7 @@ struct Operand {
     }
   }
 
-  RunOf<Type, kAccess> completed(const Rows& rows, const Position& at) const {
+  RunOf<kTensor> completed(const Rows& rows, const Position& at) const {
     if constexpr (!kIsShifted && !kIsStepping) {
       return run;
     } else {
@@ -65,18 +67,21 @@ struct Operand {
 
   // As element 0.
   void load_edge(const Rows& rows, const Position& at) {
-    if constexpr (kExists && is_vector(kAccess)) {
+    if constexpr (kTensor.is_index && is_vector(kAccess)) {
+      run = {value_at<kTensor>(address(rows, at)), /*is_aligned=*/false};
+    } else if constexpr (kExists && is_vector(kAccess)) {
       run = {};
       run.insert(0, *address(rows, at));
     } else if constexpr (kExists) {
-      run.values[0] = *address(rows, at);
+      run.values[0] = value_at<kTensor>(address(rows, at));
     }
   }
 
   static void prefetch(const Rows& rows, const Position& at) {
-    if constexpr (kExists) prefetch_to_l2(address(rows, at));
+    if constexpr (kExists && !kTensor.is_index) prefetch_to_l2(address(rows, at));
   }
 
+  auto operator[](int element) const { return run[element]; }
   T at(int element, T if_absent = 0) const {
     if constexpr (kExists) return to<T>(run[element]);
     return if_absent;
@@ -110,6 +115,15 @@ struct Operand {
     } else {
 #pragma unroll
       for (int element = 0; element < kWidth; ++element) *address(rows, at, element) = values[element];
+    }
+  }
+
+  // A further output's run, or its edge. Where rows are staged, the runs of a missing row seem to exist.
+  template <int kCount>
+  static void store_further(const Rows& rows, const Position& at, const auto& values) {
+    if constexpr (kTensor.fold == Fold::none) {
+      if (kConfig.is_staged && !rows.start.exists) return;
+      kCount == kWidth ? store(rows, at, values) : store(rows, at, 0, values[0]);
     }
   }
 

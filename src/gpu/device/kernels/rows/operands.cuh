@@ -1,7 +1,7 @@
 // The tensors of softmax and normalization. Weights and statistics are loaded once for a row, if they can be.
 #pragma once
 
-#include "kernels/rows/access.cuh"
+#include "kernels/rows/prologue.cuh"
 
 using Source = Operand<kConfig.src>;
 using DiffDst = Operand<kConfig.diff_dst>;
@@ -63,14 +63,23 @@ struct Values {
   Source src;
   DiffDst diff_dst;
   Surroundings<true> surroundings;
+  Prologue prologue;
 
-  void for_each(const auto& visit) { visit(src), visit(diff_dst), surroundings.for_each(visit); }
+  void for_each(const auto& visit) {
+    visit(src), visit(diff_dst), surroundings.for_each(visit), prologue.for_each(visit);
+  }
+
+  template <int kCount>
+  void run_prologue(const Rows& rows, const Position& at) {
+    DiffDst::kExists ? prologue.run<kCount>(rows, at, diff_dst) : prologue.run<kCount>(rows, at, src);
+  }
 
   Element at(int element, const Known& row, const Parameters& parameters) const {
     Known own = row;
     if constexpr (kConfig.statistics_vary) own = Known::from(surroundings, element, parameters);
-    return {src.at(element), diff_dst.at(element), surroundings.weights.at(element, 1), own.mean,
-            own.inverse_deviation};
+    return {DiffDst::kExists ? src.at(element) : prologue.at(src, element),
+            DiffDst::kExists ? prologue.at(diff_dst, element) : 0, surroundings.weights.at(element, 1),
+            own.mean, own.inverse_deviation};
   }
 };
 
@@ -116,11 +125,15 @@ struct Chunk {
 
   // Before any value is used.
   void complete() {
-    if constexpr (kConfig.margin != 0 || kConfig.wraps) {
 #pragma unroll
-      for (int step = 0; step < kConfig.runs; ++step) {
-        if (const Position at = position(step); at.exists)
-          values[step].for_each([&](auto& operand) { operand.complete(rows, at); });
+    for (int step = 0; step < kSteps; ++step) {
+      const Position at = position(step);
+      if (!at.exists) continue;
+      if (step < kConfig.runs) {
+        values[step].for_each([&](auto& operand) { operand.complete(rows, at); });
+        values[step].run_prologue<kWidth>(rows, at);
+      } else {
+        values[step].run_prologue<1>(rows, at);
       }
     }
   }

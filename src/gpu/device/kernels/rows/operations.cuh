@@ -77,7 +77,7 @@ static_assert(sizeof(State) == kStateValues * sizeof(T));
 
 // Turns each lane's leads into the rows' pivots. `share` is 1 over the number of values of all lanes.
 inline void agree_on_pivots(T (&leads)[kOwnRows], T share) {
-  combine_lanes<0>(leads, kNoLead, [](T x, T y) { return lead(x, y); });
+  combine_lanes<Offers<0, kOwnRows>>(leads, kNoLead, [](T x, T y) { return lead(x, y); });
 #pragma unroll
   for (T& pivot : leads) pivot *= kTakesExponentials ? 1 : share;
 }
@@ -92,7 +92,7 @@ void agree_on_pivots(T (&leads)[kOwnRows], T (&counts)[kCounts]) {
 #pragma unroll
     for (int index = 0; index < kOwnRows + kCounts; ++index)
       sums[index] = index < kOwnRows ? leads[index] : counts[index - kOwnRows];
-    combine_lanes<0>(sums, 0, [](T x, T y) { return plus(x, y); });
+    combine_lanes<Offers<0, kOwnRows + kCounts>>(sums, 0, [](T x, T y) { return plus(x, y); });
 #pragma unroll
     for (int index = 0; index < kCounts; ++index) counts[index] = sums[kOwnRows + index];
 #pragma unroll
@@ -113,8 +113,11 @@ void add_up(State (&states)[kOwnRows], const Combine& combine) {
     (index < kOwnRows ? states[index].first : states[index - kOwnRows].second) = sums[index];
 }
 
+using OfferedSums = Offers<1, kSums * kOwnRows>;
+
 inline void add_up_lanes(State (&states)[kOwnRows]) {
-  add_up(states, [](auto& sums) { combine_lanes<1>(sums, 0, [](T x, T y) { return plus(x, y); }); });
+  add_up(states,
+         [](auto& sums) { combine_lanes<OfferedSums>(sums, 0, [](T x, T y) { return plus(x, y); }); });
 }
 
 // Turns the sums of whole rows into constants. One thread for each row `writes` the side outputs.

@@ -1,10 +1,9 @@
 // Runs the epilogue on a chunk. Its operands are loaded a batch of runs ahead, and only once if they repeat.
 #pragma once
 
-#include "kernels/rows/operations.cuh"
+#include "kernels/rows/totals.cuh"
 
 using Destination = Operand<kTensorAt[0]>;
-static_assert(kLoop.outputs == 1);
 
 struct EpilogueOperands {
 #define FP_OPERAND(number) Operand<kTensorAt[number]> x##number;
@@ -47,28 +46,31 @@ class Results {
     }
   }
 
-  void store(const State (&states)[kOwnRows], const KnownRows& known) {
+  void store(const State (&states)[kOwnRows], const KnownRows& known, Totals& totals) {
     const Rows& rows = chunk_.rows;
-    const Loop& loop = rows.parameters.loop;
-    const auto result_of = [&](int step, int index) {
-      const int row = kAlongRows ? 0 : index;
-      return states[row].result(chunk_.at(step, index, known), known.of[row]);
+    const auto finish_step = [&]<int kCount>(int step, const Position& at, const Inputs& inputs) {
+      const Outputs outputs = compute_run<kCount>(rows.parameters.loop, inputs, [&](int index) {
+        const int row = kAlongRows ? 0 : index;
+        return states[row].result(chunk_.at(step, index, known), known.of[row]);
+      });
+      if constexpr (!kTensorAt[0].is_index)
+        kCount == kWidth ? Destination::store(rows, at, outputs.dst)
+                         : Destination::store(rows, at, 0, outputs.dst[0]);
+#define FP_STORE_FURTHER(number) \
+  Operand<kTensorAt[number]>::store_further<kCount>(rows, at, outputs.x##number);
+      FP_OUTPUTS(FP_STORE_FURTHER)
+      totals.add<kCount>(outputs);
     };
 #pragma unroll
     for (int step = 0; step < kConfig.runs; ++step) {
-      if (const Position at = chunk_.position(step); at.exists) {
-        Destination::store(
-            rows, at, compute_run(loop, ahead_[step % kConfig.batch].completed(rows, at), [&](int index) {
-                        return result_of(step, index);
-                      }).dst);
-      }
+      if (const Position at = chunk_.position(step); at.exists)
+        finish_step.operator()<kWidth>(step, at, ahead_[step % kConfig.batch].completed(rows, at));
       if (step + kConfig.batch < kConfig.runs) load(step + kConfig.batch);
     }
 #pragma unroll
     for (int step = kConfig.runs; step < Chunk::kSteps; ++step) {
       if (const Position at = chunk_.position(step); at.exists)
-        Destination::store(
-            rows, at, 0, finish(result_of(step, 0), EpilogueOperands::of_edge(rows, at), 0, loop.constants));
+        finish_step.operator()<1>(step, at, EpilogueOperands::of_edge(rows, at));
     }
   }
 

@@ -133,17 +133,20 @@ void combine_in_warp(T (&values)[kCount], const Combine& combine) {
   }
 }
 
-// Gives every lane of a row in this block the same totals. All threads must call it. kUse tells the buffers
-// of one kernel apart, so that no barrier is needed between their uses.
-template <int kUse, int kCount, class Combine>
+constexpr int kSharers = kLanes / kLanesInWarp;
+
+template <int kUse, int kRoom>
+struct Offers {
+  T of[kRoom][kSharers][kSlots];
+};
+
+// Gives every lane of a row in this block the same totals. All threads must call it. Calls with the same
+// Buffer need a barrier between them.
+template <class Buffer, int kCount, class Combine>
 void combine_lanes(T (&values)[kCount], T identity, const Combine& combine) {
   combine_in_warp(values, combine);
-  constexpr int kSharers = kLanes / kLanesInWarp;
   if constexpr (kSharers > 1) {
-    struct Offers {
-      T of[kCount][kSharers][kSlots];
-    };
-    auto& offers = in_shared_memory<Offers>().of;
+    auto& offers = in_shared_memory<Buffer>().of;
     const int lane = own_lane();
 #pragma unroll
     for (int index = 0; index < kCount; ++index) {

@@ -1,0 +1,168 @@
+// How a Describer turns the attributes' chains into expressions.
+#include <cmath>
+
+#include "common/dispatch/description.hpp"
+
+namespace fuseprim::impl {
+
+class Describer::Chain {
+ public:
+  // `name` is that of the tensor whose values the map has.
+  Chain(Describer& describer, Map& map, ArgName name, bool is_before)
+      : describer_(describer), map_(map), name_(name), is_before_(is_before) {}
+
+  void apply(const fuseprim_post_ops& given) {
+    for (const PostOp& step : given.chain) {
+      before_steps_.push_back(map_.t());
+      map_.t() = apply(step);
+    }
+    map_.prune();
+  }
+
+ private:
+  int index() const { return static_cast<int>(before_steps_.size()) - 1; }
+  int id() const { return is_before_ ? FUSEPRIM_ARG_PRE_OP(index()) : FUSEPRIM_ARG_POST_OP(index()); }
+  std::string label() const { return text(is_before_ ? "pre-op " : "post-op ", index(), ": "); }
+  bool is_packed() const { return describer_.output().packed != nullptr; }
+
+  View operand(int operand_id, const MemoryDesc& desc) {
+    const View view = describer_.broadcast_over(operand_id, desc, name_, map_.dims);
+    describer_.mark_elementwise(view);
+    return view;
+  }
+  Value dequantize(const MemoryDesc& desc) {
+    return map_.dequantize(describer_.quantized(operand(id(), desc), id(), desc));
+  }
+
+  Value apply(const PostOp& step) {
+    const Value t = map_.t();
+    const auto binary = [&](Value other) {
+      return step.order == fuseprim_operand_first ? map_.add(step.binary, other, t)
+                                                  : map_.add(step.binary, t, other);
+    };
+    switch (step.kind) {
+      case fuseprim_post_op_sum: return sum(step);
+      case fuseprim_post_op_eltwise: return map_.add({Op::eltwise, {t}, step.eltwise});
+      case fuseprim_post_op_eltwise_backward:
+        return map_.add(fuseprim_binary_mul, t,
+                        map_.add({Op::derivative, {dequantize(step.operand)}, step.eltwise}));
+      case fuseprim_post_op_binary: return binary(dequantize(step.operand));
+      case fuseprim_post_op_binary_scalar: return binary(Value::constant(step.scalar));
+      case fuseprim_post_op_select: return select(step);
+      case fuseprim_post_op_round: return map_.add({.op = Op::round, .arguments = {t}, .type = step.type});
+      case fuseprim_post_op_dropout: return dropout(step);
+      case fuseprim_post_op_restore: return before_steps_[step.step];
+      case fuseprim_post_op_store: store(step.operand); break;
+      case fuseprim_post_op_reduce: reduce(step.reduction, step.operand); break;
+    }
+    return t;
+  }
+
+  Value sum(const PostOp& step) {
+    const MemoryDesc& dst = describer_.output();
+    require(!is_before_, label(), "sum adds to dst, so it is only a post-op");
+    require(!is_packed(), label(), "sum cannot read a packed dst");
+    require(step.zero_point == 0 || is_integer(dst.type), label(), "sum has the zero point ", step.zero_point,
+            ", but dst is ", dst.type);
+    if (step.scalar == 0) return map_.t();
+    Value old = map_.dequantize(describer_.quantized(map_.dst(), id(), dst));
+    if (step.zero_point != 0) old = map_.add(fuseprim_binary_sub, old, Value::constant(step.zero_point));
+    return map_.add({.op = Op::add_scaled, .arguments = {map_.t(), old}, .scale = step.scalar});
+  }
+
+  Value select(const PostOp& step) {
+    const int condition_id =
+        is_before_ ? FUSEPRIM_ARG_PRE_OP_CONDITION(index()) : FUSEPRIM_ARG_POST_OP_CONDITION(index());
+    require_condition_type(condition_id, step.condition);
+    const Value condition = map_.load(operand(condition_id, step.condition));
+    return map_.add({Op::select, {condition, map_.t(), dequantize(step.operand)}});
+  }
+
+  Value dropout(const PostOp& step) {
+    require(!is_packed(), label(), "dropout cannot go with a packed dst");
+    const double p = step.scalar;
+    const Node drawn = describer_.draw(map_, id(), step.seeding);
+    if (p == 0) return map_.t();
+    const Value scaled = map_.add(fuseprim_binary_mul, map_.t(), Value::constant(p == 1 ? 1 : 1 / (1 - p)));
+    const Value keeps = map_.add(fuseprim_binary_ge, map_.add(drawn),
+                                 Value::constant(std::ceil(std::ldexp(p, drawn.draw.bits))));
+    return map_.add({Op::select, {keeps, scaled, Value::constant(0)}});
+  }
+
+  void store(const MemoryDesc& output) {
+    require(!is_packed(), label(), "store cannot go with a packed dst");
+    require(output.dims == map_.dims, ArgName{id()}, " ", output.dims, " and ", name_, " ", map_.dims,
+            " must have the same dims");
+    const View view = describer_.side_output(id(), output);
+    describer_.mark_elementwise(view);
+    map_.store(map_.t(), view);
+  }
+
+  void reduce(fuseprim_reduction_alg_t alg, const MemoryDesc& output) {
+    require(!is_packed(), label(), "reduce cannot go with a packed dst");
+    if (is_complex(output.type) && !row_of(alg).complex)
+      fail(fuseprim_unimplemented, label(), alg, " does not take ", output.type, "; sum and mean do");
+    View view = describer_.side_output(id(), output);
+    const std::optional<Dims> strides = output.strides_over(map_.dims);
+    require(strides.has_value(), label(), "reduce's output ", output.dims, " does not broadcast to ", name_,
+            " ", map_.dims);
+    if (map_.dims.product() != 0) {
+      view.strides = strides.value_or(Dims{});
+      return map_.store(map_.t(), view, alg);
+    }
+    if (output.elements() == 0) return;
+    require(row_of(alg).of_none.has_value(), label(), alg, " of no values is undefined: ", name_, " is ",
+            map_.dims);
+    describer_.totals_of_nothing_.push_back(
+        Map(output.dims, view).starting_from(row_of(alg).of_none.value_or(0)));
+  }
+
+  Describer& describer_;
+  Map& map_;
+  ArgName name_;
+  bool is_before_;
+  std::vector<Value> before_steps_;
+};
+
+Node Describer::draw(Map& map, int id, const Seeding& seeding) {
+  const auto added = [&](fuseprim_at_runtime_t which, int argument) {
+    if ((seeding.at_runtime & which) == 0) return Value::constant(0);
+    return map.load(declare(argument, Role::parameter, MemoryDesc::dense({}, fuseprim_s64)));
+  };
+  const Dims strides = MemoryDesc::dense(map.dims, fuseprim_u8).strides_over(map.dims).value_or(Dims{});
+  return {.op = Op::random,
+          .arguments = {map.load(index_view(strides)), added(fuseprim_at_runtime_seed, FUSEPRIM_ARG_SEED(id)),
+                        added(fuseprim_at_runtime_offset, FUSEPRIM_ARG_OFFSET(id))},
+          .draw = {seeding.seed, seeding.offset}};
+}
+
+std::optional<Map> Describer::apply_pre_ops(int id, const View& source, const Dims& dims) {
+  took_pre_ops_ = true;
+  if (attributes_.pre_ops.chain.empty()) return std::nullopt;
+  std::vector<Argument>& arguments = description_.arguments;
+  mark_elementwise(source);
+  arguments[source.slot - kFirstArgumentSlot].is_of_pre_ops = true;
+  const size_t earlier = arguments.size();
+  Map prologue(dims, index_view(source.strides));
+  Chain(*this, prologue, {id}, /*is_before=*/true).apply(attributes_.pre_ops);
+  for (Argument& argument : std::span(arguments).subspan(earlier)) argument.is_of_pre_ops = true;
+  return prologue;
+}
+
+void Describer::apply_attributes() {
+  require(took_pre_ops_ || attributes_.pre_ops.chain.empty(),
+          "only softmax, normalization, their gradients and reduction take pre-ops");
+  apply_output_scales();
+  Chain(*this, epilogue_, output_name(), /*is_before=*/false).apply(attributes_.post_ops);
+  if (const auto zero_point = zero_point_of(output_name().id, output()))
+    epilogue_.append(fuseprim_binary_add, epilogue_.load(*zero_point));
+
+  const auto require_taken = [&](int id) {
+    require(std::ranges::count(description_.arguments, id, &Argument::id) != 0, "the attributes ask for ",
+            ArgName{id}, ", which this primitive does not take");
+  };
+  for (const auto& [id, mask] : attributes_.input_scales_masks) require_taken(FUSEPRIM_ARG_SCALES(id));
+  for (const auto& [id, mask] : attributes_.zero_point_masks) require_taken(FUSEPRIM_ARG_ZERO_POINT(id));
+}
+
+}  // namespace fuseprim::impl

@@ -1,0 +1,48 @@
+#include "common/two_steps.hpp"
+
+#include <utility>
+
+namespace fuseprim::impl {
+namespace {
+
+// The second weights' product comes first.
+std::array<MatmulProblem, 2> two_products(MatmulProblem gate, ScratchpadLayout& scratchpad) {
+  const Map& whole = gate.epilogue;
+  const View up = reserve_like(scratchpad, whole.dims, type_of(whole.domain), whole.dst());
+  const MatmulProblem first{.k = gate.k,
+                            .src = gate.src,
+                            .weights = std::exchange(gate.up, std::nullopt).value_or(Operand{}),
+                            .packed_weights = std::exchange(gate.packed_up, nullptr),
+                            .epilogue = {whole.dims, up, whole.domain}};
+  gate.epilogue.replace_result(gate.epilogue.load(up), Value::second_result());
+  return {first, gate};
+}
+
+}  // namespace
+
+void add_after_prologue(Plan& plan, const ReductionProblem& problem, const Modes& modes) {
+  Map prologue = problem.prologue.value_or(Map{});
+  prologue.dst() = reserve_like(plan.scratchpad(), prologue.dims, type_of(prologue.domain), prologue.dst());
+  add_best(plan, MapProblem{.maps = {prologue}}, modes);
+  Map epilogue = problem.epilogue;
+  epilogue.dims = prologue.dims;
+  add_best(plan, total_of(problem.alg, prologue.dst(), std::move(epilogue)), modes);
+}
+
+Candidate<GatedMatmulProblem> two_products_candidate() {
+  const auto add = [](Plan& plan, const GatedMatmulProblem& problem, const Modes& modes) {
+    for (const MatmulProblem& product : two_products(problem, plan.scratchpad()))
+      add_best(plan, product, modes);
+    return std::optional<Declined>();
+  };
+  const auto estimate = [](const Plan& plan, const GatedMatmulProblem& problem, const Modes& modes) {
+    ScratchpadLayout unused;
+    double time = 0;
+    for (const MatmulProblem& product : two_products(problem, unused))
+      time += rank(plan.device(), product, modes).front().estimate;
+    return time;
+  };
+  return {.name = "two_products", .add = add, .estimate = estimate, .reduces = true};
+}
+
+}  // namespace fuseprim::impl
