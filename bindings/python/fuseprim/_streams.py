@@ -1,13 +1,15 @@
 """An array library's streams on one GPU. A stream is given by its `cudaStream_t`, as an int."""
 
 import functools
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from fuseprim._core import Stream
+from fuseprim._core import Engine, Stream
+from fuseprim._libraries import Kind, kind_of
 
 Allocator = Callable[[], Any]
 
@@ -131,3 +133,23 @@ class CuPyStreams(Streams):
             event = cuda.Event(disable_timing=True)
             cuda.runtime.eventRecord(event.ptr, first)
             cuda.runtime.streamWaitEvent(then, event.ptr)
+
+
+def synchronize(array: Any, stream: Any = None) -> None:
+    """Waits for the current stream of the array's device, or for `stream`.
+
+    Raises ValueError if the work met an index out of range, which the array library's own waits cannot know.
+    """
+    streams: Streams
+    match kind_of(type(array)):
+        case Kind.TORCH if array.is_cuda:
+            index = array.device.index
+            streams = TorchStreams(sys.modules["torch"], index)
+        case Kind.CUPY:
+            index = array.device.id
+            streams = CuPyStreams(sys.modules["cupy"], index)
+        case Kind.TORCH | Kind.NUMPY:
+            return
+        case _:
+            raise TypeError(f"synchronize: expected an array, got {type(array).__name__}")
+    Stream.wrap(Engine("cuda", index), streams.current() if stream is None else _native(stream)).wait()

@@ -37,9 +37,12 @@ void GrowingScratchpad::free_outgrown() {
 
 // A blocking stream, so that it is ordered with the caller's plain cudaMemcpy calls.
 CudaQueue::CudaQueue(Gpu& gpu)
-    : gpu_(gpu), owned_(create_stream(gpu.context(), CU_STREAM_DEFAULT)), stream_(owned_.get()) {}
+    : gpu_(gpu), owned_(create_stream(gpu.context(), CU_STREAM_DEFAULT)), stream_(owned_.get()), bad_indices_(gpu, stream_) {
+  // A stream that is gone may have had the same handle.
+  bad_indices_.of_stream().take();
+}
 
-CudaQueue::CudaQueue(Gpu& gpu, CUstream borrowed) : gpu_(gpu), stream_(borrowed) {
+CudaQueue::CudaQueue(Gpu& gpu, CUstream borrowed) : gpu_(gpu), stream_(borrowed), bad_indices_(gpu, stream_) {
   require(
       !is_foreign(stream_, gpu_.context()),
       "the stream is neither of the primary context of the engine's device, nor of a green context on it");
@@ -88,7 +91,12 @@ void CudaQueue::execute(const std::shared_ptr<const Program>& program, void** sl
   const ProfilerRange range(program->label());
   if (is_capturing(stream_)) {
     if (void* scratchpad = prepare_capture(program, library_scratchpad)) slots[kScratchpadSlot] = scratchpad;
-  } else if (library_scratchpad != 0) {
+    slots[kBadIndexSlot] = &bad_indices_.of_graphs();
+    return program->run(slots, stream_);
+  }
+  fail_on_bad_index();
+  slots[kBadIndexSlot] = &bad_indices_.of_stream();
+  if (library_scratchpad != 0) {
     const bool is_legacy = stream_ == nullptr || stream_ == CU_STREAM_LEGACY;
     if (stream_ == CU_STREAM_PER_THREAD || (is_legacy && scope.is_green())) {
       run_with_shared_scratchpad(*program, slots, library_scratchpad);
@@ -109,7 +117,7 @@ void CudaQueue::write(void* device, const void* host, size_t bytes) {
   require_no_capture();
   check(cuMemcpyHtoDAsync(reinterpret_cast<CUdeviceptr>(device), host, bytes, stream_),
         "to copy to the device");
-  wait();
+  synchronize();
 }
 
 void CudaQueue::read(void* host, const void* device, size_t bytes) {
@@ -125,6 +133,21 @@ void CudaQueue::wait() {
   const WorkScope scope(gpu_.context());
   const RelaxedCapture relaxed;
   require_no_capture();
+  synchronize();
+  fail_on_bad_index();
+}
+
+void CudaQueue::fail_on_bad_index() {
+  const bool is_own = bad_indices_.of_stream().is_filled();
+  if (!is_own && !(reports_for_graphs_ && bad_indices_.of_graphs().is_filled())) return;
+  // Kernels that are still running would report the same fault again.
+  const RelaxedCapture relaxed;
+  synchronize();
+  const std::optional<std::string> fault = (is_own ? bad_indices_.of_stream() : bad_indices_.of_graphs()).take();
+  if (fault) fail(fuseprim_invalid_argument, is_own ? "an earlier " : "a CUDA graph's ", *fault);
+}
+
+void CudaQueue::synchronize() {
   check(cuStreamSynchronize(stream_), "while running queued work");
   scratchpad_.free_outgrown();
   shared_scratchpad_.free_outgrown();

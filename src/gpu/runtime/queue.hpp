@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/backend.hpp"
-#include "gpu/runtime/gpu.hpp"
+#include "gpu/runtime/bad_indices.hpp"
 
 namespace fuseprim::impl::gpu {
 
@@ -29,15 +29,21 @@ class CudaQueue final : public Queue {
   void* native() const override { return stream_; }
 
   CUstream stream() const { return stream_; }
+  // For a queue of the library's own, whose failures no caller would understand.
+  void leave_graphs_to_others() { reports_for_graphs_ = false; }
 
  private:
   void run_with_shared_scratchpad(const Program& program, void** slots, int64_t bytes);
   void* prepare_capture(const std::shared_ptr<const Program>& program, int64_t scratchpad_bytes);
   void require_no_capture() const;
+  void synchronize();
+  void fail_on_bad_index();
 
   Gpu& gpu_;
   std::shared_ptr<CUstream_st> owned_;
   CUstream stream_;
+  BadIndices bad_indices_;
+  bool reports_for_graphs_ = true;
   GrowingScratchpad scratchpad_;
 
   // A default stream's handle means another stream in each green context, and CU_STREAM_PER_THREAD on each

@@ -14,6 +14,7 @@
 #define __syncthreads emulator_wait_for_block
 
 inline void __syncwarp() { emulator_exchange(0, 0); }
+inline void __threadfence_system() {}
 template <class Value>
 Value __shfl_xor_sync(unsigned /*mask*/, Value value, int distance) {
   unsigned long long bits = 0;
@@ -25,14 +26,31 @@ Value __shfl_xor_sync(unsigned /*mask*/, Value value, int distance) {
 inline int __shfl_sync(unsigned mask, int value, int lane) {
   return __shfl_xor_sync(mask, value, threadIdx.x % 32 ^ lane);
 }
-inline bool __any_sync(unsigned mask, bool holds) {
-  for (int distance = 1; distance < 32; distance *= 2) holds |= __shfl_xor_sync(mask, holds, distance);
-  return holds;
+template <class Value>
+Value __shfl_up_sync(unsigned mask, Value value, int distance) {
+  const int lane = threadIdx.x % 32;
+  return __shfl_xor_sync(mask, value, lane < distance ? 0 : lane ^ (lane - distance));
 }
+inline unsigned __ballot_sync(unsigned /*mask*/, bool holds) { return emulator_vote(holds); }
+inline bool __any_sync(unsigned /*mask*/, bool holds) { return emulator_vote(holds) != 0; }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 inline int min(int x, int y) { return x < y ? x : y; }
 inline int max(int x, int y) { return x > y ? x : y; }
 inline int atomicAdd(int* sum, int term) { return (*sum += term) - term; }
+
+template <class Word>
+Word atomicMax(Word* word, Word value) {
+  const Word old = *word;
+  *word = old > value ? old : value;
+  return old;
+}
+template <class Word>
+Word atomicCAS(Word* word, Word expected, Word value) {
+  const Word old = *word;
+  if (old == expected) *word = value;
+  return old;
+}
 
 inline unsigned __umulhi(unsigned x, unsigned y) { return static_cast<unsigned long long>(x) * y >> 32; }
 inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y) {

@@ -44,6 +44,7 @@ SUCCEEDS(cuDeviceGet(CUdevice* device, int index), *device = index)
 SUCCEEDS(cuDeviceGetName(char* name, int size, CUdevice), std::strncpy(name, saved_device().name, size))
 SUCCEEDS(cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice),
          *context = reinterpret_cast<CUcontext>(&the_context))
+SUCCEEDS(cuDevicePrimaryCtxRelease(CUdevice))
 SUCCEEDS(cuDevicePrimaryCtxReset(CUdevice), ++resets)
 SUCCEEDS(cuCtxGetId(CUcontext, unsigned long long* id), *id = resets)
 SUCCEEDS(cuCtxGetCurrent(CUcontext* context),
@@ -61,6 +62,7 @@ SUCCEEDS(cuStreamWaitEvent(CUstream, CUevent, unsigned))
 SUCCEEDS(cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status),
          *status = CU_STREAM_CAPTURE_STATUS_NONE)
 SUCCEEDS(cuMemFree(CUdeviceptr address), std::free(reinterpret_cast<void*>(address)))
+SUCCEEDS(cuMemHostAlloc(void** address, size_t bytes, unsigned), *address = std::malloc(bytes))
 SUCCEEDS(cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream),
          std::memcpy(reinterpret_cast<void*>(to), from, bytes))
 SUCCEEDS(cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream),

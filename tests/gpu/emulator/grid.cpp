@@ -133,6 +133,15 @@ unsigned long long emulator_exchange(unsigned long long bits, int distance) {
   return cluster.fibers[number ^ distance].offered[turn];
 }
 
+unsigned emulator_vote(bool holds) {
+  const unsigned turn = self().exchanges % 2;
+  emulator_exchange(holds ? 1 : 0, 0);
+  unsigned votes = 0;
+  for (unsigned lane = 0; lane < kWarp; ++lane)
+    votes |= cluster.fibers[cluster.running / kWarp * kWarp + lane].offered[turn] << lane;
+  return votes;
+}
+
 void run_grid(void (*kernel)(void**), void** arguments, const EmulatedGrid& grid) {
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);

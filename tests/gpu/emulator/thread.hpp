@@ -36,6 +36,8 @@ void emulator_arrive_in_cluster();
 void emulator_wait_in_cluster();
 // Gives `bits` to, and takes those of, the thread whose number differs by `distance`'s bits.
 unsigned long long emulator_exchange(unsigned long long bits, int distance);
+// A bit for each lane of the warp: whether it has passed true.
+unsigned emulator_vote(bool holds);
 // Copies a box, or with `tap` im2col's pixels, to shared memory. Gives the bytes.
 int emulator_tma_load(char* to, const void* map, int rank, const int* at, const unsigned short* tap);
 }
