@@ -36,7 +36,7 @@ Dims in_memory_order(const Dims& strides, int first, int end) {
   return order;
 }
 
-void collapse_selection(IndexedMap& indexed, Dims leader, std::initializer_list<Dims*> more = {}) {
+void collapse_selection(IndexedMap& indexed, const Dims& leader, std::initializer_list<Dims*> more = {}) {
   std::vector<Dims*> strides = indexed.map.all_strides();
   strides.push_back(&indexed.indices.strides);
   strides.insert(strides.end(), more);
@@ -50,9 +50,21 @@ bool ScatterProblem::is_plain() const {
          epilogue.outputs.size() == 1 && epilogue.nodes.size() == (mode == Mode::add ? 1 : 0);
 }
 
+Dims ScatterProblem::table_dims() const {
+  Dims table = dims();
+  std::fill(table.begin() + list_axis, table.begin() + outer_axis, 1);
+  return table;
+}
+
+Dims ScatterProblem::memory_order() const {
+  Dims strides = epilogue.dst().strides;
+  std::fill(strides.begin() + list_axis, strides.begin() + outer_axis, size() == 1 ? INT64_MAX : strides[0]);
+  return in_memory_order(strides, 0, strides.size());
+}
+
 Map ScatterProblem::without_updates() const {
   Map map = epilogue.starting_from(0);
-  for (int axis = list_axis; axis < outer_axis; ++axis) map.dims[axis] = 1;
+  map.dims = table_dims();
   return map;
 }
 
@@ -91,13 +103,14 @@ void arrange_axes(ScatterProblem& problem) {
 
 UpdateMap as_update_map(const ScatterProblem& problem) {
   const Map& map = problem.epilogue;
-  Dims leader = map.dst().strides;
-  const Dims list = in_memory_order(leader, problem.list_axis, problem.outer_axis);
+  const Dims& in_dst = map.dst().strides;
   UpdateMap updating{{reading(map, problem.updates), problem.indices, problem.range},
-                     strides_in_order(map.dims, list),
-                     strides_in_order(map.dims, in_memory_order(leader, 0, problem.list_axis))};
-  for (const int axis : list) leader[axis] = leader[0] == 0 ? INT64_MAX : leader[0];
-  collapse_selection(updating, leader, {&updating.positions, &updating.targets});
+                     strides_in_order(map.dims, in_memory_order(in_dst, problem.list_axis, problem.outer_axis)),
+                     strides_in_order(map.dims, in_memory_order(in_dst, 0, problem.list_axis))};
+  Dims selection = map.dims;
+  selection[0] = 1;
+  collapse_selection(updating, strides_in_order(selection, problem.memory_order()),
+                     {&updating.positions, &updating.targets});
   return updating;
 }
 

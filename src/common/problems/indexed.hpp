@@ -55,6 +55,10 @@ struct ScatterProblem {
   int64_t entries() const { return count(1, outer_axis); }
   int64_t slice_elements() const { return count(outer_axis, dims().size()); }
   bool is_list_axis(int axis) const { return axis >= list_axis && axis < outer_axis; }
+  // Those of a loop over all of dst.
+  Dims table_dims() const;
+  // The axes from dst's outermost to its innermost, with those of the list beside axis 0.
+  Dims memory_order() const;
   // No attribute applies, and the updates have dst's type.
   bool is_plain() const;
   // What a gradient gives the targets that have no updates, as a map over all of dst.

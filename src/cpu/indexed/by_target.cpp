@@ -27,7 +27,7 @@ class TargetsPass {
         threads_(threads_of(plan)) {
     const int64_t columns = problem.dims().back();
     const int64_t rows = problem.mode == Mode::gradient ? problem.size() : problem.entries();
-    // Longer blocks than a gather's, since the next rows are fetched only within one.
+    // A block has few tensors, and each costs a search, so it is larger than a gather's.
     block_.columns = std::min(columns, even_piece(columns, kBlockElements / 2, kGroup));
     block_.rows = std::min({rows, 4 * kBlockElements / block_.columns, kBlockElements / 4});
     tasks_ = {problem.mode == Mode::gradient ? batches_ : 1, problem.slice_elements() / columns,

@@ -6,14 +6,16 @@
 namespace fuseprim::impl::cpu {
 namespace {
 
-// Rows of a sum from here on are worth the sort: dst is then written once, by any number of threads.
-constexpr int64_t kShortestSortedRow = 64;
-
-bool is_best_in_place(const ScatterProblem& problem) {
-  if (!problem.is_plain()) return false;
-  return problem.mode == ScatterProblem::Mode::assign ||
-         (indexed::adder(problem.updates.type, problem.indices.type) != nullptr &&
-          problem.dims().back() < kShortestSortedRow);
+auto choose_passes(const ScatterProblem& problem) {
+  // Long rows are worth the sort: dst is then written once, by any number of threads.
+  const int64_t columns = problem.dims().back();
+  if (problem.mode == ScatterProblem::Mode::assign)
+    return problem.is_plain() ? indexed::add_in_place : columns < 32 ? indexed::add_staged : indexed::add_by_target;
+  if (problem.is_plain() && indexed::adder(problem.updates.type, problem.indices.type) != nullptr && columns < 64)
+    return indexed::add_in_place;
+  // A table of sums must not cost much more than the updates do.
+  const bool suits_table = problem.size() <= 32 * problem.list_length() && !is_complex(problem.updates.type);
+  return suits_table && columns < 32 ? indexed::add_staged : indexed::add_by_target;
 }
 
 void add_gather(Plan& plan, const GatherProblem& problem) {
@@ -23,7 +25,7 @@ void add_gather(Plan& plan, const GatherProblem& problem) {
 
 void add_scatter(Plan& plan, const ScatterProblem& problem) {
   add_index_check(plan, problem.indices, problem.dims(), problem.range);
-  (is_best_in_place(problem) ? indexed::add_in_place : indexed::add_by_target)(plan, problem);
+  choose_passes(problem)(plan, problem);
 }
 
 }  // namespace

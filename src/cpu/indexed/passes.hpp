@@ -11,6 +11,8 @@ namespace fuseprim::impl::cpu::indexed {
 void add_gather(Plan& plan, const GatherProblem& problem);
 // For a plain scatter or gradient whose type has an adder, if it adds: the updates go straight into dst.
 void add_in_place(Plan& plan, const ScatterProblem& problem);
+// For any but complex sums, whose scratchpad holds a copy of dst: through plain problems, and maps around them.
+void add_staged(Plan& plan, const ScatterProblem& problem);
 // For any: the lists are sorted, and each target is computed once.
 void add_by_target(Plan& plan, const ScatterProblem& problem);
 

@@ -1,7 +1,6 @@
 #include "cpu/indexed/sums.hpp"
 
 #include <cstring>
-#include <utility>
 
 namespace fuseprim::impl::cpu::indexed {
 namespace {
@@ -19,7 +18,7 @@ void add_values(const char* terms, char* sums, int64_t bytes) {
 
 }  // namespace
 
-// The sums of one block, on one thread. Updates wait until they fill a block of their own.
+// The sums of one block, on one thread. Updates that need converting wait until they fill a block of their own.
 class Summer::Block {
  public:
   Block(const Summer& summer, Slots slots, int64_t rows, const Columns& columns, char* buffer)
@@ -35,8 +34,9 @@ class Summer::Block {
 
   void add_entries(const Segment& segment, int64_t begin, int64_t end) {
     const auto* entries = reinterpret_cast<const Entry*>(scratchpad_at(slots_, summer_.sorted_));
+    if (!summer_.convert_) return add_in_place(entries, segment, begin, end);
     for (; begin < end; ++begin) {
-      if (count_ == summer_.block_.rows) add_waiting(entries[begin].position, segment.batch);
+      if (count_ == summer_.block_.rows) finish();
       // Updates do not move with the index, so that field is free for the row.
       waiting_[count_++] = {segment.batch, segment.row, entries[begin].position};
     }
@@ -47,29 +47,27 @@ class Summer::Block {
   }
 
   void finish() {
-    if (count_ > 0) add_waiting(waiting_[0].position, waiting_[0].batch);
+    if (count_ == 0) return;
+    summer_.convert_->run(slots_, std::span(waiting_, count_), columns_, buffer_);
+    const char* terms = buffer_ + summer_.terms_.offset;
+    for (int64_t row = 0; row < count_; ++row) summer_.add_(terms + row * pitch_, sums_of(waiting_[row].index), bytes_);
+    count_ = 0;
   }
 
   char* sums_of(int64_t row) const { return buffer_ + summer_.sums_.offset + row * pitch_; }
   int64_t bytes() const { return bytes_; }
 
  private:
-  void add_waiting(int64_t next_position, int64_t next_batch) {
-    const std::span<const Row> rows(waiting_, std::exchange(count_, 0));
-    if (summer_.convert_) {
-      summer_.convert_->run(slots_, rows, columns_, buffer_);
-      const char* terms = buffer_ + summer_.terms_.offset;
-      for (size_t row = 0; row < rows.size(); ++row) summer_.add_(terms + row * pitch_, sums_of(rows[row].index), bytes_);
-      return;
-    }
+  void add_in_place(const Entry* entries, const Segment& segment, int64_t begin, int64_t end) const {
     const RowFinder& updates = summer_.updates_;
     const char* first = updates.address(slots_, columns_);
-    for (size_t row = 0; row < rows.size(); ++row) {
+    const int64_t last = (segment.batch + 1) * summer_.list_length_ - 1;
+    const auto offset_of = [&](int64_t entry) { return updates.offset({segment.batch, 0, entries[entry].position}); };
+    for (; begin < end; ++begin) {
       // The kernel fetches the row that lies a pitch on.
-      const int64_t offset = updates.offset(rows[row]);
-      const int64_t next = updates.offset(row + 1 < rows.size() ? rows[row + 1] : Row{next_batch, 0, next_position});
-      summer_.add_in_place_(first + offset, (next - offset) / summer_.update_size_, 1, columns_.count,
-                            sums_of(rows[row].index));
+      const int64_t offset = offset_of(begin);
+      const int64_t pitch = (offset_of(std::min(begin + summer_.rows_ahead_, last)) - offset) / summer_.update_size_;
+      summer_.add_in_place_(first + offset, pitch, 1, columns_.count, sums_of(segment.row));
     }
   }
 
@@ -89,7 +87,8 @@ Summer::Summer(Plan& plan, const ScatterProblem& problem, int64_t sorted, TileSh
       chunks_(list_length_ < 2 * kChunk ? 0 : problem.entries() / kChunk),
       block_(block),
       updates_(problem, problem.updates),
-      update_size_(size_of(problem.updates.type)) {
+      update_size_(size_of(problem.updates.type)),
+      rows_ahead_(ceil_div(kPrefetchBytes, block.columns * update_size_)) {
   const Domain domain = problem.epilogue.domain;
   const Operand& updates = problem.updates;
   const DataType type = type_of(domain, is_complex(updates.type));

@@ -47,6 +47,7 @@ class Summer {
   std::optional<RowsMap> convert_;
   FoldKernels::Accumulate add_in_place_ = nullptr;  // where they need no conversion
   int update_size_;
+  int64_t rows_ahead_;
   void (*add_)(const char* terms, char* sums, int64_t bytes);
 };
 
