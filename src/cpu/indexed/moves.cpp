@@ -5,6 +5,7 @@ namespace {
 
 template <int kSize>
 struct Take {
+  static constexpr int64_t kBytes = kSize;
   static constexpr bool kWritesTable = false;
   static void element(char* table, char* selected) { std::memcpy(selected, table, kSize); }
   static void row(char* table, char* selected, const IndexedBlock& block) {
@@ -15,6 +16,7 @@ struct Take {
 
 template <int kSize>
 struct Put {
+  static constexpr int64_t kBytes = kSize;
   static constexpr bool kWritesTable = true;
   static void element(char* table, char* selected) { std::memcpy(table, selected, kSize); }
   static void row(char* table, char* selected, const IndexedBlock& block) {
@@ -24,6 +26,7 @@ struct Put {
 
 template <class T>
 struct Add {
+  static constexpr int64_t kBytes = sizeof(T);
   static constexpr bool kWritesTable = true;
   static void element(char* table, char* selected) {
     *reinterpret_cast<T*>(table) += *reinterpret_cast<const T*>(selected);
@@ -60,11 +63,38 @@ void move_rows(const IndexedBlock& block) {
   }
 }
 
+// Along the last axis of dense tensors. Constant steps halve the instructions.
+template <class Move, class Index>
+void move_within_rows(const IndexedBlock& block) {
+  constexpr int64_t kLine = kCacheLine / Move::kBytes;
+  const int64_t size = block.size;
+  for (int64_t row = 0; row < block.shape.rows; ++row) {
+    char* const table = block.table.at(row, 0);
+    char* const selected = block.selected.at(row, 0);
+    const char* const indices = block.indices.at(row, 0);
+    const auto move = [&](int64_t column) {
+      const int64_t index = coordinate_at<Index>(indices + column * sizeof(Index), size);
+      Move::element(table + index * Move::kBytes, selected + column * Move::kBytes);
+    };
+    int64_t column = 0;
+    for (; column + kLine <= block.shape.columns; column += kLine) {
+      // The processor sees no pattern in a row's accesses, so the next row is fetched here.
+      if (column < size) __builtin_prefetch(table + block.table.row + column * Move::kBytes);
+#pragma GCC unroll 8
+      for (int64_t each = 0; each < kLine; ++each) move(column + each);
+    }
+    for (; column < block.shape.columns; ++column) move(column);
+  }
+}
+
 template <class Move, class Index>
 void move_block(const IndexedBlock& given) {
   // A copy, which no store through a char can change.
   const IndexedBlock block = given;
   if (block.indices.column == 0) return move_rows<Move, Index>(block);
+  if (block.indices.column == sizeof(Index) && block.table.column == 0 && block.step == Move::kBytes &&
+      block.selected.column == Move::kBytes && block.padding < 0)
+    return move_within_rows<Move, Index>(block);
   for (int64_t row = 0; row < block.shape.rows; ++row) {
 #pragma GCC unroll 4
     for (int64_t column = 0; column < block.shape.columns; ++column) {
