@@ -15,6 +15,9 @@ TEST_F(KernelFamilies, GatherAndScatterCompileOn_cuda) {
     expect_to_compile(gather_gradient_problem({}, indices, selected, table), primitive_kind::gather_backward);
     expect_to_compile(scatter_problem(scatter_alg::assign, {}, selected, indices, table), primitive_kind::scatter);
   }
+  const Tensor square{{4096, 4096}, bf16};
+  expect_to_compile(scatter_problem(scatter_alg::add, {indexing::elements, 1}, square, {square.sizes, s64}, square),
+                    primitive_kind::scatter);
 }
 
 class IndexedPlans : public EngineTest {

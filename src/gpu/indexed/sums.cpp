@@ -29,6 +29,20 @@ bool visits_all_targets(const ScatterProblem& problem) {
           problem.list_length() * tuned("FP_DENSE", 8) >= problem.size());
 }
 
+DataType term_type(const ScatterProblem& problem) {
+  return type_of(problem.epilogue.domain, is_complex(problem.updates.type));
+}
+
+// A list is one warp's work, so long ones must be many to beat the sort.
+bool suits_tables(const ScatterProblem& problem) {
+  constexpr int64_t kMostTableBytes = 32 << 10;
+  const int64_t length = problem.list_length();
+  if (tuned("FP_TABLE", 1) == 0) return false;  // TUNE
+  return problem.count(problem.inner_axis, problem.dims().size()) == 1 && !is_complex(problem.updates.type) &&
+         problem.size() * size_of(term_type(problem)) <= kMostTableBytes && length > kLongestUnsortedList &&
+         (length <= 4096 || problem.batches() * problem.slice_elements() >= 128);
+}
+
 class Summation {
  public:
   Summation(Plan& plan, const ScatterProblem& problem)
@@ -41,6 +55,7 @@ class Summation {
   }
 
   void add() {
+    if (suits_tables(problem_)) return add_tables();
     const bool is_dense = visits_all_targets(problem_);
     if (!is_dense && problem_.mode == ScatterProblem::Mode::gradient) add_map(plan_, problem_.without_updates());
     if (!is_dense && problem_.list_length() <= kLongestUnsortedList)
@@ -65,8 +80,7 @@ class Summation {
       chunks.push_back(problem_.entries() >> bits);
       all += chunks.back();
     }
-    const DataType term = type_of(problem_.epilogue.domain, is_complex(problem_.updates.type));
-    partials_ = plan_.scratchpad().reserve({all + 1, runs_from(problem_.outer_axis), width_}, term);
+    partials_ = plan_.scratchpad().reserve({all + 1, runs_from(problem_.outer_axis), width_}, term_type(problem_));
     partials_->strides = {};
     for (const int64_t count : chunks) {
       launch(Unit::chunk, count, text("a chunk of level ", levels_ + 1));
@@ -83,39 +97,67 @@ class Summation {
     return tensor;
   }
 
-  void launch(Unit unit, int64_t units, std::string_view name) {
-    const int kThreads = tuned("FP_SUM_THREADS", 128);
-    // Partial sums need no more of the epilogue than its domain.
-    const Map& epilogue = problem_.epilogue;
-    KernelBuilder kernel = indexed_kernel(
-        plan_, unit == Unit::chunk
-                   ? Map(epilogue.dims, broadcast_to_rank(*partials_, counted_.size()), epilogue.domain)
-                   : epilogue);
-    const int64_t runs = units * runs_from(problem_.outer_axis);
+  KernelBuilder kernel_for(const Map& epilogue, int64_t runs) const {
+    KernelBuilder kernel = indexed_kernel(plan_, epilogue);
     kernel.count_up_to(std::max(runs, keys_of(problem_)));
     kernel.access_by_rows(width_);
     kernel.set_loop(counted_, width_);
+    return kernel;
+  }
+
+  SumConfig configure(KernelBuilder& kernel, Unit unit, int unroll) const {
     const Operand& updates = problem_.updates;
-    const IndexTensors indices = add_indices(kernel, problem_.indices);
-    const SumConfig config{.unit = unit,
-                           .list_axis = problem_.list_axis,
-                           .slice_axis = problem_.outer_axis,
-                           .unroll = unit == Unit::chunk && !updates.scales ? 8 : tuned("FP_TERMS", 4),
-                           .updates = add_operand(kernel, updates),
-                           .scales = add_operand(kernel, updates.scales),
-                           .zero_point = add_operand(kernel, updates.zero_point),
-                           .keys = kernel.add_tensor(keys_),
-                           .positions = kernel.add_tensor(positions_),
-                           .starts = kernel.add_tensor(unit == Unit::target ? starts_ : std::nullopt),
-                           .partials = kernel.add_tensor(partials_)};
-    const SumArguments arguments{.runs = runs,
-                                 .slice_runs = runs_from(problem_.outer_axis),
-                                 .inner_runs = runs_from(problem_.inner_axis),
-                                 .units = units,
-                                 .size = problem_.size(),
-                                 .levels = levels_};
-    kernel.launch(indexed_sum_kernel, {indices, config}, {lists_of(problem_), arguments},
-                  {ceil_div(runs, kThreads), kThreads, tuned("FP_RESIDENT", 0)}, text("runs of ", width_, " of ", name));
+    return {.unit = unit,
+            .list_axis = problem_.list_axis,
+            .slice_axis = problem_.outer_axis,
+            .unroll = unroll,
+            .updates = add_operand(kernel, updates),
+            .scales = add_operand(kernel, updates.scales),
+            .zero_point = add_operand(kernel, updates.zero_point),
+            .keys = kernel.add_tensor(keys_),
+            .positions = kernel.add_tensor(positions_),
+            .starts = kernel.add_tensor(unit == Unit::target ? starts_ : std::nullopt),
+            .partials = kernel.add_tensor(partials_)};
+  }
+
+  Joined<Lists, SumArguments> arguments(int64_t units) const {
+    return {lists_of(problem_),
+            {.runs = units * runs_from(problem_.outer_axis),
+             .slice_runs = runs_from(problem_.outer_axis),
+             .inner_runs = runs_from(problem_.inner_axis),
+             .units = units,
+             .size = problem_.size(),
+             .levels = levels_}};
+  }
+
+  void launch(Unit unit, int64_t units, std::string_view name) {
+    const int kThreads = tuned("FP_SUM_THREADS", 128);
+    const int64_t runs = units * runs_from(problem_.outer_axis);
+    // Partial sums need no more of the epilogue than its domain.
+    const Map& epilogue = problem_.epilogue;
+    KernelBuilder kernel = kernel_for(
+        unit == Unit::chunk ? Map(epilogue.dims, broadcast_to_rank(*partials_, counted_.size()), epilogue.domain)
+                            : epilogue,
+        runs);
+    const int unroll = unit == Unit::chunk && !problem_.updates.scales ? 8 : tuned("FP_TERMS", 4);
+    kernel.launch(indexed_sum_kernel, {add_indices(kernel, problem_.indices), configure(kernel, unit, unroll)},
+                  arguments(units), {ceil_div(runs, kThreads), kThreads, tuned("FP_RESIDENT", 0)},
+                  text("runs of ", width_, " of ", name));
+  }
+
+  void add_tables() {
+    const int kWarps = tuned("FP_WARPS", 2);
+    const int bits = problem_.size() <= 1024 ? 10 : problem_.size() <= 4096 ? 12 : 13;
+    const bool fills = problem_.mode == ScatterProblem::Mode::gradient;
+    const int table_bytes = (size_of(term_type(problem_)) << bits) + (fills ? kVectorBytes : 1 << bits);
+    const int64_t lists = problem_.batches() * problem_.slice_elements();
+    KernelBuilder kernel = kernel_for(problem_.epilogue, lists);
+    kernel.launch(indexed_table_kernel,
+                  {add_indices(kernel, problem_.indices), configure(kernel, fills ? Unit::target : Unit::entry, tuned("FP_STEPS", 8)),
+                   {.index_bits = bits, .finished = std::min(affordable_elements(problem_.epilogue), 8)}},
+                  arguments(problem_.batches()),
+                  {.blocks = ceil_div(lists, kWarps), .threads = kWarps * kWarp, .shared_bytes = kWarps * table_bytes},
+                  text("tables of ", 1 << bits));
   }
 
   Plan& plan_;

@@ -169,11 +169,11 @@ def test_a_bad_index_fails_the_next_call_on_its_stream(gpu):
 def test_a_bad_index_in_a_replay(gpu):
     x, indices = gpu.put(integers(5, 2)), gpu.put(np.array([1]))
     result, replay = gpu.capture(lambda: fp.gather(x, indices))
-    fp.fill(9, out=indices)
+    fp.fill(indices, 9)
     replay()
     with pytest.raises(ValueError, match="a CUDA graph's gather failed: 9 in indices"):
         fp.synchronize(x)
-    fp.fill(3, out=indices)
+    fp.fill(indices, 3)
     replay()
     fp.synchronize(x)
     gpu.check(result, integers(5, 2)[3:4])

@@ -1,6 +1,7 @@
 #include "common/primitives/indexed.hpp"
 
 #include "harness/prepared.hpp"
+#include "harness/settings.hpp"
 
 namespace fuseprim::test {
 namespace {
@@ -57,6 +58,7 @@ TEST_P(Indexed, TakesListsOfEachLengthAndSpread) {
       for (const scatter_alg alg : {assign, add}) {
         EXPECT_TRUE(solves(scatter_problem(alg, rows, updates, indices, {{300, 40}, f16})));
         EXPECT_TRUE(solves(scatter_problem(alg, along, {{3, length}}, {{3, length}, s32}, {{3, 90}, f16})));
+        EXPECT_TRUE(solves(scatter_problem(alg, along, {{3, length}}, {{3, length}, s32}, {{3, 9000}, f16})));
       }
     }
   }
@@ -94,6 +96,40 @@ TEST_P(Indexed, ScatterNeedsNothingThatGrowsWithDst) {
                                               {{dim{1} << 40}, bf16}, attr);
     EXPECT_LT(desc.scratchpad_size(), size_t{8} << 20);
   }
+}
+
+// It needs 2 GB on the engine.
+TEST_P(Indexed, ReachesPastTwoToThe31) {
+  if (setting("FUSEPRIM_TEST_LARGE", 0) == 0) GTEST_SKIP() << "FUSEPRIM_TEST_LARGE is not 1";
+  constexpr dim kSize = (dim{1} << 31) + (1 << 20);
+  constexpr dim kCount = 6000;
+  // Pairs of equal indices, some of which differ from others only in their top bit.
+  std::vector<int64_t> places(kCount);
+  for (dim each = 0; each < kCount; ++each) places[each] = each / 4 * 512 + (each % 2 << 31);
+  const memory table(engine_, {{kSize}, s8});
+  const memory indices(engine_, {{kCount}, s64});
+  const memory updates(engine_, {{kCount}, s8});
+  const memory taken(engine_, {{kCount}, s8});
+  indices.write(stream_, places);
+  const auto repeated = [](std::array<int8_t, 4> four) {
+    std::vector<int8_t> values(kCount);
+    for (dim each = 0; each < kCount; ++each) values[each] = four[each % 4];
+    return values;
+  };
+  updates.write(stream_, repeated({1, 2, 4, 8}));
+  const auto gathered = [&] {
+    primitive(primitive_desc::gather(engine_, indexing::slices, 0, table.desc(), indices.desc(), taken.desc()))
+        .execute(stream_, {{arg::src, table}, {arg::indices, indices}, {arg::dst, taken}});
+    return taken.read<int8_t>(stream_);
+  };
+  for (const scatter_alg alg : {assign, add}) {
+    primitive(primitive_desc::scatter(engine_, alg, indexing::slices, 0, updates.desc(), indices.desc(), table.desc()))
+        .execute(stream_, {{arg::src, updates}, {arg::indices, indices}, {arg::dst, table}});
+    EXPECT_EQ(gathered(), alg == assign ? repeated({4, 8, 4, 8}) : repeated({9, 18, 9, 18}));
+  }
+  primitive(primitive_desc::gather_backward(engine_, indexing::slices, 0, {}, indices.desc(), updates.desc(), table.desc()))
+      .execute(stream_, {{arg::indices, indices}, {arg::diff_dst, updates}, {arg::diff_src, table}});
+  EXPECT_EQ(gathered(), repeated({5, 10, 5, 10}));
 }
 
 TEST_P(Indexed, FailsOnABadIndexAndGoesOn) {

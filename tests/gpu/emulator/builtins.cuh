@@ -23,7 +23,8 @@ Value __shfl_xor_sync(unsigned /*mask*/, Value value, int distance) {
   __builtin_memcpy(&value, &bits, sizeof value);
   return value;
 }
-inline int __shfl_sync(unsigned mask, int value, int lane) {
+template <class Value>
+Value __shfl_sync(unsigned mask, Value value, int lane) {
   return __shfl_xor_sync(mask, value, threadIdx.x % 32 ^ lane);
 }
 template <class Value>
@@ -33,6 +34,7 @@ Value __shfl_up_sync(unsigned mask, Value value, int distance) {
 }
 inline unsigned __ballot_sync(unsigned /*mask*/, bool holds) { return emulator_vote(holds); }
 inline bool __any_sync(unsigned /*mask*/, bool holds) { return emulator_vote(holds) != 0; }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 inline int min(int x, int y) { return x < y ? x : y; }

@@ -107,4 +107,11 @@ struct SumArguments {
 };
 FP_CONTRACT(indexed, indexed_sum, Joined<IndexTensors, SumConfig>, Joined<Lists, SumArguments>);
 
+// Here a run is a list of one line, and the units are the batches. The unit `target` writes all of a table.
+struct TableConfig {
+  int index_bits;
+  int finished;  // targets that a thread takes at once
+};
+FP_CONTRACT(indexed, indexed_table, Joined<IndexTensors, SumConfig, TableConfig>, Joined<Lists, SumArguments>);
+
 }  // namespace fuseprim::impl::gpu::indexed

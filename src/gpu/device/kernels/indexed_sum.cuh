@@ -1,5 +1,6 @@
 // A scatter that adds, or gather's gradient. Each thread adds up one run of one target, or of one chunk of a
 // target that has many updates.
+#include "kernels/indexed/peers.cuh"
 #include "kernels/indexed/search.cuh"
 #include "kernels/indexed/terms.cuh"
 
@@ -27,19 +28,14 @@ inline bool sum_from_list(Work& work, const Parameters& parameters) {
   Index batch = work.unit;
   const Index own = take_remainder(batch, parameters.length);
   work.set_target(batch, 0, loop);
-  const auto index_in_list = [&](Index position) {
-    Place place = work.run.place;
-    set_axes<kConfig.list_axis, kConfig.slice_axis>(place, position, loop);
-    return *index_at(place, loop);
-  };
-  const Index index = work.run.place.at[0] = checked(index_in_list(own), parameters);
+  const Index index = work.run.place.at[0] = checked(index_in_list(work.run.place, own, loop), parameters);
   if (index < 0 || index == parameters.padding) return false;
   u32 equals = 0;
 #pragma unroll 4
   for (int position = 0; position < parameters.length; ++position)
-    equals |= u32{names(index_in_list(position), index, parameters.limits)} << position;
+    equals |= u32{names(index_in_list(work.run.place, position, loop), index, parameters.limits)} << position;
   if ((equals & ((1U << own) - 1)) != 0) return false;
-  for (; equals != 0; equals &= equals - 1) work.sums.add(Update::at(work.run, __popc(~equals & (equals - 1)), loop));
+  for (; equals != 0; equals &= equals - 1) work.sums.add(Update::at(work.run, lowest_bit(equals), loop));
   return true;
 }
 

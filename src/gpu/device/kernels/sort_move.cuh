@@ -21,18 +21,6 @@ inline Index sum_of_earlier_threads(Index value, Shared& shared) {
   return sum - value;
 }
 
-// Faster than match.any, whose time grows with the distinct values.
-inline u32 lanes_with(int digit) {
-  u32 lanes = ~0U;
-#pragma unroll
-  for (int bit = 0; bit < kDigitBits; ++bit) {
-    const bool is_set = (digit >> bit & 1) != 0;
-    const u32 votes = __ballot_sync(~0U, is_set);
-    lanes &= is_set ? votes : ~votes;
-  }
-  return lanes;
-}
-
 // Leaves the tile in shared memory, and gives the first slot of this thread's digit.
 inline int sort_by_digit(const SortTile& tile, int bit, Shared& shared) {
   u16(&slots)[kDigits] = shared.slots[warp()];
@@ -41,9 +29,9 @@ inline int sort_by_digit(const SortTile& tile, int bit, Shared& shared) {
 #pragma unroll
   for (int item = 0; item < kSortedByThread; ++item) {
     const int digit = tile.digit(item, bit);
-    const u32 peers = lanes_with(digit);
+    const u32 peers = lanes_with<kDigitBits>(digit);
     __syncwarp();
-    ranks[item] = slots[digit] + __popc(peers & ((1U << lane()) - 1));
+    ranks[item] = slots[digit] + __popc(earlier_of(peers));
     __syncwarp();
     if (peers >> lane() == 1) slots[digit] = static_cast<u16>(ranks[item] + 1);
   }

@@ -2,12 +2,9 @@
 #pragma once
 
 #include "kernels/indexed/entries.cuh"
-#include "ptx/warp.cuh"
+#include "kernels/indexed/peers.cuh"
 
 using Word = TypeOf<kTensorAt[0].type>;
-
-inline int lane() { return static_cast<int>(threadIdx.x % kWarp); }
-inline int warp() { return static_cast<int>(threadIdx.x / kWarp); }
 
 // Of this lane's value and those of the lanes before it.
 template <class Number>

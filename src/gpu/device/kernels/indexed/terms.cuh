@@ -20,6 +20,11 @@ Loaded<kTensor> load_if_given(const Run& run, const Loop& loop) {
   }
 }
 
+inline GivenIndex index_in_list(Place place, Index position, const Loop& loop) {
+  set_axes<kConfig.list_axis, kConfig.slice_axis>(place, position, loop);
+  return *index_at(place, loop);
+}
+
 struct Update {
   Loaded<kConfig.updates> values;
   Loaded<kConfig.scales> scales;
