@@ -13,11 +13,13 @@ TEST_F(KernelFamilies, GatherAndScatterCompileOn_cuda) {
     const Tensor selected{{100'000, 256}, bf16};
     expect_to_compile(gather_problem({}, table, indices, selected), primitive_kind::gather);
     expect_to_compile(gather_gradient_problem({}, indices, selected, table), primitive_kind::gather_backward);
-    expect_to_compile(scatter_problem(scatter_alg::assign, {}, selected, indices, table), primitive_kind::scatter);
+    expect_to_compile(scatter_problem(scatter_alg::assign, {}, selected, indices, table),
+                      primitive_kind::scatter);
   }
   const Tensor square{{4096, 4096}, bf16};
-  expect_to_compile(scatter_problem(scatter_alg::add, {indexing::elements, 1}, square, {square.sizes, s64}, square),
-                    primitive_kind::scatter);
+  expect_to_compile(
+      scatter_problem(scatter_alg::add, {indexing::elements, 1}, square, {square.sizes, s64}, square),
+      primitive_kind::scatter);
 }
 
 class IndexedPlans : public EngineTest {
@@ -27,8 +29,8 @@ class IndexedPlans : public EngineTest {
 
 TEST_F(IndexedPlans, WriteACacheInOneLaunchOn_cuda) {
   const auto launches = [&](int axis, const dims& updates, const dims& cache) {
-    Problem problem =
-        scatter_problem(scatter_alg::assign, {.axis = axis}, {updates, bf16}, {{updates[axis]}, s64}, {cache, f8_e4m3});
+    Problem problem = scatter_problem(scatter_alg::assign, {.axis = axis}, {updates, bf16},
+                                      {{updates[axis]}, s64}, {cache, f8_e4m3});
     const std::string plan = problem.scale(0, {}).describe(engine_).plan();
     int count = 0;
     for (size_t at = 0; (at = plan.find("launch:", at + 1)) != std::string::npos;) ++count;

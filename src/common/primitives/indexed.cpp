@@ -53,8 +53,8 @@ Dims picked(const Dims& values, const Dims& axes, int64_t otherwise) {
 // What indices select of a table. It turns views into those of the loop that problems/indexed.hpp describes.
 class Selection {
  public:
-  Selection(Describer& describer, fuseprim_indexing_t indexing, int axis, int table_id, const MemoryDesc& table,
-            const MemoryDesc& indices)
+  Selection(Describer& describer, fuseprim_indexing_t indexing, int axis, int table_id,
+            const MemoryDesc& table, const MemoryDesc& indices)
       : axes_(indexing, axis, {table_id}, table.dims, indices.dims),
         size_(table.dims[axes_.axis]),
         indices_(describer.input(FUSEPRIM_ARG_INDICES, indices)) {
@@ -96,8 +96,8 @@ class Selection {
   Dims dims_;
 };
 
-Description describe_gather(Describer& describer, fuseprim_indexing_t indexing, int axis, const MemoryDesc& src,
-                            const MemoryDesc& indices) {
+Description describe_gather(Describer& describer, fuseprim_indexing_t indexing, int axis,
+                            const MemoryDesc& src, const MemoryDesc& indices) {
   Operand table = describer.quantized(describer.input(FUSEPRIM_ARG_SRC, src), FUSEPRIM_ARG_SRC, src);
   const Selection selection(describer, indexing, axis, FUSEPRIM_ARG_SRC, src, indices);
   require_dims(FUSEPRIM_ARG_DST, describer.output(), selection.dims());
@@ -136,7 +136,8 @@ Description finish_scatter(Describer& describer, const Selection& selection, Sca
   selection.lift(problem.updates.strides);
   if (problem.updates.scales) selection.lift(problem.updates.scales->strides);
   problem.indices = selection.indices();
-  problem.range = selection.range(problem.mode == Mode::gradient ? fuseprim_gather_backward : fuseprim_scatter);
+  problem.range =
+      selection.range(problem.mode == Mode::gradient ? fuseprim_gather_backward : fuseprim_scatter);
   arrange_axes(problem);
   return describer.finish(std::move(problem));
 }
@@ -146,7 +147,8 @@ Description describe_gradient(Describer& describer, fuseprim_indexing_t indexing
                               const MemoryDesc& diff_dst) {
   const Selection selection(describer, indexing, axis, FUSEPRIM_ARG_DIFF_SRC, describer.output(), indices);
   require_dims(FUSEPRIM_ARG_DIFF_DST, diff_dst, selection.dims());
-  ScatterProblem problem{.mode = Mode::gradient, .updates = {describer.input(FUSEPRIM_ARG_DIFF_DST, diff_dst)}};
+  ScatterProblem problem{.mode = Mode::gradient,
+                         .updates = {describer.input(FUSEPRIM_ARG_DIFF_DST, diff_dst)}};
   require(params.has_padding_index == 0 || params.has_padding_index == 1, "has_padding_index is ",
           params.has_padding_index, ", which is neither 0 nor 1");
   if (const int64_t padding = params.padding_index; params.has_padding_index == 1) {

@@ -104,9 +104,10 @@ void arrange_axes(ScatterProblem& problem) {
 UpdateMap as_update_map(const ScatterProblem& problem) {
   const Map& map = problem.epilogue;
   const Dims& in_dst = map.dst().strides;
-  UpdateMap updating{{reading(map, problem.updates), problem.indices, problem.range},
-                     strides_in_order(map.dims, in_memory_order(in_dst, problem.list_axis, problem.outer_axis)),
-                     strides_in_order(map.dims, in_memory_order(in_dst, 0, problem.list_axis))};
+  UpdateMap updating{
+      {reading(map, problem.updates), problem.indices, problem.range},
+      strides_in_order(map.dims, in_memory_order(in_dst, problem.list_axis, problem.outer_axis)),
+      strides_in_order(map.dims, in_memory_order(in_dst, 0, problem.list_axis))};
   Dims selection = map.dims;
   selection[0] = 1;
   collapse_selection(updating, strides_in_order(selection, problem.memory_order()),

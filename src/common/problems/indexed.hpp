@@ -3,10 +3,10 @@
 #include "common/index_range.hpp"
 #include "common/problem.hpp"
 
-// Gather, its gradient, and scatter. Indices select from a table, along one of its axes. All tensors share one
-// loop: its axis 0 is that axis, and the others go over the selection. So a table has the stride 0 along the
-// axes that only the indices have, the other tensors have it along axis 0, and for each place in the selection
-// the coordinate on axis 0 is the index there.
+// Gather, its gradient, and scatter. Indices select from a table, along one of its axes. All tensors share
+// one loop: its axis 0 is that axis, and the others go over the selection. So a table has the stride 0 along
+// the axes that only the indices have, the other tensors have it along axis 0, and for each place in the
+// selection the coordinate on axis 0 is the index there.
 namespace fuseprim::impl {
 
 // A map that runs only at those places. Its axes are collapsed, and in the order of dst's memory.
@@ -48,7 +48,9 @@ struct ScatterProblem {
   int inner_axis = 0;
 
   const Dims& dims() const { return epilogue.dims; }
-  int64_t count(int first, int end) const { return Dims(dims().begin() + first, dims().begin() + end).product(); }
+  int64_t count(int first, int end) const {
+    return Dims(dims().begin() + first, dims().begin() + end).product();
+  }
   int64_t size() const { return dims()[0]; }
   int64_t batches() const { return count(1, list_axis); }
   int64_t list_length() const { return count(list_axis, outer_axis); }

@@ -36,16 +36,20 @@ class TargetsPass {
     rows_ = buffers_.reserve({block_.rows, sizeof(Row)}, fuseprim_u8);
 
     if (problem.mode != Mode::assign) summer_.emplace(plan, problem, sorted_, block_, buffers_);
-    const Map map = summer_ ? problem.epilogue.reading(summer_->sums()) : reading(problem.epilogue, problem.updates);
+    const Map map =
+        summer_ ? problem.epilogue.reading(summer_->sums()) : reading(problem.epilogue, problem.updates);
     const double work = problem.mode == Mode::gradient
                             ? plan_dense(map)
                             : sparse_.emplace(problem, map, block_, buffers_).work_per_element();
-    const auto elements = static_cast<double>((tasks_[0] * rows + problem.entries())) * problem.slice_elements();
+    const auto elements =
+        static_cast<double>((tasks_[0] * rows + problem.entries())) * problem.slice_elements();
     team_ = threads_.planned_for(elements * (work + 64.0 / block_.columns));
     buffers_.place(plan, team_);
   }
 
-  std::string description() const { return text("targets in blocks of ", block_.rows, " x ", block_.columns); }
+  std::string description() const {
+    return text("targets in blocks of ", block_.rows, " x ", block_.columns);
+  }
 
   void run(Slots slots) const {
     if (summer_ && has_frequent_index(slots)) {
@@ -61,7 +65,9 @@ class TargetsPass {
   }
 
  private:
-  const Entry* entries_in(Slots slots) const { return reinterpret_cast<const Entry*>(scratchpad_at(slots, sorted_)); }
+  const Entry* entries_in(Slots slots) const {
+    return reinterpret_cast<const Entry*>(scratchpad_at(slots, sorted_));
+  }
 
   bool has_frequent_index(Slots slots) const {
     const Entry* chunk = entries_in(slots);
@@ -101,7 +107,8 @@ class TargetsPass {
     auto* segments = reinterpret_cast<Segment*>(buffer + segments_.offset);
     const int64_t rows = std::min(block_.rows, problem_.size() - first);
     const int64_t end = (batch + 1) * length_;
-    int64_t begin = std::ranges::lower_bound(entries + end - length_, entries + end, first, {}, &Entry::index) - entries;
+    int64_t begin =
+        std::ranges::lower_bound(entries + end - length_, entries + end, first, {}, &Entry::index) - entries;
     size_t count = 0;
     for (; begin < end && entries[begin].index < first + rows; begin = segments[count++].end)
       segments[count] = {batch, begin, end_of_index(entries, begin, end), entries[begin].index - first};

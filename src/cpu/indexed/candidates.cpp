@@ -10,8 +10,11 @@ auto choose_passes(const ScatterProblem& problem) {
   // Long rows are worth the sort: dst is then written once, by any number of threads.
   const int64_t columns = problem.dims().back();
   if (problem.mode == ScatterProblem::Mode::assign)
-    return problem.is_plain() ? indexed::add_in_place : columns < 32 ? indexed::add_staged : indexed::add_by_target;
-  if (problem.is_plain() && indexed::adder(problem.updates.type, problem.indices.type) != nullptr && columns < 64)
+    return problem.is_plain() ? indexed::add_in_place
+           : columns < 32     ? indexed::add_staged
+                              : indexed::add_by_target;
+  if (problem.is_plain() && indexed::adder(problem.updates.type, problem.indices.type) != nullptr &&
+      columns < 64)
     return indexed::add_in_place;
   // A table of sums must not cost much more than the updates do.
   const bool suits_table = problem.size() <= 32 * problem.list_length() && !is_complex(problem.updates.type);

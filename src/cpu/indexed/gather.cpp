@@ -26,8 +26,8 @@ class GatherPass {
     double work = takes_rows ? 2 * size_of(map.dst().type) + 64.0 / block_.columns : 32;
     if (map.is_copy()) {
       const View& table = map.input(map.t());
-      past_caches_ = past_caches_ && takes_rows && table.strides.back() == 1 && map.dst().strides.back() == 1 &&
-                     block_.columns * size_of(table.type) >= 8 * kCacheLine;
+      past_caches_ = past_caches_ && takes_rows && table.strides.back() == 1 &&
+                     map.dst().strides.back() == 1 && block_.columns * size_of(table.type) >= 8 * kCacheLine;
       add_table(table, map.dst(), false);
     } else {
       for (View& input : map.inputs) {

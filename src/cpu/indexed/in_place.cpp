@@ -37,7 +37,8 @@ class InPlacePass {
 
   void run(Slots slots) const {
     if (shares_indices_) {
-      threads_.run(team_, [&](int thread, int team) { run_part(slots, 0, dims_[split_axis_], thread, team); });
+      threads_.run(team_,
+                   [&](int thread, int team) { run_part(slots, 0, dims_[split_axis_], thread, team); });
     } else {
       threads_.share(team_, dims_[split_axis_],
                      [&](int /*thread*/, int64_t begin, int64_t end) { run_part(slots, begin, end, 0, 1); });
@@ -53,7 +54,8 @@ class InPlacePass {
     const Dims outer = dims.first(dims.size() - 2);
     Dims origin = Dims::filled(outer.size(), 0);
     const auto grid_at = [&](const View& view) {
-      return grid_of(view, address_at(view, slots, origin) + begin * view.strides[split_axis_] * size_of(view.type));
+      return grid_of(
+          view, address_at(view, slots, origin) + begin * view.strides[split_axis_] * size_of(view.type));
     };
     for (int64_t left = outer.product(); left > 0; --left, advance(origin, outer)) {
       move_({.table = grid_at(dst),

@@ -34,7 +34,8 @@ struct Add {
   static void row(char* table, char* selected, const IndexedBlock& block) {
     const int64_t columns = block.shape.columns;
     if (block.table.column == sizeof(T) && block.selected.column == sizeof(T)) {
-      for (int64_t each = 0; each < columns; ++each) element(table + each * sizeof(T), selected + each * sizeof(T));
+      for (int64_t each = 0; each < columns; ++each)
+        element(table + each * sizeof(T), selected + each * sizeof(T));
     } else {
       for (int64_t each = 0; each < columns; ++each)
         element(table + each * block.table.column, selected + each * block.selected.column);
@@ -48,7 +49,9 @@ void move_rows(const IndexedBlock& block) {
   constexpr int64_t kFetchedBytes = 8 * kCacheLine;
   const int64_t fetched = std::clamp<int64_t>(block.table.column * block.shape.columns, 1, kFetchedBytes);
   const int64_t ahead = std::min<int64_t>(2 * kFetchedBytes / fetched, 16);
-  const auto index_of = [&](int64_t row) { return coordinate_at<Index>(block.indices.at(row, 0), block.size); };
+  const auto index_of = [&](int64_t row) {
+    return coordinate_at<Index>(block.indices.at(row, 0), block.size);
+  };
   const auto is_taken = [&](int64_t index) {
     return !Move::kWritesTable ||
            (index != block.padding && (block.shares == 1 || index % block.shares == block.share));
@@ -59,7 +62,8 @@ void move_rows(const IndexedBlock& block) {
       for (int64_t byte = 0; byte < fetched; byte += kCacheLine) __builtin_prefetch(next + byte);
     }
     const int64_t index = index_of(row);
-    if (is_taken(index)) Move::row(block.table.at(row, 0) + index * block.step, block.selected.at(row, 0), block);
+    if (is_taken(index))
+      Move::row(block.table.at(row, 0) + index * block.step, block.selected.at(row, 0), block);
   }
 }
 

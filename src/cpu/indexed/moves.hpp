@@ -49,7 +49,8 @@ void copy_run(const char* from, int64_t from_step, char* to, int64_t to_step, in
   if (count > 4 && from_step == kSize && to_step == kSize) {
     std::memcpy(to, from, count * kSize);
   } else {
-    for (int64_t each = 0; each < count; ++each) std::memcpy(to + each * to_step, from + each * from_step, kSize);
+    for (int64_t each = 0; each < count; ++each)
+      std::memcpy(to + each * to_step, from + each * from_step, kSize);
   }
 }
 

@@ -11,7 +11,8 @@ namespace fuseprim::impl::cpu::indexed {
 void add_gather(Plan& plan, const GatherProblem& problem);
 // For a plain scatter or gradient whose type has an adder, if it adds: the updates go straight into dst.
 void add_in_place(Plan& plan, const ScatterProblem& problem);
-// For any but complex sums, whose scratchpad holds a copy of dst: through plain problems, and maps around them.
+// For any but complex sums, whose scratchpad holds a copy of dst: through plain problems, and maps around
+// them.
 void add_staged(Plan& plan, const ScatterProblem& problem);
 // For any: the lists are sorted, and each target is computed once.
 void add_by_target(Plan& plan, const ScatterProblem& problem);
@@ -44,7 +45,9 @@ class ThreadBuffers {
     return broadcast_to_rank(view, rank);
   }
   void place(Plan& plan, int threads) { offset_ = plan.scratchpad().reserve(threads * layout_.size()); }
-  char* of_thread(Slots slots, int thread) const { return scratchpad_at(slots, offset_ + thread * layout_.size()); }
+  char* of_thread(Slots slots, int thread) const {
+    return scratchpad_at(slots, offset_ + thread * layout_.size());
+  }
 
  private:
   ScratchpadLayout layout_;

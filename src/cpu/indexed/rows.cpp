@@ -44,10 +44,10 @@ RowsMap::RowsMap(const ScatterProblem& problem, Map map, TileShape block, Thread
       view.strides = {view.strides.from_end(1), view.strides.back()};
       return;
     }
-    const View buffer = buffers.reserve({block.rows, view.strides.back() == 0 ? 1 : block.columns}, view.type);
-    const auto copier = for_size(size_of(view.type), [&](auto size) {
-      return is_output ? &copy<size, true> : &copy<size, false>;
-    });
+    const View buffer =
+        buffers.reserve({block.rows, view.strides.back() == 0 ? 1 : block.columns}, view.type);
+    const auto copier = for_size(
+        size_of(view.type), [&](auto size) { return is_output ? &copy<size, true> : &copy<size, false>; });
     (is_output ? outputs_ : inputs_).push_back({RowFinder(problem, view), buffer, copier});
     view = buffer;
   };

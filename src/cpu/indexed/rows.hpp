@@ -2,8 +2,8 @@
 
 #include "cpu/indexed/passes.hpp"
 
-// A scatter's tensors as rows. The last axis of its loop has the columns, and the slice's other axes number its
-// lines.
+// A scatter's tensors as rows. The last axis of its loop has the columns, and the slice's other axes number
+// its lines.
 namespace fuseprim::impl::cpu::indexed {
 
 // One update of one target.
@@ -41,7 +41,8 @@ class RowFinder {
 
     int64_t offset(int64_t number) const {
       int64_t offset = 0;
-      for (int axis = dims.size() - 1; axis > 0; number /= dims[axis--]) offset += number % dims[axis] * steps[axis];
+      for (int axis = dims.size() - 1; axis > 0; number /= dims[axis--])
+        offset += number % dims[axis] * steps[axis];
       return offset + number * steps[0];
     }
 

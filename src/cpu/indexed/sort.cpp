@@ -27,7 +27,9 @@ void sort_by_ranks(const Entry* from, Entry* to, int64_t length) {
 void sort_by_digit(const Entry* from, Entry* to, int64_t length, int first_bit, int bits) {
   std::array<int64_t, 1 << kMostDigitBits> places;
   const std::span used(places.data(), size_t{1} << bits);
-  const auto digit = [=, mask = used.size() - 1](const Entry& entry) { return entry.index >> first_bit & mask; };
+  const auto digit = [=, mask = used.size() - 1](const Entry& entry) {
+    return entry.index >> first_bit & mask;
+  };
   std::ranges::fill(used, 0);
   for (const Entry& entry : std::span(from, length)) ++used[digit(entry)];
   std::exclusive_scan(used.begin(), used.end(), used.begin(), int64_t{0});
@@ -43,12 +45,13 @@ class SortPass {
         padding_(problem.padding),
         batches_(problem.batches()),
         length_(problem.list_length()),
-        passes_(length_ <= kLongestRankedList
-                    ? 1
-                    : static_cast<int>(ceil_div(bits_of(size_), std::min(bits_of(length_) + 1, kMostDigitBits)))),
+        passes_(
+            length_ <= kLongestRankedList
+                ? 1
+                : static_cast<int>(ceil_div(bits_of(size_), std::min(bits_of(length_) + 1, kMostDigitBits)))),
         threads_(threads_of(plan)),
-        team_(static_cast<int>(
-            std::min<int64_t>(batches_, threads_.planned_for(64.0 * static_cast<double>(problem.entries()))))),
+        team_(static_cast<int>(std::min<int64_t>(
+            batches_, threads_.planned_for(64.0 * static_cast<double>(problem.entries()))))),
         sorted_(plan.scratchpad().reserve(problem.entries() * int64_t{sizeof(Entry)})),
         spare_(plan.scratchpad().reserve(team_ * length_ * int64_t{sizeof(Entry)})) {}
 
@@ -69,12 +72,14 @@ class SortPass {
     const char* first = indices_.address(slots, {});
     for (int64_t position = 0; position < length_; ++position) {
       const char* given = first + indices_.offset({batch, 0, position});
-      const int64_t index = is_s32_ ? coordinate_at<int32_t>(given, size_) : coordinate_at<int64_t>(given, size_);
+      const int64_t index =
+          is_s32_ ? coordinate_at<int32_t>(given, size_) : coordinate_at<int64_t>(given, size_);
       from[position] = {index == padding_ ? size_ : index, position};
     }
     if (length_ <= kLongestRankedList) return sort_by_ranks(from, to, length_);
     const auto bits = static_cast<int>(ceil_div(bits_of(size_), passes_));
-    for (int pass = 0; pass < passes_; ++pass, std::swap(from, to)) sort_by_digit(from, to, length_, pass * bits, bits);
+    for (int pass = 0; pass < passes_; ++pass, std::swap(from, to))
+      sort_by_digit(from, to, length_, pass * bits, bits);
   }
 
   RowFinder indices_;

@@ -28,7 +28,8 @@ View add_sums(Plan& plan, const ScatterProblem& problem) {
   View terms = updates;
   if (updates.type != type || updates.scales || updates.zero_point) {
     terms = plan.scratchpad().reserve(selection_of(problem), type, problem.memory_order());
-    add_maps(plan, "converting the updates", {reading(Map(selection_of(problem), terms, problem.epilogue.domain), updates)});
+    add_maps(plan, "converting the updates",
+             {reading(Map(selection_of(problem), terms, problem.epilogue.domain), updates)});
   }
   const View sums = plan.scratchpad().reserve(problem.table_dims(), type, problem.memory_order());
   add_plain(plan, problem, Mode::gradient, terms, sums);

@@ -18,7 +18,8 @@ void add_values(const char* terms, char* sums, int64_t bytes) {
 
 }  // namespace
 
-// The sums of one block, on one thread. Updates that need converting wait until they fill a block of their own.
+// The sums of one block, on one thread. Updates that need converting wait until they fill a block of their
+// own.
 class Summer::Block {
  public:
   Block(const Summer& summer, Slots slots, int64_t rows, const Columns& columns, char* buffer)
@@ -50,7 +51,8 @@ class Summer::Block {
     if (count_ == 0) return;
     summer_.convert_->run(slots_, std::span(waiting_, count_), columns_, buffer_);
     const char* terms = buffer_ + summer_.terms_.offset;
-    for (int64_t row = 0; row < count_; ++row) summer_.add_(terms + row * pitch_, sums_of(waiting_[row].index), bytes_);
+    for (int64_t row = 0; row < count_; ++row)
+      summer_.add_(terms + row * pitch_, sums_of(waiting_[row].index), bytes_);
     count_ = 0;
   }
 
@@ -62,11 +64,14 @@ class Summer::Block {
     const RowFinder& updates = summer_.updates_;
     const char* first = updates.address(slots_, columns_);
     const int64_t last = (segment.batch + 1) * summer_.list_length_ - 1;
-    const auto offset_of = [&](int64_t entry) { return updates.offset({segment.batch, 0, entries[entry].position}); };
+    const auto offset_of = [&](int64_t entry) {
+      return updates.offset({segment.batch, 0, entries[entry].position});
+    };
     for (; begin < end; ++begin) {
       // The kernel fetches the row that lies a pitch on.
       const int64_t offset = offset_of(begin);
-      const int64_t pitch = (offset_of(std::min(begin + summer_.rows_ahead_, last)) - offset) / summer_.update_size_;
+      const int64_t pitch =
+          (offset_of(std::min(begin + summer_.rows_ahead_, last)) - offset) / summer_.update_size_;
       summer_.add_in_place_(first + offset, pitch, 1, columns_.count, sums_of(segment.row));
     }
   }
@@ -81,7 +86,8 @@ class Summer::Block {
   int64_t count_ = 0;
 };
 
-Summer::Summer(Plan& plan, const ScatterProblem& problem, int64_t sorted, TileShape block, ThreadBuffers& buffers)
+Summer::Summer(Plan& plan, const ScatterProblem& problem, int64_t sorted, TileShape block,
+               ThreadBuffers& buffers)
     : sorted_(sorted),
       list_length_(problem.list_length()),
       chunks_(list_length_ < 2 * kChunk ? 0 : problem.entries() / kChunk),

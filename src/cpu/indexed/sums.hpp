@@ -16,7 +16,8 @@ struct Segment {
 // Adds up the updates of targets, in an order that only the indices decide.
 class Summer {
  public:
-  // Aligned chunks of so many sorted entries, if they have one target, are added up beforehand and side by side.
+  // Aligned chunks of so many sorted entries, if they have one target, are added up beforehand and side by
+  // side.
   static constexpr int64_t kChunk = 256;
 
   Summer(Plan& plan, const ScatterProblem& problem, int64_t sorted, TileShape block, ThreadBuffers& buffers);

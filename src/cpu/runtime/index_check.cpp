@@ -19,7 +19,8 @@ void check_run(const char* first, int64_t stride, int64_t count, const IndexRang
   }
   for (int64_t each = 0; any >> 63 != 0 && each < count; ++each) {
     const int64_t value = values[each * stride];
-    if (value < range.lowest || value > range.highest) fail(fuseprim_invalid_argument, range.complaint(value));
+    if (value < range.lowest || value > range.highest)
+      fail(fuseprim_invalid_argument, range.complaint(value));
   }
 }
 
@@ -33,18 +34,19 @@ void add_index_check(Plan& plan, View indices, Dims dims, const IndexRange& rang
   pieces.back() = ceil_div(dims.back(), kPiece);
   const auto check = indices.type == fuseprim_s32 ? &check_run<int32_t> : &check_run<int64_t>;
   const int wanted = Threads::worth(8.0 * static_cast<double>(dims.product()));
-  plan.add(text("checking ", dims.product(), " of ", ArgName{range.argument}), [=, threads = threads_of(plan)] {
-    return [=](Slots slots) {
-      threads.share(wanted, pieces.product(), [&](int /*thread*/, int64_t begin, int64_t end) {
-        for (Dims piece = index_at(begin, pieces); begin < end; ++begin, advance(piece, pieces)) {
-          Dims origin = piece;
-          origin.back() *= kPiece;
-          check(address_at(indices, slots, origin), indices.strides.back(),
-                std::min(kPiece, dims.back() - origin.back()), range);
-        }
-      });
-    };
-  });
+  plan.add(text("checking ", dims.product(), " of ", ArgName{range.argument}),
+           [=, threads = threads_of(plan)] {
+             return [=](Slots slots) {
+               threads.share(wanted, pieces.product(), [&](int /*thread*/, int64_t begin, int64_t end) {
+                 for (Dims piece = index_at(begin, pieces); begin < end; ++begin, advance(piece, pieces)) {
+                   Dims origin = piece;
+                   origin.back() *= kPiece;
+                   check(address_at(indices, slots, origin), indices.strides.back(),
+                         std::min(kPiece, dims.back() - origin.back()), range);
+                 }
+               });
+             };
+           });
 }
 
 }  // namespace fuseprim::impl::cpu

@@ -8,7 +8,8 @@
 // What the planners of gather and scatter share.
 namespace fuseprim::impl::gpu::indexed {
 
-// For a loop whose coordinate on axis 0 is an index: the kernel does not count that axis, but reaches along it.
+// For a loop whose coordinate on axis 0 is an index: the kernel does not count that axis, but reaches along
+// it.
 inline KernelBuilder indexed_kernel(Plan& plan, const Map& map) {
   Map counted = map;
   counted.dims[0] = 1;
@@ -18,8 +19,11 @@ inline KernelBuilder indexed_kernel(Plan& plan, const Map& map) {
   return kernel;
 }
 
-inline IndexTensors add_indices(KernelBuilder& kernel, const View& indices) {
-  return {kernel.add_tensor(indices), kernel.add_tensor(bad_index_record())};
+inline IndexConfig add_indices(KernelBuilder& kernel, const View& indices, int width = 1) {
+  return {
+      kernel.add_tensor(indices), kernel.add_tensor(bad_index_record()),
+      kernel.epilogue().dims.back() % width == 0, getenv("FP_MATCH") ? 1 : 0  // TUNE
+  };
 }
 
 // How many elements a thread can afford to work on at once, for its registers and the time to compile.

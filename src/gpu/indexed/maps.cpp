@@ -56,24 +56,28 @@ Claims add_claims(Plan& plan, const ScatterProblem& problem, const UpdateMap& up
   for (int axis = 1; axis < entries.size(); ++axis) {
     if (updating.positions[axis] == 0 && updating.targets[axis] == 0) entries[axis] = 1;
   }
-  KernelBuilder kernel = indexed_kernel(plan, Map(entries, broadcast_to_rank(*claims.winners, entries.size())));
+  KernelBuilder kernel =
+      indexed_kernel(plan, Map(entries, broadcast_to_rank(*claims.winners, entries.size())));
   const int64_t runs = problem.entries();
-  kernel.launch(claim_kernel, {add_indices(kernel, updating.indices), add_claim_tensors(kernel, updating, claims)},
-                {limits_of(problem.range), runs, 0, 0, claims.slot_bits}, {ceil_div(runs, 2 * kThreads), 2 * kThreads},
-                text(slots, hashes ? " hashed slots" : " slots"));
+  kernel.launch(
+      claim_kernel, {add_indices(kernel, updating.indices), add_claim_tensors(kernel, updating, claims)},
+      {limits_of(problem.range), runs, 0, 0, claims.slot_bits}, {ceil_div(runs, 2 * kThreads), 2 * kThreads},
+      text(slots, hashes ? " hashed slots" : " slots"));
   return claims;
 }
 
 // Two loads that depend on each other take twice the bytes in flight that a map needs.
-int unroll_for(const Map& map, int width) { return std::clamp(affordable_elements(map) / width, 1, tuned("FP_UNROLL", 4)); }
+int unroll_for(const Map& map, int width) {
+  return std::clamp(affordable_elements(map) / width, 1, tuned("FP_UNROLL", 4));
+}
 
-void launch_map(KernelBuilder& kernel, const IndexedMap& indexed, const Runs& runs, const ClaimTensors& claims,
-                const MapConfig& config, const MapArguments& arguments) {
+void launch_map(KernelBuilder& kernel, const IndexedMap& indexed, const Runs& runs,
+                const ClaimTensors& claims, const MapConfig& config, const MapArguments& arguments) {
   kernel.access_by_rows(runs.width);
   kernel.set_loop(runs.counted, runs.width);
   const int threads = tuned("FP_THREADS", kThreads);
-  kernel.launch(indexed_map_kernel, {add_indices(kernel, indexed.indices), claims, config}, arguments,
-                {ceil_div(runs.counted.product(), threads * config.unroll), threads},
+  kernel.launch(indexed_map_kernel, {add_indices(kernel, indexed.indices, runs.width), claims, config},
+                arguments, {ceil_div(runs.counted.product(), threads * config.unroll), threads},
                 text(config.unroll, " runs of ", runs.width,
                      config.rivals == Rivals::listed ? ", each reading its list" : ""));
 }
@@ -104,8 +108,8 @@ void add_assignment(Plan& plan, const ScatterProblem& problem) {
   const int unroll = std::min(unroll_for(updating.map, runs.width), tuned("FP_ASSIGN", 2));
   launch_map(kernel, updating, runs, add_claim_tensors(kernel, updating, claims),
              reads_lists ? MapConfig{unroll, Rivals::listed, lanes} : MapConfig{unroll, Rivals::claimed, 1},
-             {limits_of(problem.range), count, problem.list_length(), problem.indices.strides[problem.list_axis],
-              claims.slot_bits});
+             {limits_of(problem.range), count, problem.list_length(),
+              problem.indices.strides[problem.list_axis], claims.slot_bits});
 }
 
 }  // namespace fuseprim::impl::gpu::indexed

@@ -13,7 +13,8 @@ View reserve_words(Plan& plan, const ScatterProblem& problem, int64_t count) {
 }  // namespace
 
 Lists lists_of(const ScatterProblem& problem) {
-  return {limits_of(problem.range), problem.list_length(), problem.size() + 1, problem.entries(), problem.padding};
+  return {limits_of(problem.range), problem.list_length(), problem.size() + 1, problem.entries(),
+          problem.padding};
 }
 
 Sorted add_sort(Plan& plan, const ScatterProblem& problem) {
@@ -26,7 +27,8 @@ Sorted add_sort(Plan& plan, const ScatterProblem& problem) {
   const auto bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(group_keys - 1)));
 
   const auto reserve_entries = [&] {
-    return Sorted{reserve_words(plan, problem, problem.entries()), reserve_words(plan, problem, problem.entries())};
+    return Sorted{reserve_words(plan, problem, problem.entries()),
+                  reserve_words(plan, problem, problem.entries())};
   };
   Sorted to = reserve_entries();
   Sorted from = tiles > 1 && bits > kDigitBits ? reserve_entries() : to;
@@ -42,9 +44,10 @@ Sorted add_sort(Plan& plan, const ScatterProblem& problem) {
     kernel.count_up_to(keys_of(problem));
     kernel.launch(contract,
                   {add_indices(kernel, indices),
-                   {kernel.add_tensor(from.keys), kernel.add_tensor(from.positions), kernel.add_tensor(to.positions),
-                    kernel.add_tensor(counts)}},
-                  {lists_of(problem), {lists * problem.list_length(), group_keys, tiles, first_bit, end_bit, scans ? 1 : 0}},
+                   {kernel.add_tensor(from.keys), kernel.add_tensor(from.positions),
+                    kernel.add_tensor(to.positions), kernel.add_tensor(counts)}},
+                  {lists_of(problem),
+                   {lists * problem.list_length(), group_keys, tiles, first_bit, end_bit, scans ? 1 : 0}},
                   {blocks, kDigits}, text("bits ", first_bit, " to ", end_bit - 1));
   };
   if (tiles == 1) {

@@ -57,7 +57,8 @@ class Summation {
   void add() {
     if (suits_tables(problem_)) return add_tables();
     const bool is_dense = visits_all_targets(problem_);
-    if (!is_dense && problem_.mode == ScatterProblem::Mode::gradient) add_map(plan_, problem_.without_updates());
+    if (!is_dense && problem_.mode == ScatterProblem::Mode::gradient)
+      add_map(plan_, problem_.without_updates());
     if (!is_dense && problem_.list_length() <= kLongestUnsortedList)
       return launch(Unit::entry, problem_.entries(), "an entry");
     const Sorted sorted = add_sort(plan_, problem_);
@@ -80,7 +81,8 @@ class Summation {
       chunks.push_back(problem_.entries() >> bits);
       all += chunks.back();
     }
-    partials_ = plan_.scratchpad().reserve({all + 1, runs_from(problem_.outer_axis), width_}, term_type(problem_));
+    partials_ =
+        plan_.scratchpad().reserve({all + 1, runs_from(problem_.outer_axis), width_}, term_type(problem_));
     partials_->strides = {};
     for (const int64_t count : chunks) {
       launch(Unit::chunk, count, text("a chunk of level ", levels_ + 1));
@@ -135,12 +137,14 @@ class Summation {
     const int64_t runs = units * runs_from(problem_.outer_axis);
     // Partial sums need no more of the epilogue than its domain.
     const Map& epilogue = problem_.epilogue;
-    KernelBuilder kernel = kernel_for(
-        unit == Unit::chunk ? Map(epilogue.dims, broadcast_to_rank(*partials_, counted_.size()), epilogue.domain)
-                            : epilogue,
-        runs);
+    KernelBuilder kernel =
+        kernel_for(unit == Unit::chunk
+                       ? Map(epilogue.dims, broadcast_to_rank(*partials_, counted_.size()), epilogue.domain)
+                       : epilogue,
+                   runs);
     const int unroll = unit == Unit::chunk && !problem_.updates.scales ? 8 : tuned("FP_TERMS", 4);
-    kernel.launch(indexed_sum_kernel, {add_indices(kernel, problem_.indices), configure(kernel, unit, unroll)},
+    kernel.launch(indexed_sum_kernel,
+                  {add_indices(kernel, problem_.indices, width_), configure(kernel, unit, unroll)},
                   arguments(units), {ceil_div(runs, kThreads), kThreads, tuned("FP_RESIDENT", 0)},
                   text("runs of ", width_, " of ", name));
   }
@@ -152,12 +156,14 @@ class Summation {
     const int table_bytes = (size_of(term_type(problem_)) << bits) + (fills ? kVectorBytes : 1 << bits);
     const int64_t lists = problem_.batches() * problem_.slice_elements();
     KernelBuilder kernel = kernel_for(problem_.epilogue, lists);
-    kernel.launch(indexed_table_kernel,
-                  {add_indices(kernel, problem_.indices), configure(kernel, fills ? Unit::target : Unit::entry, tuned("FP_STEPS", 8)),
-                   {.index_bits = bits, .finished = std::min(affordable_elements(problem_.epilogue), 8)}},
-                  arguments(problem_.batches()),
-                  {.blocks = ceil_div(lists, kWarps), .threads = kWarps * kWarp, .shared_bytes = kWarps * table_bytes},
-                  text("tables of ", 1 << bits));
+    kernel.launch(
+        indexed_table_kernel,
+        {add_indices(kernel, problem_.indices),
+         configure(kernel, fills ? Unit::target : Unit::entry, tuned("FP_STEPS", 8)),
+         {.index_bits = bits, .finished = std::min(affordable_elements(problem_.epilogue), 8)}},
+        arguments(problem_.batches()),
+        {.blocks = ceil_div(lists, kWarps), .threads = kWarps * kWarp, .shared_bytes = kWarps * table_bytes},
+        text("tables of ", 1 << bits));
   }
 
   Plan& plan_;

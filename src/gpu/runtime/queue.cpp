@@ -37,7 +37,10 @@ void GrowingScratchpad::free_outgrown() {
 
 // A blocking stream, so that it is ordered with the caller's plain cudaMemcpy calls.
 CudaQueue::CudaQueue(Gpu& gpu)
-    : gpu_(gpu), owned_(create_stream(gpu.context(), CU_STREAM_DEFAULT)), stream_(owned_.get()), bad_indices_(gpu, stream_) {
+    : gpu_(gpu),
+      owned_(create_stream(gpu.context(), CU_STREAM_DEFAULT)),
+      stream_(owned_.get()),
+      bad_indices_(gpu, stream_) {
   // A stream that is gone may have had the same handle.
   bad_indices_.of_stream().take();
 }
@@ -143,7 +146,8 @@ void CudaQueue::fail_on_bad_index() {
   // Kernels that are still running would report the same fault again.
   const RelaxedCapture relaxed;
   synchronize();
-  const std::optional<std::string> fault = (is_own ? bad_indices_.of_stream() : bad_indices_.of_graphs()).take();
+  const std::optional<std::string> fault =
+      (is_own ? bad_indices_.of_stream() : bad_indices_.of_graphs()).take();
   if (fault) fail(fuseprim_invalid_argument, is_own ? "an earlier " : "a CUDA graph's ", *fault);
 }
 

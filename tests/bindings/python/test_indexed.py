@@ -87,7 +87,11 @@ def test_scatter_a_number(lib):
 
 
 def test_write_a_cache_row_with_a_cast_and_a_scale(lib):
-    cache, keys, scales = integers(2, 3, 9, 16, dtype=np.int8), integers(2, 3, 1, 16), f32([[[2]], [[8]], [[50]]])
+    cache, keys, scales = (
+        integers(2, 3, 9, 16, dtype=np.int8),
+        integers(2, 3, 1, 16),
+        f32([[[2]], [[8]], [[50]]]),
+    )
     lengths = np.array([4, 7]).reshape(2, 1, 1, 1)
     written = fp.scatter_along(lib.put(cache), lib.put(lengths), lib.put(keys), 2, scales=lib.put(scales))
     np.put_along_axis(cache, lengths, (keys * scales).clip(-128, 127), 2)

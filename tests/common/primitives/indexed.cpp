@@ -58,17 +58,22 @@ class Updates {
   }
 
   bool names(const dims& index) const { return last_[flat(index, table_)] >= 0; }
-  Number last(const dims& index) const { return names(index) ? update(last_[flat(index, table_)]) : Number{Range::of(0)}; }
+  Number last(const dims& index) const {
+    return names(index) ? update(last_[flat(index, table_)]) : Number{Range::of(0)};
+  }
 
   Number sum(const dims& index, std::vector<Number> terms = {}) const {
-    for (dim each = last_[flat(index, table_)]; each >= 0; each = earlier_[each]) terms.push_back(update(each));
-    return {sum_of(terms, &Number::real), is_complex_ ? sum_of(terms, &Number::imaginary) : Range::of(0), is_complex_};
+    for (dim each = last_[flat(index, table_)]; each >= 0; each = earlier_[each])
+      terms.push_back(update(each));
+    return {sum_of(terms, &Number::real), is_complex_ ? sum_of(terms, &Number::imaginary) : Range::of(0),
+            is_complex_};
   }
 
  private:
   Number update(dim number) const {
     dims place = selected_;
-    for (auto axis = std::ssize(place) - 1; axis >= 0; number /= selected_[axis--]) place[axis] = number % selected_[axis];
+    for (auto axis = std::ssize(place) - 1; axis >= 0; number /= selected_[axis--])
+      place[axis] = number % selected_[axis];
     return load_(place);
   }
 
@@ -120,7 +125,8 @@ bool is_plain(const Problem& problem) {
          problem.tensors.at(arg::src).type == problem.output().type;
 }
 
-Reference after_scatter(const Inputs& inputs, scatter_alg alg, const Indexing& how, int id, const Reference& formula) {
+Reference after_scatter(const Inputs& inputs, scatter_alg alg, const Indexing& how, int id,
+                        const Reference& formula) {
   const bool adds = alg == scatter_alg::add && id == arg::dst;
   return [=, &inputs, &before = inputs.buffer(id), old = adds ? inputs.operand(kOldDst) : Reference(),
           updates = std::make_shared<const Updates>(inputs, how, arg::src)](const dims& index) {
@@ -144,7 +150,8 @@ dims selected_sizes(const Indexing& how, const dims& table, const dims& indices)
     return sizes;
   }
   sizes[axis] = 1;
-  for (size_t each = 0; each < sizes.size(); ++each) sizes[each] = sizes[each] == 1 ? indices[each] : sizes[each];
+  for (size_t each = 0; each < sizes.size(); ++each)
+    sizes[each] = sizes[each] == 1 ? indices[each] : sizes[each];
   return sizes;
 }
 
@@ -175,9 +182,10 @@ Problem gather_gradient_problem(const Indexing& how, const Tensor& indices, Tens
     return [updates = std::make_shared<const Updates>(inputs, how, arg::diff_dst, padding_index)](
                const dims& index) { return updates->sum(index); };
   };
-  return {{.describe = describe, .reference = reference, .adjust_inputs = drawing_indices(how, diff_src.sizes)},
-          {{arg::indices, indices}, {arg::diff_dst, diff_dst}, {arg::diff_src, diff_src}},
-          arg::diff_src};
+  return {
+      {.describe = describe, .reference = reference, .adjust_inputs = drawing_indices(how, diff_src.sizes)},
+      {{arg::indices, indices}, {arg::diff_dst, diff_dst}, {arg::diff_src, diff_src}},
+      arg::diff_src};
 }
 
 Problem scatter_problem(scatter_alg alg, const Indexing& how, Tensor src, const Tensor& indices,
@@ -201,7 +209,8 @@ Problem scatter_problem(scatter_alg alg, const Indexing& how, Tensor src, const 
                   {{arg::src, src}, {arg::indices, indices}, {arg::dst, dst}}};
   if (alg == scatter_alg::add) {
     problem.tensors[arg::src].combined = std::max<dim>(product_of(indices.sizes) / 4, 2);
-    problem.tensors[kOldDst] = {.sizes = dst.sizes, .type = dst.type, .strides = dst.strides, .is_output = true};
+    problem.tensors[kOldDst] = {
+        .sizes = dst.sizes, .type = dst.type, .strides = dst.strides, .is_output = true};
   }
   return problem;
 }
@@ -222,7 +231,8 @@ struct Shapes {
     table = selected;
     dims sizes = selected;
     if (how.form == indexing::slices) {
-      const dim count = rank < FUSEPRIM_MAX_NDIMS && draw.chance(0.1) ? 0 : draw.between(1, std::min(rank - axis, 3));
+      const dim count =
+          rank < FUSEPRIM_MAX_NDIMS && draw.chance(0.1) ? 0 : draw.between(1, std::min(rank - axis, 3));
       sizes.assign(selected.begin() + axis, selected.begin() + axis + count);
       table.insert(table.erase(table.begin() + axis, table.begin() + axis + count), 1);
     } else {
@@ -239,15 +249,16 @@ struct Shapes {
 
 // Many calls in practice have no attribute, and some paths take only those.
 Problem maybe_with_attributes(Generator& draw, Problem problem, data_type type) {
-  return problem.output().type == type && draw.chance(0.4) ? draw.with_modes(std::move(problem))
-                                                           : draw.with_attributes(std::move(problem), is_complex(type));
+  return problem.output().type == type && draw.chance(0.4)
+             ? draw.with_modes(std::move(problem))
+             : draw.with_attributes(std::move(problem), is_complex(type));
 }
 
 Problem random_gather(Generator& draw) {
   const Shapes shapes(draw);
   const Tensor src = draw.quantized(draw.input(shapes.table, draw.type()));
-  return maybe_with_attributes(draw, gather_problem(shapes.how, src, shapes.indices, draw.output(shapes.selected)),
-                               src.type);
+  return maybe_with_attributes(
+      draw, gather_problem(shapes.how, src, shapes.indices, draw.output(shapes.selected)), src.type);
 }
 
 Problem random_gradient(Generator& draw) {
@@ -272,9 +283,10 @@ Problem random_scatter(Generator& draw) {
   return problem;
 }
 
-const bool kRegistered = add_random_tests({{"gather", primitive_kind::gather, random_gather, 1},
-                                           {"gather_backward", primitive_kind::gather_backward, random_gradient, 1},
-                                           {"scatter", primitive_kind::scatter, random_scatter, 2}});
+const bool kRegistered =
+    add_random_tests({{"gather", primitive_kind::gather, random_gather, 1},
+                      {"gather_backward", primitive_kind::gather_backward, random_gradient, 1},
+                      {"scatter", primitive_kind::scatter, random_scatter, 2}});
 
 }  // namespace
 }  // namespace fuseprim::test

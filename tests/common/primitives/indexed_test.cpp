@@ -22,9 +22,11 @@ FUSEPRIM_INSTANTIATE_ON_EACH_ENGINE(Indexed);
 
 TEST_P(Indexed, GathersSlicesAndElements) {
   const Tensor table = holding({3, 2}, {1, 2, 3, 4, 5, 6});
-  EXPECT_TRUE(solves(gather_problem(kRows, table, holding({2}, {-1, 0}, s64), {{2, 2}}).expect({5, 6, 1, 2})));
+  EXPECT_TRUE(
+      solves(gather_problem(kRows, table, holding({2}, {-1, 0}, s64), {{2, 2}}).expect({5, 6, 1, 2})));
   EXPECT_TRUE(solves(gather_problem({.axis = -1}, table, holding({}, {1}, s32), {{3}}).expect({2, 4, 6})));
-  EXPECT_TRUE(solves(gather_problem(kAlongRows, table, holding({3, 1}, {1, 0, -1}, s64), {{3, 1}}).expect({2, 3, 6})));
+  EXPECT_TRUE(solves(
+      gather_problem(kAlongRows, table, holding({3, 1}, {1, 0, -1}, s64), {{3, 1}}).expect({2, 3, 6})));
   EXPECT_TRUE(solves(gather_problem(kRows, table, holding({2}, {2, 1}, s64), {{2, 2}})
                          .then(binary_alg::add, holding({2, 1}, {10, 20}))
                          .expect({15, 16, 23, 24})));
@@ -41,12 +43,15 @@ TEST_P(Indexed, LastUpdateWinsAndNarrowSumsAreWide) {
   const Tensor updates = holding({4}, {1, 2, 3, 4});
   EXPECT_TRUE(solves(scatter_problem(assign, kRows, updates, indices, holding({3}, {9})).expect({4, 9, 3})));
   EXPECT_TRUE(solves(scatter_problem(add, kRows, updates, indices, holding({3}, {9})).expect({15, 9, 13})));
-  EXPECT_TRUE(solves(scatter_problem(add, kRows, holding({}, {1}, bf16), holding({300}, {0}, s64), holding({2}, {4}, bf16))
-                         .expect({304, 4})));
-  EXPECT_TRUE(solves(scatter_problem(assign, kRows, updates, indices, holding({3}, {9})).then_sum().expect({13, 9, 12})));
+  EXPECT_TRUE(solves(
+      scatter_problem(add, kRows, holding({}, {1}, bf16), holding({300}, {0}, s64), holding({2}, {4}, bf16))
+          .expect({304, 4})));
+  EXPECT_TRUE(solves(
+      scatter_problem(assign, kRows, updates, indices, holding({3}, {9})).then_sum().expect({13, 9, 12})));
 }
 
-// Each length lies past a threshold of one engine: for reading a list, a tile of the sort, or a level of sums.
+// Each length lies past a threshold of one engine: for reading a list, a tile of the sort, or a level of
+// sums.
 TEST_P(Indexed, TakesListsOfEachLengthAndSpread) {
   for (const Spread spread : {Spread::even, Spread::skewed, Spread::one_value}) {
     for (const dim length : {7, 40, 700, 2500}) {
@@ -83,7 +88,8 @@ TEST_P(Indexed, MovesBitsUnchanged) {
       .execute(stream_, {{arg::src, table}, {arg::indices, indices}, {arg::dst, taken}});
   EXPECT_EQ(taken.read<uint16_t>(stream_), std::vector(bits.rbegin(), bits.rend()));
   table.write(stream_, std::vector<uint16_t>(4));
-  primitive(primitive_desc::scatter(engine_, assign, indexing::slices, 0, taken.desc(), indices.desc(), table.desc()))
+  primitive(primitive_desc::scatter(engine_, assign, indexing::slices, 0, taken.desc(), indices.desc(),
+                                    table.desc()))
       .execute(stream_, {{arg::src, taken}, {arg::indices, indices}, {arg::dst, table}});
   EXPECT_EQ(table.read<uint16_t>(stream_), bits);
 }
@@ -118,31 +124,36 @@ TEST_P(Indexed, ReachesPastTwoToThe31) {
   };
   updates.write(stream_, repeated({1, 2, 4, 8}));
   const auto gathered = [&] {
-    primitive(primitive_desc::gather(engine_, indexing::slices, 0, table.desc(), indices.desc(), taken.desc()))
+    primitive(
+        primitive_desc::gather(engine_, indexing::slices, 0, table.desc(), indices.desc(), taken.desc()))
         .execute(stream_, {{arg::src, table}, {arg::indices, indices}, {arg::dst, taken}});
     return taken.read<int8_t>(stream_);
   };
   for (const scatter_alg alg : {assign, add}) {
-    primitive(primitive_desc::scatter(engine_, alg, indexing::slices, 0, updates.desc(), indices.desc(), table.desc()))
+    primitive(primitive_desc::scatter(engine_, alg, indexing::slices, 0, updates.desc(), indices.desc(),
+                                      table.desc()))
         .execute(stream_, {{arg::src, updates}, {arg::indices, indices}, {arg::dst, table}});
     EXPECT_EQ(gathered(), alg == assign ? repeated({4, 8, 4, 8}) : repeated({9, 18, 9, 18}));
   }
-  primitive(primitive_desc::gather_backward(engine_, indexing::slices, 0, {}, indices.desc(), updates.desc(), table.desc()))
+  primitive(primitive_desc::gather_backward(engine_, indexing::slices, 0, {}, indices.desc(), updates.desc(),
+                                            table.desc()))
       .execute(stream_, {{arg::indices, indices}, {arg::diff_dst, updates}, {arg::diff_src, table}});
   EXPECT_EQ(gathered(), repeated({5, 10, 5, 10}));
 }
 
 TEST_P(Indexed, FailsOnABadIndexAndGoesOn) {
-  for (const auto& [bad, length] : {std::pair<dim, dim>{5, 3}, {-6, 3000}, {dim{1} << 32, 100}, {INT64_MIN, 3}}) {
+  for (const auto& [bad, length] :
+       {std::pair<dim, dim>{5, 3}, {-6, 3000}, {dim{1} << 32, 100}, {INT64_MIN, 3}}) {
     std::vector<Real> values(length, 1);
     values[length / 2] = bad;
     const Tensor indices = holding({length}, values, s64);
     const Tensor table{{5, 32}};
     const Tensor selected{{length, 32}};
-    for (const auto& [name, problem] : {std::pair{"gather", gather_problem(kRows, table, indices, selected)},
-                                        {"gather_backward", gather_gradient_problem(kRows, indices, selected, table)},
-                                        {"scatter", scatter_problem(assign, kRows, selected, indices, table)},
-                                        {"scatter", scatter_problem(add, kRows, selected, indices, table)}}) {
+    for (const auto& [name, problem] :
+         {std::pair{"gather", gather_problem(kRows, table, indices, selected)},
+          {"gather_backward", gather_gradient_problem(kRows, indices, selected, table)},
+          {"scatter", scatter_problem(assign, kRows, selected, indices, table)},
+          {"scatter", scatter_problem(add, kRows, selected, indices, table)}}) {
       const Prepared prepared(engine_, stream_, problem, problem.describe(engine_));
       EXPECT_TRUE(fails(status::invalid_argument, {name, std::to_string(bad) + " in indices", "-5 to 4"},
                         [&] { run(prepared); }));
@@ -161,22 +172,27 @@ TEST_P(Indexed, FailsOnABadIndexAndGoesOn) {
 }
 
 TEST_P(Indexed, RefusesWhatBreaksARule) {
-  const auto refuses = [&](const Problem& problem, const std::string& part, status wanted = status::invalid_argument) {
+  const auto refuses = [&](const Problem& problem, const std::string& part,
+                           status wanted = status::invalid_argument) {
     return fails(wanted, {part}, [&] { problem.describe(engine_); });
   };
   const Tensor table{{5, 2}};
   const Tensor indices{{3}, s64};
   const Tensor selected{{3, 2}};
-  EXPECT_TRUE(refuses(gather_problem(kRows, table, {{3}, u8}, selected), "s32 or s64", status::unimplemented));
+  EXPECT_TRUE(
+      refuses(gather_problem(kRows, table, {{3}, u8}, selected), "s32 or s64", status::unimplemented));
   EXPECT_TRUE(refuses(gather_problem(kRows, table, indices, {{2, 3}}), "must have the dims [3, 2]"));
   EXPECT_TRUE(refuses(gather_problem(kAlongRows, table, indices, selected), "must have the rank of src"));
-  EXPECT_TRUE(refuses(gather_problem(kAlongRows, table, {{3, 1}, s64}, selected), "do not broadcast together"));
+  EXPECT_TRUE(
+      refuses(gather_problem(kAlongRows, table, {{3, 1}, s64}, selected), "do not broadcast together"));
   EXPECT_TRUE(refuses(gather_problem(kRows, {{0, 2}}, indices, selected), "no index is in range"));
   EXPECT_TRUE(refuses(gather_gradient_problem(kRows, indices, selected, table, 5), "padding index 5"));
   EXPECT_TRUE(refuses(scatter_problem(add, kRows, {{2, 2}}, indices, table), "does not broadcast to [3, 2]"));
-  EXPECT_TRUE(refuses(scatter_problem(add, kRows, {}, {dims(FUSEPRIM_MAX_NDIMS, 1), s64}, table), "the most is"));
-  EXPECT_TRUE(refuses(scatter_problem(add, kRows, selected, indices, {.sizes = {5, 2}, .type = s8, .has_zero_point = true}),
-                      "no zero point"));
+  EXPECT_TRUE(
+      refuses(scatter_problem(add, kRows, {}, {dims(FUSEPRIM_MAX_NDIMS, 1), s64}, table), "the most is"));
+  EXPECT_TRUE(refuses(
+      scatter_problem(add, kRows, selected, indices, {.sizes = {5, 2}, .type = s8, .has_zero_point = true}),
+      "no zero point"));
   EXPECT_TRUE(fails(status::invalid_argument, {"axis 2 is outside src [5, 2]"}, [&] {
     primitive_desc::gather(engine_, indexing::slices, 2, table.desc(), indices.desc(), selected.desc());
   }));

@@ -14,7 +14,8 @@ class BadIndices : public Driver {
     indices_ = memory(engine_, {{1}, s32});
     taken_ = memory(engine_, {{1}, f32});
     table_.write(stream_, std::vector<float>{1, 2, 3, 4});
-    gather_ = primitive(primitive_desc::gather(engine_, indexing::slices, 0, table_.desc(), indices_.desc(), taken_.desc()));
+    gather_ = primitive(
+        primitive_desc::gather(engine_, indexing::slices, 0, table_.desc(), indices_.desc(), taken_.desc()));
   }
 
   void set_index(int32_t index) const { indices_.write(stream_, std::vector{index}); }
@@ -22,7 +23,8 @@ class BadIndices : public Driver {
     gather_.execute(on, {{arg::src, table_}, {arg::indices, indices_}, {arg::dst, taken_}});
   }
   static testing::AssertionResult reports(const char* which, const std::function<void()>& call) {
-    return fails(status::invalid_argument, {which, "gather failed: 7 in indices is out of the range -4 to 3"}, call);
+    return fails(status::invalid_argument, {which, "gather failed: 7 in indices is out of the range -4 to 3"},
+                 call);
   }
 
   memory table_;

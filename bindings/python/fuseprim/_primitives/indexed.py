@@ -125,7 +125,15 @@ def _plan_gather_backward(
         call.fail(f"x_shape is {x_shape}, but out has the shape {list(outgoing.shape)}")
     params = GatherParams(padding_index=padding_index or 0, has_padding_index=padding_index is not None)
     return partial(
-        PrimitiveDesc.gather_backward, call.engine, indexing, along, params, index, incoming, outgoing, call.attr
+        PrimitiveDesc.gather_backward,
+        call.engine,
+        indexing,
+        along,
+        params,
+        index,
+        incoming,
+        outgoing,
+        call.attr,
     )
 
 

@@ -5,9 +5,11 @@
 // Gather and scatter. The loops are those of common/problems/indexed.hpp, with axis 0 counted as 1.
 namespace fuseprim::impl::gpu::indexed {
 
-struct IndexTensors {
+struct IndexConfig {
   Tensor indices;
   Tensor bad_index;
+  Flag has_whole_runs;  // so no load or store needs a second form
+  int matches;          // TUNE
 };
 
 // ---- Maps ----
@@ -37,13 +39,13 @@ struct MapArguments {
   Count list_length, list_stride;
   Count slot_bits;
 };
-FP_CONTRACT(indexed, indexed_map, Joined<IndexTensors, ClaimTensors, MapConfig>, MapArguments);
-FP_CONTRACT(indexed, claim, Joined<IndexTensors, ClaimTensors>, MapArguments);
+FP_CONTRACT(indexed, indexed_map, Joined<IndexConfig, ClaimTensors, MapConfig>, MapArguments);
+FP_CONTRACT(indexed, claim, Joined<IndexConfig, ClaimTensors>, MapArguments);
 
 // ---- Sorting ----
 
-// An entry's key is `batch * span + index`, where the span is the axis's size plus 1. Entries that are dropped
-// take the size for their index.
+// An entry's key is `batch * span + index`, where the span is the axis's size plus 1. Entries that are
+// dropped take the size for their index.
 struct Lists {
   IndexLimits limits;
   Divisor length, span;
@@ -64,13 +66,13 @@ struct SortConfig {
 // A group is whole lists that are sorted together. A block takes one tile of one group.
 struct SortArguments {
   Count group_entries, group_keys;
-  Divisor tiles;               // of a group
-  Count first_bit, end_bit;    // of the keys, less the group's first
-  Count has_scanned_counts;    // each is then the sum of those before it, and the last one the total
+  Divisor tiles;             // of a group
+  Count first_bit, end_bit;  // of the keys, less the group's first
+  Count has_scanned_counts;  // each is then the sum of those before it, and the last one the total
 };
-FP_CONTRACT(indexed, sort_count, Joined<IndexTensors, SortConfig>, Joined<Lists, SortArguments>);
-FP_CONTRACT(indexed, sort_scan, Joined<IndexTensors, SortConfig>, Joined<Lists, SortArguments>);
-FP_CONTRACT(indexed, sort_move, Joined<IndexTensors, SortConfig>, Joined<Lists, SortArguments>);
+FP_CONTRACT(indexed, sort_count, Joined<IndexConfig, SortConfig>, Joined<Lists, SortArguments>);
+FP_CONTRACT(indexed, sort_scan, Joined<IndexConfig, SortConfig>, Joined<Lists, SortArguments>);
+FP_CONTRACT(indexed, sort_move, Joined<IndexConfig, SortConfig>, Joined<Lists, SortArguments>);
 
 // dst gets, for each key, the first sorted entry whose key is no less.
 struct StartsConfig {
@@ -105,13 +107,13 @@ struct SumArguments {
   Divisor inner_runs, units, size;
   Count levels;  // that have partial sums
 };
-FP_CONTRACT(indexed, indexed_sum, Joined<IndexTensors, SumConfig>, Joined<Lists, SumArguments>);
+FP_CONTRACT(indexed, indexed_sum, Joined<IndexConfig, SumConfig>, Joined<Lists, SumArguments>);
 
 // Here a run is a list of one line, and the units are the batches. The unit `target` writes all of a table.
 struct TableConfig {
   int index_bits;
   int finished;  // targets that a thread takes at once
 };
-FP_CONTRACT(indexed, indexed_table, Joined<IndexTensors, SumConfig, TableConfig>, Joined<Lists, SumArguments>);
+FP_CONTRACT(indexed, indexed_table, Joined<IndexConfig, SumConfig, TableConfig>, Joined<Lists, SumArguments>);
 
 }  // namespace fuseprim::impl::gpu::indexed

@@ -8,8 +8,7 @@ FP_KERNEL(parameters) {
   // The last entries go first, so that the others of a frequent index need no atomic.
   const Index number = parameters.runs - 1 - thread_number();
   if (number < 0) return;
-  Place place{};
-  set_axes<1, kRank>(place, number, parameters.loop);
+  Place place = run_among_axes<1>(number, parameters.loop).place;
   place.at[0] = checked(*index_at(place, parameters.loop), parameters);
   if (place.at[0] < 0) return;
   Claim* winner = winner_at<true>(place, parameters);

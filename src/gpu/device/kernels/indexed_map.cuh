@@ -31,11 +31,8 @@ FP_KERNEL(parameters) {
 #pragma unroll
   for (int step = 0; step < kConfig.unroll; ++step) {
     is_live[step] = first + step * kThreads < parameters.runs;
-    Run& run = runs[step] = {};
-    set_axes<1, kRank>(run.place, is_live[step] ? first + step * kThreads : 0, loop);
-    run.place.inner() *= kWidth;
-    run.valid = kWidth == 1 ? 1 : valid_in_run(loop.row_length - run.place.inner());
-    indices[step] = *index_at(run.place, loop);
+    runs[step] = run_among_axes<1>(is_live[step] ? first + step * kThreads : 0, loop);
+    indices[step] = *index_at(runs[step].place, loop);
   }
 #pragma unroll
   for (int step = 0; step < kConfig.unroll; ++step) {

@@ -72,13 +72,12 @@ FP_KERNEL(parameters) {
   const Index inner = take_remainder(outer, parameters.inner_runs);
   Work work{.unit = take_remainder(outer, parameters.units)};
   work.slice_run = is_live ? outer * parameters.inner_runs + inner : 0;
-  set_axes<kConfig.slice_axis, kRank>(work.run.place, work.slice_run, loop);
-  work.run.place.inner() *= kWidth;
-  work.run.valid = kWidth == 1 ? 1 : valid_in_run(loop.row_length - work.run.place.inner());
+  work.run = run_among_axes<kConfig.slice_axis>(work.slice_run, loop);
   follow_previous_kernel();
   if (!is_live) return;
 
-  if (!(kConfig.unit == Unit::entry ? sum_from_list(work, parameters) : sum_from_sorted(work, parameters))) return;
+  if (!(kConfig.unit == Unit::entry ? sum_from_list(work, parameters) : sum_from_sorted(work, parameters)))
+    return;
   if constexpr (kConfig.unit == Unit::chunk) {
     Partial::rounded(work.sums.values)
         .store(partial_at(parameters.levels + 1, work.unit, work.slice_run, parameters), kWidth);

@@ -32,9 +32,9 @@ FP_KERNEL(parameters) {
   Table& table = reinterpret_cast<Table*>(dynamic_shared_memory<kSharedBytes>())[warp()];
   Index line = static_cast<Index>(blockIdx.x) * (kThreads / kWarp) + warp();
   if (line >= parameters.runs) return;
-  Run run{.valid = 1};
-  set_axes<1, kConfig.list_axis>(run.place, take_remainder(line, parameters.units), loop);
-  set_axes<kConfig.slice_axis, kRank>(run.place, line, loop);
+  const Index batch = take_remainder(line, parameters.units);
+  Run run = run_among_axes<kConfig.slice_axis>(line, loop);
+  set_axes<1, kConfig.list_axis>(run.place, batch, loop);
   const int size = static_cast<int>(parameters.size);
   for (int index = lane(); index < size; index += kWarp) {
     table.sums[index] = 0;
@@ -73,7 +73,8 @@ FP_KERNEL(parameters) {
     }
 #pragma unroll
     for (int step = 0; step < kConfig.finished; ++step) {
-      if (is_written(step)) finish_run(loop, run, inputs[step], [&](int) { return table.sums[run.place.at[0]]; });
+      if (is_written(step))
+        finish_run(loop, run, inputs[step], [&](int) { return table.sums[run.place.at[0]]; });
     }
   }
 }

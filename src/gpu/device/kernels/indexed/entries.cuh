@@ -14,6 +14,16 @@ void set_axes(Place& place, Index number, const Loop& loop) {
   place.at[kFirst] = number;
 }
 
+// The `number`th run of the axes from kFirst on.
+template <int kFirst>
+Run run_among_axes(Index number, const Loop& loop) {
+  Run run{};
+  set_axes<kFirst, kRank>(run.place, number, loop);
+  run.place.inner() *= kWidth;
+  run.valid = kConfig.has_whole_runs ? kWidth : valid_in_run(loop.row_length - run.place.inner());
+  return run;
+}
+
 inline const GivenIndex* index_at(const Place& place, const Loop& loop) {
   return loop.address<kConfig.indices>(place);
 }

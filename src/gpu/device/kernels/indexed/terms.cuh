@@ -71,7 +71,8 @@ struct Sums {
       Index places[kAtOnce];
       decltype(load(Index{})) terms[kAtOnce];
 #pragma unroll
-      for (int step = 0; step < kAtOnce; ++step) places[step] = locate(ends[smaller(first + step, count - 1)]);
+      for (int step = 0; step < kAtOnce; ++step)
+        places[step] = locate(ends[smaller(first + step, count - 1)]);
 #pragma unroll
       for (int step = 0; step < kAtOnce; ++step) {
         if (first + step < count) terms[step] = load(places[step]);
@@ -113,7 +114,9 @@ inline Sums sum_of_entries(Index begin, Index end, const Run& run, Index slice_r
     const Term* first = partial_at(level, 0, slice_run, parameters);
     sums.add<sizeof(Partial) <= 16 ? 4 : 2>(
         take_ends(begin, end, parameters.levels == level), [](Index chunk) { return chunk; },
-        [&](Index chunk) { return Partial::load_whole(first + chunk * parameters.slice_runs.value * kWidth); });
+        [&](Index chunk) {
+          return Partial::load_whole(first + chunk * parameters.slice_runs.value * kWidth);
+        });
   }
   return sums;
 }
