@@ -35,12 +35,16 @@ class TargetsPass {
     segments_ = buffers_.reserve({block_.rows, sizeof(Segment)}, fuseprim_u8);
     rows_ = buffers_.reserve({block_.rows, sizeof(Row)}, fuseprim_u8);
 
-    if (problem.mode != Mode::assign) summer_.emplace(plan, problem, sorted_, block_, buffers_);
+    if (problem.mode != Mode::assign)
+      summer_ = std::make_unique<Summer>(plan, problem, sorted_, block_, buffers_);
     const Map map =
         summer_ ? problem.epilogue.reading(summer_->sums()) : reading(problem.epilogue, problem.updates);
-    const double work = problem.mode == Mode::gradient
-                            ? plan_dense(map)
-                            : sparse_.emplace(problem, map, block_, buffers_).work_per_element();
+    if (problem.mode == Mode::gradient) {
+      plan_dense(map);
+    } else {
+      sparse_ = std::make_unique<RowsMap>(problem, map, block_, buffers_);
+    }
+    const int work = dense_ ? dense_->work_per_element() : sparse_->work_per_element();
     const auto elements =
         static_cast<double>((tasks_[0] * rows + problem.entries())) * problem.slice_elements();
     team_ = threads_.planned_for(elements * (work + 64.0 / block_.columns));
@@ -88,7 +92,7 @@ class TargetsPass {
   }
 
   // The epilogue goes over [batch..., line..., index, column].
-  int plan_dense(Map map) {
+  void plan_dense(Map map) {
     Dims order;
     const int last = map.dims.size() - 1;
     for (int axis = 1; axis < last; ++axis) {
@@ -99,7 +103,7 @@ class TargetsPass {
     std::swap(sums.strides[0], sums.strides.from_end(1));
     map.permute(joined(order, {0, last}));
     past_caches_ = goes_past_caches(map, map.dims.product());
-    return dense_.emplace(map, BlockMap::Options{.past_caches = past_caches_}).work_per_element();
+    dense_ = std::make_unique<BlockMap>(map, BlockMap::Options{.past_caches = past_caches_});
   }
 
   void run_dense(Slots slots, int64_t batch, int64_t first, const Columns& columns, char* buffer) const {
@@ -149,9 +153,9 @@ class TargetsPass {
   ThreadBuffers buffers_;
   View segments_;
   View rows_;
-  std::optional<Summer> summer_;
-  std::optional<RowsMap> sparse_;
-  std::optional<BlockMap> dense_;
+  std::unique_ptr<Summer> summer_;
+  std::unique_ptr<RowsMap> sparse_;
+  std::unique_ptr<BlockMap> dense_;
   Dims outer_;
   bool past_caches_ = false;
 };

@@ -54,7 +54,7 @@ RowsMap::RowsMap(const ScatterProblem& problem, Map map, TileShape block, Thread
   for (View& input : map.inputs) stage(input, false);
   for (View& output : map.outputs) stage(output, true);
   map.dims = {block.rows, block.columns};
-  map_.emplace(map);
+  map_ = std::make_unique<BlockMap>(map);
 }
 
 void RowsMap::run(Slots slots, std::span<const Row> rows, const Columns& columns, char* buffer) const {

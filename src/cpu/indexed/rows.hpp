@@ -80,7 +80,7 @@ class RowsMap {
 
   std::vector<Staged> inputs_;
   std::vector<Staged> outputs_;
-  std::optional<BlockMap> map_;
+  std::unique_ptr<BlockMap> map_;
 };
 
 }  // namespace fuseprim::impl::cpu::indexed

@@ -110,7 +110,8 @@ Summer::Summer(Plan& plan, const ScatterProblem& problem, int64_t sorted, TileSh
     add_in_place_ = fold_kernels(updates.type, Fold::sum).down_columns;
   } else {
     terms_ = buffers.reserve(block, type, dims.size());
-    convert_.emplace(problem, reading(Map(dims, terms_, domain), updates), block, buffers);
+    convert_ =
+        std::make_unique<RowsMap>(problem, reading(Map(dims, terms_, domain), updates), block, buffers);
   }
 }
 

@@ -45,7 +45,7 @@ class Summer {
   View waiting_;   // the rows of those
   View partials_;  // [chunks, lines, columns]
   RowFinder updates_;
-  std::optional<RowsMap> convert_;
+  std::unique_ptr<RowsMap> convert_;
   FoldKernels::Accumulate add_in_place_ = nullptr;  // where they need no conversion
   int update_size_;
   int64_t rows_ahead_;

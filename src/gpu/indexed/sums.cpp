@@ -137,11 +137,12 @@ class Summation {
     const int64_t runs = units * runs_from(problem_.outer_axis);
     // Partial sums need no more of the epilogue than its domain.
     const Map& epilogue = problem_.epilogue;
-    KernelBuilder kernel =
-        kernel_for(unit == Unit::chunk
-                       ? Map(epilogue.dims, broadcast_to_rank(*partials_, counted_.size()), epilogue.domain)
-                       : epilogue,
-                   runs);
+    KernelBuilder kernel = kernel_for(
+        unit == Unit::chunk
+            ? Map(epilogue.dims, broadcast_to_rank(View{.type = term_type(problem_)}, counted_.size()),
+                  epilogue.domain)
+            : epilogue,
+        runs);
     const int unroll = unit == Unit::chunk && !problem_.updates.scales ? 8 : tuned("FP_TERMS", 4);
     kernel.launch(indexed_sum_kernel,
                   {add_indices(kernel, problem_.indices, width_), configure(kernel, unit, unroll)},

@@ -151,7 +151,7 @@ def test_the_manuals_gradients_of_scatter(torch, alg):
 
 def test_a_bad_index_raises_once(lib):
     x = lib.put(integers(5, 2))
-    with pytest.raises(ValueError, match="gather.*: -6 in indices is out of the range -5 to 4"):
+    with pytest.raises(ValueError, match=r"gather.*: -6 in indices is out of the range -5 to 4"):
         fp.synchronize(fp.gather(x, lib.put(np.array([0, -6]))))
     fp.synchronize(x)
     lib.check(fp.gather(x, lib.put(np.array([-5]))), integers(5, 2)[:1])
