@@ -42,6 +42,9 @@ typedef FUSEPRIM_ENUM{
   fuseprim_attention = 21,
   fuseprim_attention_backward = 22,
   fuseprim_fft = 23,
+  fuseprim_gather = 24,
+  fuseprim_gather_backward = 25,
+  fuseprim_scatter = 26,
 } fuseprim_primitive_kind_t;
 
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_get_kind(const_fuseprim_primitive_desc_t desc,
@@ -357,6 +360,46 @@ FUSEPRIM_API fuseprim_status_t fuseprim_fft_primitive_desc_create(
     fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_fft_alg_t alg,
     const fuseprim_fft_params_t* params, const_fuseprim_memory_desc_t src,
     const_fuseprim_memory_desc_t window /* or null */, const_fuseprim_memory_desc_t dst,
+    const_fuseprim_primitive_attr_t attr);
+
+/* ---- Gather and scatter ------------------------------------------------------------------------------ */
+
+/* INDICES, s32 or s64, name places along one axis of a table; negative ones, and a negative axis, count from
+ * the end. After each: the dims of what they select. An index out of range is fuseprim_invalid_argument: from
+ * the execution on the CPU, and from the stream's next wait, read or execution on CUDA. */
+typedef FUSEPRIM_ENUM{
+  fuseprim_indexing_slices = 1,  /* the table's, with those of indices in place of the axis */
+  fuseprim_indexing_elements = 2 /* those of indices, whose other axes broadcast with the table's */
+} fuseprim_indexing_t;
+
+typedef FUSEPRIM_ENUM{
+  fuseprim_scatter_assign = 1, /* among equal indices the last wins */
+  fuseprim_scatter_add = 2
+} fuseprim_scatter_alg_t;
+
+typedef struct {
+  size_t struct_size;
+  fuseprim_dim_t padding_index; /* a place whose gradient is 0 */
+  int32_t has_padding_index;    /* 0 or 1 */
+  int32_t reserved;
+} fuseprim_gather_params_t;
+
+/* DST = what INDICES select of the table SRC. */
+FUSEPRIM_API fuseprim_status_t fuseprim_gather_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_indexing_t indexing, int axis,
+    const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t indices, const_fuseprim_memory_desc_t dst,
+    const_fuseprim_primitive_attr_t attr);
+/* DIFF_SRC from INDICES and DIFF_DST. It is 0 where nothing was taken. */
+FUSEPRIM_API fuseprim_status_t fuseprim_gather_backward_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_indexing_t indexing, int axis,
+    const fuseprim_gather_params_t* params, const_fuseprim_memory_desc_t indices,
+    const_fuseprim_memory_desc_t diff_dst, const_fuseprim_memory_desc_t diff_src,
+    const_fuseprim_primitive_attr_t attr);
+/* Assigns or adds SRC, which broadcasts, to what INDICES select of the table DST. The rest of dst stays. */
+FUSEPRIM_API fuseprim_status_t fuseprim_scatter_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_scatter_alg_t alg,
+    fuseprim_indexing_t indexing, int axis, const_fuseprim_memory_desc_t src,
+    const_fuseprim_memory_desc_t indices, const_fuseprim_memory_desc_t dst,
     const_fuseprim_primitive_attr_t attr);
 
 #ifdef __cplusplus

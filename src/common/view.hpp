@@ -7,11 +7,12 @@
 
 namespace fuseprim::impl {
 
-// An execution is an array of addresses, indexed by slot. Arguments follow these three.
+// An execution is an array of addresses, indexed by slot. Arguments follow these four.
 constexpr int kScratchpadSlot = 0;  // aligned to kScratchpadAlignment
 constexpr int kConstantsSlot = 1;   // output scales given at creation
 constexpr int kStreamSlot = 2;      // the native stream
-constexpr int kFirstArgumentSlot = 3;
+constexpr int kBadIndexSlot = 3;    // where CUDA kernels report an index out of range
+constexpr int kFirstArgumentSlot = 4;
 constexpr int64_t kScratchpadAlignment = 256;
 using Slots = void* const*;
 

@@ -14,6 +14,7 @@ namespace fuseprim::impl::cpu {
 void add_attention_candidates(Candidates& candidates);
 void add_convolution_candidates(Candidates& candidates);
 void add_fft_candidates(Candidates& candidates);
+void add_indexed_candidates(Candidates& candidates);
 void add_matmul_candidates(Candidates& candidates);
 void add_reduction_candidates(Candidates& candidates);
 void add_rows_candidates(Candidates& candidates);
@@ -73,9 +74,10 @@ class CpuDevice final : public Device {
   int thread_limit() const override { return thread_limit_; }
   int thread_count() const override { return threads_.planned(); }
   const Candidates& candidates() const override {
-    static const auto* const all = new Candidates{
-        add_attention_candidates, add_convolution_candidates, add_fft_candidates,       add_map_candidates,
-        add_matmul_candidates,    add_pooling_candidates,     add_reduction_candidates, add_rows_candidates};
+    static const auto* const all =
+        new Candidates{add_attention_candidates, add_convolution_candidates, add_fft_candidates,
+                       add_map_candidates,       add_matmul_candidates,      add_pooling_candidates,
+                       add_reduction_candidates, add_rows_candidates,        add_indexed_candidates};
     return *all;
   }
   MemoryDesc choose_matmul_weights(const MemoryDesc& src, const MemoryDesc& weights,

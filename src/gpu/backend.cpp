@@ -12,6 +12,7 @@ void add_attention_candidates(Candidates& candidates);
 void add_convolution_candidates(Candidates& candidates);
 void add_fft_candidates(Candidates& candidates);
 void add_map_candidates(Candidates& candidates);
+void add_indexed_candidates(Candidates& candidates);
 void add_matmul_candidates(Candidates& candidates);
 void add_reduction_candidates(Candidates& candidates);
 void add_rows_candidates(Candidates& candidates);
@@ -37,9 +38,10 @@ class CudaDevice final : public GpuDevice {
   int earlier_resets() const override { return gpu().earlier_resets(); }
   void require_alive() const override { gpu().context().require_alive(); }
   const Candidates& candidates() const override {
-    static const auto* const all = new Candidates{
-        add_attention_candidates, add_convolution_candidates, add_fft_candidates,       add_map_candidates,
-        add_matmul_candidates,    add_pooling_candidates,     add_reduction_candidates, add_rows_candidates};
+    static const auto* const all =
+        new Candidates{add_attention_candidates, add_convolution_candidates, add_fft_candidates,
+                       add_map_candidates,       add_matmul_candidates,      add_pooling_candidates,
+                       add_reduction_candidates, add_rows_candidates,        add_indexed_candidates};
     return *all;
   }
 

@@ -174,6 +174,21 @@ def _(random):
     yield create("reduction", "argmax", 2, dense(batch, 50257), dense(batch, 1, dtype="s64"))
 
 
+@served("embedding", 24)
+def _(random):
+    dims = tokens(random)
+    table, indices, rows = dense(50304, 768), dense(*dims, dtype="s64"), dense(*dims, 768)
+    yield create("gather", "slices", 0, table, indices, rows)
+    yield create("gather_backward", "slices", 0, fp.GatherParams(), indices, rows, table)
+
+
+@served("cache_writes", 12)
+def _(random):
+    count = size(random, 2, 30000)
+    slots, cache = dense(count, dtype="s64"), dense(400000, 8, 128, dtype="f8_e4m3")
+    yield create("scatter", "assign", "slices", 0, dense(count, 8, 128), slots, cache)
+
+
 @served("linear_f32", 8)
 def _(random):
     yield linear(size(random, 2, 30000), 384, 1536, ["gelu_tanh"], "f32", "f32")

@@ -117,8 +117,8 @@ Reference Inputs::result(int id) const {
     steps.emplace_back([this, zero = arithmetic.converted(zero_point(problem.output_id))](
                            const Number& t, const dims&) { return Number{arithmetic.add(t.real, zero)}; });
   }
-  return [steps, start = problem.operation.reference(*this),
-          any = problem.nan == nan_mode::any](const dims& index) {
+  const Reference formula = [steps, start = problem.operation.reference(*this),
+                             any = problem.nan == nan_mode::any](const dims& index) {
     Number t = start(index);
     for (const Step& step : steps) {
       if (any && t.may_be_nan()) break;
@@ -126,6 +126,7 @@ Reference Inputs::result(int id) const {
     }
     return any && t.may_be_nan() ? Number::anything() : t;
   };
+  return problem.operation.in_place ? problem.operation.in_place(*this, id, formula) : formula;
 }
 
 }  // namespace fuseprim::test

@@ -69,6 +69,8 @@ struct Operation {
   std::map<int, std::function<Reference(const Inputs&)>> side_outputs;
   // Rewrites drawn inputs that must keep a rule, such as indices or a variance.
   std::function<void(const Problem&, std::map<int, Buffer>&)> adjust_inputs;
+  // For a primitive that changes only a part of its outputs: what one of them holds, given the formula.
+  std::function<Reference(const Inputs&, int id, const Reference& formula)> in_place;
 };
 
 struct Problem {

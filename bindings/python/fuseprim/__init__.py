@@ -9,6 +9,7 @@ from fuseprim._core import (
     ConvolutionParams,
     Engine,
     FftParams,
+    GatherParams,
     Memory,
     MemoryDesc,
     NormalizationParams,
@@ -30,6 +31,14 @@ from fuseprim._primitives.convolution import conv, conv_backward_data, conv_back
 from fuseprim._primitives.eltwise import eltwise, eltwise_backward
 from fuseprim._primitives.fft import fft, ifft, irfft, rfft
 from fuseprim._primitives.fill import fill
+from fuseprim._primitives.indexed import (
+    gather,
+    gather_along,
+    gather_along_backward,
+    gather_backward,
+    scatter,
+    scatter_along,
+)
 from fuseprim._primitives.matmul import matmul
 from fuseprim._primitives.normalization import (
     batch_norm,
@@ -47,6 +56,7 @@ from fuseprim._primitives.reorder import reorder
 from fuseprim._primitives.resampling import resample, resample_backward
 from fuseprim._primitives.select import select
 from fuseprim._primitives.softmax import log_softmax, softmax, softmax_backward
+from fuseprim._streams import synchronize
 
 __version__ = _core.version
 
@@ -58,6 +68,7 @@ __all__ = [
     "ConvolutionParams",
     "Engine",
     "FftParams",
+    "GatherParams",
     "Memory",
     "MemoryDesc",
     "NormalizationParams",
@@ -87,6 +98,10 @@ __all__ = [
     "eltwise_backward",
     "fft",
     "fill",
+    "gather",
+    "gather_along",
+    "gather_along_backward",
+    "gather_backward",
     "group_norm",
     "group_norm_backward",
     "ifft",
@@ -106,8 +121,11 @@ __all__ = [
     "rfft",
     "rms_norm",
     "rms_norm_backward",
+    "scatter",
+    "scatter_along",
     "select",
     "set_cache_capacity",
     "softmax",
     "softmax_backward",
+    "synchronize",
 ]

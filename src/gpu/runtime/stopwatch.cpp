@@ -9,7 +9,9 @@ CudaStopwatch::CudaStopwatch(Gpu& gpu)
       flush_bytes_(4 * gpu.facts().l2_bytes),
       flush_(gpu.allocate(flush_bytes_)),
       start_(create_event(gpu.context(), CU_EVENT_DEFAULT)),
-      end_(create_event(gpu.context(), CU_EVENT_DEFAULT)) {}
+      end_(create_event(gpu.context(), CU_EVENT_DEFAULT)) {
+  static_cast<CudaQueue&>(queue()).leave_graphs_to_others();
+}
 
 double CudaStopwatch::time(const std::function<void()>& enqueue) {
   const SetupScope scope(gpu_.context());

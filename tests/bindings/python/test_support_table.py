@@ -27,6 +27,11 @@ CALLS = {
     "softmax": fp.softmax,
     "normalization": fp.layer_norm,
     "attention": lambda x: fp.attention(x, x, x),
+    "gather": lambda x: fp.gather(x, fp.binary("ne", x.real, x.real, dtype="s32")),
+    "gather_backward": lambda x: fp.gather_along_backward(
+        x, fp.binary("ne", x.real, x.real, dtype="s32"), SHAPE
+    ),
+    "scatter": lambda x: fp.scatter_along(x, fp.binary("ne", x.real, x.real, dtype="s32"), x, alg="add"),
     "fft": fp.fft,
 }
 
