@@ -12,7 +12,8 @@ constexpr int kScratchpadSlot = 0;  // aligned to kScratchpadAlignment
 constexpr int kConstantsSlot = 1;   // output scales given at creation
 constexpr int kStreamSlot = 2;      // the native stream
 constexpr int kIndexSlot = 3;       // null
-constexpr int kFirstArgumentSlot = 4;
+constexpr int kBadIndexSlot = 4;    // where CUDA kernels report an index out of range
+constexpr int kFirstArgumentSlot = 5;
 constexpr int64_t kScratchpadAlignment = 256;
 using Slots = void* const*;
 

@@ -14,6 +14,7 @@ namespace fuseprim::impl::cpu {
 void add_attention_candidates(Candidates& candidates);
 void add_convolution_candidates(Candidates& candidates);
 void add_fft_candidates(Candidates& candidates);
+void add_indexed_candidates(Candidates& candidates);
 void add_matmul_candidates(Candidates& candidates);
 void add_reduction_candidates(Candidates& candidates);
 void add_rotary_candidates(Candidates& candidates);
@@ -77,7 +78,7 @@ class CpuDevice final : public Device {
     static const auto* const all =
         new Candidates{add_attention_candidates, add_convolution_candidates, add_fft_candidates,
                        add_map_candidates,       add_matmul_candidates,      add_pooling_candidates,
-                       add_reduction_candidates, add_rotary_candidates,      add_rows_candidates};
+                       add_reduction_candidates, add_rotary_candidates,      add_rows_candidates, add_indexed_candidates};
     return *all;
   }
   MemoryDesc choose_matmul_weights(const MemoryDesc& src, const MemoryDesc& weights,

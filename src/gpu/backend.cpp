@@ -12,6 +12,7 @@ void add_attention_candidates(Candidates& candidates);
 void add_convolution_candidates(Candidates& candidates);
 void add_fft_candidates(Candidates& candidates);
 void add_map_candidates(Candidates& candidates);
+void add_indexed_candidates(Candidates& candidates);
 void add_matmul_candidates(Candidates& candidates);
 void add_reduction_candidates(Candidates& candidates);
 void add_rotary_candidates(Candidates& candidates);
@@ -41,7 +42,7 @@ class CudaDevice final : public GpuDevice {
     static const auto* const all =
         new Candidates{add_attention_candidates, add_convolution_candidates, add_fft_candidates,
                        add_map_candidates,       add_matmul_candidates,      add_pooling_candidates,
-                       add_reduction_candidates, add_rotary_candidates,      add_rows_candidates};
+                       add_reduction_candidates, add_rotary_candidates,      add_rows_candidates, add_indexed_candidates};
     return *all;
   }
 

@@ -146,6 +146,7 @@ Reference Inputs::after(bool is_before, int count) const {
     }
     return any && t.may_be_nan() ? Number::anything() : t;
   };
+  return problem.operation.in_place ? problem.operation.in_place(*this, id, formula) : formula;
 }
 
 Reference Inputs::source(int id) const {

@@ -9,6 +9,7 @@ from fuseprim._core import (
     ConvolutionParams,
     Engine,
     FftParams,
+    GatherParams,
     Memory,
     MemoryDesc,
     NormalizationParams,
@@ -32,6 +33,14 @@ from fuseprim._primitives.eltwise import eltwise, eltwise_backward
 from fuseprim._primitives.fft import fft, ifft, irfft, rfft
 from fuseprim._primitives.fill import fill, iota, normal, uniform
 from fuseprim._primitives.gate import gate_backward, gated_matmul, gated_matmul_backward
+from fuseprim._primitives.indexed import (
+    gather,
+    gather_along,
+    gather_along_backward,
+    gather_backward,
+    scatter,
+    scatter_along,
+)
 from fuseprim._primitives.matmul import matmul
 from fuseprim._primitives.normalization import (
     batch_norm,
@@ -51,6 +60,7 @@ from fuseprim._primitives.resampling import resample, resample_backward
 from fuseprim._primitives.rotary import rotary, rotary_backward
 from fuseprim._primitives.select import select
 from fuseprim._primitives.softmax import log_softmax, softmax, softmax_backward
+from fuseprim._streams import synchronize
 
 __version__ = _core.version
 
@@ -62,6 +72,7 @@ __all__ = [
     "ConvolutionParams",
     "Engine",
     "FftParams",
+    "GatherParams",
     "Memory",
     "MemoryDesc",
     "NormalizationParams",
@@ -95,6 +106,10 @@ __all__ = [
     "gate_backward",
     "gated_matmul",
     "gated_matmul_backward",
+    "gather",
+    "gather_along",
+    "gather_along_backward",
+    "gather_backward",
     "group_norm",
     "group_norm_backward",
     "ifft",
@@ -119,9 +134,12 @@ __all__ = [
     "rms_norm_backward",
     "rotary",
     "rotary_backward",
+    "scatter",
+    "scatter_along",
     "select",
     "set_cache_capacity",
     "softmax",
     "softmax_backward",
     "uniform",
+    "synchronize",
 ]
