@@ -5,6 +5,7 @@
  *
  *   complex         it takes complex values
  *   keeps integers  it gives integers for integers
+ *   bitwise         it takes only integers
  *   cheap           it takes an instruction or two
  *   note            anything else that a reader should know
  */
@@ -107,6 +108,11 @@ typedef FUSEPRIM_ENUM{
   fuseprim_eltwise_atan = 35,
   /* f: tan(x); f': 1 + y * y; f' from dst: 1 + y * y; steepest: inf */
   fuseprim_eltwise_tan = 36,
+  /* f: x == 0; f': 0; keeps integers; cheap; note: 0 for NaN */
+  fuseprim_eltwise_logical_not = 37,
+  /* f: -1 - x; f': -1; bitwise; keeps integers; cheap
+   * note: 255 - x in u8 and 1 - x in bool. It takes only integers, and so has no gradient. */
+  fuseprim_eltwise_bitwise_not = 38,
 } fuseprim_eltwise_alg_t;
 
 /* Of the operands x and y.
@@ -142,6 +148,26 @@ typedef FUSEPRIM_ENUM{
   fuseprim_binary_gt = 13,
   /* compares; keeps integers; cheap */
   fuseprim_binary_ge = 14,
+  /* compares; keeps integers; cheap; note: anything but 0 is true */
+  fuseprim_binary_logical_and = 15,
+  /* compares; keeps integers; cheap */
+  fuseprim_binary_logical_or = 16,
+  /* compares; keeps integers; cheap */
+  fuseprim_binary_logical_xor = 17,
+  /* bitwise; keeps integers; cheap */
+  fuseprim_binary_bitwise_and = 18,
+  /* bitwise; keeps integers; cheap */
+  fuseprim_binary_bitwise_or = 19,
+  /* bitwise; keeps integers; cheap */
+  fuseprim_binary_bitwise_xor = 20,
+  /* bitwise; keeps integers; cheap; note: it wraps in the narrowest type that holds all of the tensors */
+  fuseprim_binary_shift_left = 21,
+  /* bitwise; keeps integers; cheap; note: it keeps the sign */
+  fuseprim_binary_shift_right = 22,
+  /* keeps integers; note: Python's x // y. An integer divisor of 0 gives 0. */
+  fuseprim_binary_floor_div = 23,
+  /* keeps integers; note: Python's x % y, with the sign of y. An integer divisor of 0 gives 0. */
+  fuseprim_binary_remainder = 24,
 } fuseprim_binary_alg_t;
 
 /* Of any number of values.
@@ -168,6 +194,8 @@ typedef FUSEPRIM_ENUM{
   fuseprim_reduction_argmin = 8,
   /* gives index; keeps integers; note: the first NaN, or else the first of equal values, wins */
   fuseprim_reduction_argmax = 9,
+  /* of none: 0; keeps integers; note: the largest magnitude */
+  fuseprim_reduction_abs_max = 10,
 } fuseprim_reduction_alg_t;
 /* NOLINTEND(modernize-*) */
 

@@ -5,6 +5,7 @@ A planner starts from that array, and states each thing that happens to its valu
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import NamedTuple, TypeGuard
 
 from fuseprim._core import binary_algorithms, data_types, eltwise_algorithms
@@ -27,6 +28,7 @@ _RANGES = dict(
 # Like integers, these only store values: almost any arithmetic leaves their few bits or their range.
 _F8_TYPES = tuple(name for name, row in data_types.items() if row.bits == 8 and not row.is_integer)
 _EXACT_IN_F32 = 1 << 24
+_INTEGER_ARITHMETIC = ("add", "sub", "mul", "floor_div", "remainder", "shift_left", "shift_right")
 COMPARISONS = tuple(name for name, row in binary_algorithms.items() if row.compares)
 
 
@@ -61,6 +63,10 @@ class ResultType(NamedTuple):
         """After a sum or a product of any number of values."""
         return self._replace(own="s64", quantized="s64") if self.own in INTEGER_TYPES else self.real()
 
+    def magnitude(self) -> ResultType:
+        """Holds the magnitude of the lowest integer too, where some type does."""
+        return self.holding(-_RANGES[self.own].start) if self.own in ("s8", "s32") else self
+
     def dot(self, other: ResultType) -> ResultType:
         """After a matrix product or a convolution. Zero points alone leave 8-bit factors in s32."""
         if {self.quantized, other.quantized} <= {"s8", "u8"}:
@@ -93,9 +99,9 @@ class ResultType(NamedTuple):
         if alg in ("add", "sub", "mul") and is_integer and is_whole_float(operand):
             return self._with_room(alg, abs(operand))
         joined = self.holding(operand)
-        if alg in ("min", "max"):
+        if alg in ("min", "max", "bitwise_and", "bitwise_or", "bitwise_xor"):
             return joined
-        if alg not in ("add", "sub", "mul") or joined.own not in INTEGER_TYPES:
+        if alg not in _INTEGER_ARITHMETIC or joined.own not in INTEGER_TYPES:
             return joined.real()
         return joined.accumulated() if joined.own == "bool" and alg != "mul" else joined
 
@@ -131,6 +137,12 @@ class ResultType(NamedTuple):
             if all(each in values for each in (least, most, own[0], own[-1])):
                 return self._replace(own=dtype)
         return self.real()
+
+
+def integer_type_for(number: int, dtypes: Container[str | None]) -> str:
+    """One of these that holds the number, or else s64. A wider one would give bitwise steps more bits."""
+    holding = (dtype for dtype, values in _RANGES.items() if dtype in dtypes and number in values)
+    return next(holding, "s64")
 
 
 def is_whole_float(value: object) -> TypeGuard[float]:

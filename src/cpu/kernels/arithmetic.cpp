@@ -2,6 +2,8 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/arithmetic.cpp"  // NOLINT(bugprone-suspicious-include)
 #include <hwy/foreach_target.h>
 
+#include <cmath>
+
 #include "cpu/kernels/elementwise-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -47,6 +49,64 @@ HWY_INLINE V real_quotient(V a, V b, V c, V d) {
   return (hn::IfThenElse(turns, b, a) + hn::IfThenElse(turns, a, b) * ratio) / (larger + smaller * ratio);
 }
 
+template <class V>
+HWY_INLINE auto is_true(V x) {
+  return hn::Not(x == like(x, 0));
+}
+
+// A negative count is as good as one that is too large.
+template <class V>
+HWY_INLINE auto is_within_width(V count) {
+  return hn::AndNot(like(count, 63), count) == like(count, 0);
+}
+
+template <class V>
+struct Division {
+  V quotient;
+  V remainder;
+};
+
+// The remainder has either sign. No instruction set divides vectors of integers.
+template <class V, class T = hn::TFromV<V>>
+HWY_NOINLINE Division<V> long_division(V dividends, V divisors) {
+  const Tag<T> d;
+  T x[kLanes<T>];
+  T y[kLanes<T>];
+  hn::StoreU(dividends, d, x);
+  hn::StoreU(divisors, d, y);
+  for (int lane = 0; lane < kLanes<T>; ++lane) {
+    const T a = x[lane];
+    const T b = y[lane];
+    if constexpr (hwy::IsFloat<T>()) {
+      y[lane] = std::fmod(a, b);
+      x[lane] = b == 0 ? a / b : std::rint((a - y[lane]) / b);
+    } else {
+      const bool would_trap = b == 0 || b == -1;
+      x[lane] = would_trap ? static_cast<T>(static_cast<uint64_t>(a) * b) : a / b;
+      y[lane] = would_trap ? 0 : a % b;
+    }
+  }
+  return {hn::LoadU(d, x), hn::LoadU(d, y)};
+}
+
+template <class V>
+HWY_INLINE Division<V> floor_division(V x, V y) {
+  const auto floored = [y](Division<V> given) HWY_ATTR {
+    const V zero = like(y, 0);
+    const auto is_over =
+        hn::Or(hn::And(given.remainder<zero, y> zero), hn::And(given.remainder > zero, y < zero));
+    return Division<V>{given.quotient - one_if<V>(is_over), given.remainder + hn::IfThenElseZero(is_over, y)};
+  };
+  if constexpr (hwy::IsFloat<hn::TFromV<V>>() && HWY_NATIVE_FMA) {
+    // A small quotient is right, or has been rounded up by 1.
+    const V quotient = hn::Floor(x / y);
+    const V rest = hn::NegMulAdd(quotient, y, x);
+    if (hn::AllTrue(hn::DFromV<V>{}, hn::AndNot(hn::IsNaN(rest), hn::Abs(quotient) < like(x, 0x1p22))))
+      return floored({quotient, rest});
+  }
+  return floored(long_division(x, y));
+}
+
 template <class T, class V = Vector<T>>
 Kernel arithmetic_of(Arithmetic operation) {
   if constexpr (hwy::IsFloat<T>()) {
@@ -68,6 +128,17 @@ template <class T, class V = Vector<T>>
 Kernel binary_of(fuseprim_binary_alg_t alg) {
   if constexpr (hwy::IsFloat<T>()) {
     if (alg == fuseprim_binary_div) FUSEPRIM_OPERATION(2, a / b)
+  } else {
+    switch (alg) {
+      case fuseprim_binary_bitwise_and: FUSEPRIM_OPERATION(2, hn::And(a, b))
+      case fuseprim_binary_bitwise_or: FUSEPRIM_OPERATION(2, hn::Or(a, b))
+      case fuseprim_binary_bitwise_xor: FUSEPRIM_OPERATION(2, hn::Xor(a, b))
+      case fuseprim_binary_shift_left:
+        FUSEPRIM_OPERATION(2, hn::IfThenElseZero(is_within_width(b), hn::Shl(a, hn::And(b, like(b, 63)))))
+      case fuseprim_binary_shift_right:
+        FUSEPRIM_OPERATION(2, hn::Shr(a, hn::IfThenElse(is_within_width(b), b, like(b, 63))))
+      default: break;
+    }
   }
   switch (alg) {
     case fuseprim_binary_add: FUSEPRIM_OPERATION(2, a + b)
@@ -82,6 +153,11 @@ Kernel binary_of(fuseprim_binary_alg_t alg) {
     case fuseprim_binary_le: FUSEPRIM_OPERATION(2, one_if<V>(a <= b))
     case fuseprim_binary_gt: FUSEPRIM_OPERATION(2, one_if<V>(a > b))
     case fuseprim_binary_ge: FUSEPRIM_OPERATION(2, one_if<V>(a >= b))
+    case fuseprim_binary_logical_and: FUSEPRIM_OPERATION(2, one_if<V>(hn::And(is_true(a), is_true(b))))
+    case fuseprim_binary_logical_or: FUSEPRIM_OPERATION(2, one_if<V>(hn::Or(is_true(a), is_true(b))))
+    case fuseprim_binary_logical_xor: FUSEPRIM_OPERATION(2, one_if<V>(hn::Xor(is_true(a), is_true(b))))
+    case fuseprim_binary_floor_div: FUSEPRIM_OPERATION(2, floor_division(a, b).quotient)
+    case fuseprim_binary_remainder: FUSEPRIM_OPERATION(2, floor_division(a, b).remainder)
     default: return nullptr;
   }
 }

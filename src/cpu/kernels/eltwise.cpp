@@ -186,6 +186,8 @@ Kernels kernels_of(fuseprim_eltwise_alg_t alg) {
     case fuseprim_eltwise_floor: return {VALUE(hn::Floor(x)), flat};
     case fuseprim_eltwise_ceil: return {VALUE(hn::Ceil(x)), flat};
     case fuseprim_eltwise_sign: return {VALUE(sign(x)), flat};
+    case fuseprim_eltwise_logical_not: return {VALUE(one_if<V>(x == like(x, 0))), flat};
+    case fuseprim_eltwise_bitwise_not: break;  // integers take it as an exclusive or
 
     case fuseprim_eltwise_tanh:
       return {VALUE(tanh(x)), SLOPE(one_minus_square(tanh(x))), SLOPE(one_minus_square(x))};

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "cpu/kernels/vector-inl.hpp"
+#include "cpu/kernels/folding-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
@@ -27,31 +27,19 @@ int64_t find(const void* run, int64_t step, int64_t count, const void* wanted) {
 }
 
 template <class T, Fold kFold, Storage kStorage = Storage::plain>
-struct Folder {
+struct Folder : Folding<T, kFold> {
+  using Folding<T, kFold>::identity;
+  using Folding<T, kFold>::merge;
+  using Folding<T, kFold>::start;
   using V = Vector<T>;
   using Stored = std::conditional_t<kStorage == Storage::plain, T, uint16_t>;
   static constexpr int64_t kWidth = kLanes<T>;
   static constexpr int kChains = 4;  // independent accumulators, to hide latency
 
-  static constexpr T identity() {
-    using Limits = std::numeric_limits<T>;
-    if (kFold == Fold::min) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-    if (kFold == Fold::max) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    return kFold == Fold::product ? 1 : 0;
-  }
-
-  // Of two totals.
-  template <class Part>
-  static HWY_INLINE Part merge(Part left, Part right) {
-    if constexpr (kFold == Fold::product) return hn::Mul(left, right);
-    if constexpr (kFold == Fold::min) return minimum(left, right);
-    if constexpr (kFold == Fold::max) return maximum(left, right);
-    return left + right;
-  }
-
   static HWY_INLINE V take(V total, V values) {
     if constexpr (kFold == Fold::sum_of_squares) return hn::MulAdd(values, values, total);
-    if constexpr (kFold == Fold::sum_of_magnitudes) return total + hn::Abs(values);
+    if constexpr (kFold == Fold::sum_of_magnitudes || kFold == Fold::max_magnitude)
+      return merge(total, hn::Abs(values));
     return merge(total, values);
   }
 
@@ -75,8 +63,6 @@ struct Folder {
     }
     return identity() == 0 ? some : hn::IfThenElse(hn::FirstN(Tag<T>{}, count), some, start());
   }
-
-  static HWY_INLINE V start() { return hn::Set(Tag<T>{}, identity()); }
 
   // Leaves the total in the first lane.
   template <class Part>
@@ -196,6 +182,7 @@ FoldKernels folds_of(Fold fold) {
     case Fold::min: return Folder<T, Fold::min>::kKernels;
     case Fold::max: return Folder<T, Fold::max>::kKernels;
     case Fold::sum_of_magnitudes: return Folder<T, Fold::sum_of_magnitudes>::kKernels;
+    case Fold::max_magnitude: return Folder<T, Fold::max_magnitude>::kKernels;
     default: return Folder<T, Fold::sum_of_squares>::kKernels;
   }
 }

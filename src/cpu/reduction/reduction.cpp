@@ -26,6 +26,7 @@ Fold fold_of(fuseprim_reduction_alg_t alg) {
     case fuseprim_reduction_argmax: return Fold::max;
     case fuseprim_reduction_l1: return Fold::sum_of_magnitudes;
     case fuseprim_reduction_l2: return Fold::sum_of_squares;
+    case fuseprim_reduction_abs_max: return Fold::max_magnitude;
     default: return Fold::sum;
   }
 }

@@ -43,6 +43,58 @@ FP_BINARY(lt, T(x < y))
 FP_BINARY(le, T(x <= y))
 FP_BINARY(gt, T(x > y))
 FP_BINARY(ge, T(x >= y))
+FP_BINARY(logical_and, T(x != 0 && y != 0))
+FP_BINARY(logical_or, T(x != 0 || y != 0))
+FP_BINARY(logical_xor, T((x != 0) != (y != 0)))
+FP_BINARY(bitwise_and, (x & y))
+FP_BINARY(bitwise_or, x | y)
+FP_BINARY(bitwise_xor, x ^ y)
+// A negative count is as good as one that is too large.
+FP_BINARY(shift_left, static_cast<u64>(y) < 64 ? static_cast<T>(static_cast<u64>(x) << y) : 0)
+FP_BINARY(shift_right, x >> smaller<u64>(y, 63))
+
+template <class T>
+struct Division {
+  T quotient;
+  T remainder;
+
+  // From a remainder of either sign to one with the divisor's.
+  Division floored(T y) const {
+    if (remainder == 0 || (remainder < 0) == (y < 0)) return *this;
+    return {quotient - 1, remainder + y};
+  }
+};
+
+template <class T>
+FP_OUT_OF_LINE Division<T> long_division(T x, T y) {
+  if constexpr (kSame<T, s64>) {
+    if (y == 0 || y == -1) return {binary_mul(x, y), 0};
+    return Division<T>{x / y, x % y}.floored(y);
+  } else {
+    const T rest = fmod(x, y);
+    return y == 0 ? Division<T>{x / y, rest} : Division<T>{rint((x - rest) / y), rest}.floored(y);
+  }
+}
+
+template <class T>
+Division<T> floor_division(T x, T y) {
+  if constexpr (kSame<T, s64>) {
+    const auto low_x = static_cast<s32>(x);
+    const auto low_y = static_cast<s32>(y);
+    if (low_x != x || low_y != y || low_y == 0 || low_y == -1) return long_division(x, y);
+    const Division<s32> narrow = Division<s32>{low_x / low_y, low_x % low_y}.floored(low_y);
+    return {narrow.quotient, narrow.remainder};
+  } else {
+    // A small quotient is right, or has been rounded up by 1.
+    const T quotient = floor(x / y);
+    const T rest = fma(-quotient, y, x);
+    if (fabs(quotient) < T(0x1p22) && rest == rest) return Division<T>{quotient, rest}.floored(y);
+    return long_division(x, y);
+  }
+}
+
+FP_BINARY(floor_div, floor_division(x, y).quotient)
+FP_BINARY(remainder, floor_division(x, y).remainder)
 
 // A real operand stays real, so that it cannot turn the other's infinite part into a NaN.
 #define FP_COMPLEX_BINARY(name, X, Y, ...) \

@@ -143,6 +143,7 @@ FP_ELTWISE(round, rint(x), 0)
 FP_ELTWISE(floor, floor(x), 0)
 FP_ELTWISE(ceil, ceil(x), 0)
 FP_ELTWISE(sign, sign(x), 0)
+FP_ELTWISE(logical_not, T(x == 0), 0)
 FP_ELTWISE(gelu_erf, (x * normal_distribution(x)),
            normal_distribution(x) + x * T(kNormalPeak) * exponential(T(-0.5) * x * x))
 

@@ -32,6 +32,7 @@ FP_REDUCER(sum_of_squares, 0, (x * x), x + y)
 FP_REDUCER(product, 1, x, binary_mul(x, y))
 FP_REDUCER(min, (extreme<T, true>()), x, binary_min(x, y))
 FP_REDUCER(max, (extreme<T, false>()), x, binary_max(x, y))
+FP_REDUCER(max_magnitude, 0, eltwise_abs(x, T{}, T{}), binary_max(x, y))
 
 template <class T, class Index, bool kMax>
 struct ArgExtreme {

@@ -1,0 +1,174 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/scan/kernels.cpp"  // NOLINT(bugprone-suspicious-include)
+#include "cpu/scan/kernels.hpp"
+
+#include <hwy/foreach_target.h>
+
+#include <bit>
+
+#include "cpu/kernels/folding-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fuseprim::impl::cpu::HWY_NAMESPACE {
+namespace {
+
+// Calls step(index, count) for the vectors of a row, in either direction. The last may be partial.
+template <int64_t kWidth, class Step>
+HWY_INLINE void for_each_vector(int64_t length, bool reverse, const Step& step) {
+  const int64_t whole = length / kWidth * kWidth;
+  if (reverse && whole < length) step(whole, length - whole);
+  const int64_t stride = reverse ? -kWidth : kWidth;
+  for (int64_t left = whole, index = reverse ? whole - kWidth : 0; left > 0; left -= kWidth, index += stride)
+    step(index, std::integral_constant<int64_t, kWidth>{});
+  if (!reverse && whole < length) step(whole, length - whole);
+}
+
+// A block is added up from nothing, and the carry joins each result last. A long line's rounding errors then
+// grow with the number of blocks, not of values. The results' rows have room for whole vectors.
+template <class T, Fold kFold>
+struct Scanner : Folding<T, kFold> {
+  using V = Vector<T>;
+  using Folding<T, kFold>::merge;
+  using Folding<T, kFold>::start;
+  static constexpr int64_t kWidth = kLanes<T>;
+  static constexpr int kLevels = std::countr_zero(static_cast<uint64_t>(kWidth));
+
+  // Moves each lane further in the scan's direction.
+  struct Slide {
+    decltype(hn::IndicesFromVec(Tag<T>{}, Vector<hwy::MakeSigned<T>>{})) sources;
+    hn::Mask<Tag<T>> is_vacated;
+
+    static HWY_INLINE Slide by(int distance, bool reverse) {
+      const Tag<hwy::MakeSigned<T>> di;
+      const auto from = hn::Iota(di, reverse ? distance : -distance);
+      const auto within = hn::And(from, hn::Set(di, kWidth - 1));
+      return {hn::IndicesFromVec(Tag<T>{}, within), hn::RebindMask(Tag<T>{}, from != within)};
+    }
+    HWY_INLINE V operator()(V x) const {
+      return hn::IfThenElse(is_vacated, start(), hn::TableLookupLanes(x, sources));
+    }
+  };
+
+  static HWY_INLINE V load(const T* values, int64_t count) {
+    const Tag<T> d;
+    if (count == kWidth) return hn::LoadU(d, values);
+    return hn::IfThenElse(hn::FirstN(d, count), load_first(d, values, count), start());
+  }
+
+  static HWY_FLATTEN void along_rows(const ScanBlock& given) {
+    const ScanBlock block = given;
+    const Tag<T> d;
+    Slide slides[kLevels];
+    for (int level = 0; level < kLevels; ++level) slides[level] = Slide::by(1 << level, block.reverse);
+    const auto last =
+        hn::IndicesFromVec(d, hn::Set(Tag<hwy::MakeSigned<T>>{}, block.reverse ? 0 : kWidth - 1));
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const T* values = static_cast<const T*>(block.values) + row * block.value_pitch;
+      T* results = static_cast<T*>(block.results) + row * block.pitch;
+      T& carried = static_cast<T*>(block.carries)[row];
+      const V carry = hn::Set(d, carried);
+      V total = start();
+      for_each_vector<kWidth>(block.columns, block.reverse, [&](int64_t index, auto count) HWY_ATTR {
+        __builtin_prefetch(values + index +
+                           (block.reverse ? -kPrefetchBytes : kPrefetchBytes) / int64_t{sizeof(T)});
+        V running = load(values + index, count);
+#pragma GCC unroll 4
+        for (const Slide& slide : slides) running = merge(slide(running), running);
+        hn::StoreU(merge(carry, merge(total, block.exclusive ? slides[0](running) : running)), d,
+                   results + index);
+        total = merge(total, hn::TableLookupLanes(running, last));
+      });
+      carried = hn::GetLane(merge(carry, total));
+    }
+  }
+
+  static HWY_FLATTEN void down_columns(const ScanBlock& given) {
+    const ScanBlock block = given;
+    const Tag<T> d;
+    for_each_vector<kWidth>(block.columns, false, [&](int64_t column, auto count) HWY_ATTR {
+      T* carries = static_cast<T*>(block.carries) + column;
+      const V carry = hn::LoadU(d, carries);
+      V total = start();
+      for (int64_t step = 0; step < block.rows; ++step) {
+        const int64_t row = block.reverse ? block.rows - 1 - step : step;
+        const V before = total;
+        total =
+            merge(total, load(static_cast<const T*>(block.values) + row * block.value_pitch + column, count));
+        hn::StoreU(merge(carry, block.exclusive ? before : total), d,
+                   static_cast<T*>(block.results) + row * block.pitch + column);
+      }
+      hn::StoreU(merge(carry, total), d, carries);
+    });
+  }
+};
+
+// Each lane of D has a line. Neighbouring lines make a step each in turn, so that their latencies overlap.
+template <class D, bool kAlongRows>
+HWY_FLATTEN void recur(const ScanBlock& given) {
+  using T = hn::TFromD<D>;
+  const ScanBlock block = given;
+  const D d;
+  const auto times = [d](auto factor, auto x) HWY_ATTR {
+    return hn::IfThenZeroElse(hn::Or(factor == hn::Zero(d), x == hn::Zero(d)), hn::Mul(factor, x));
+  };
+  const auto at = [](int64_t line, int64_t position, int64_t pitch) {
+    return kAlongRows ? line * pitch + position : position * pitch + line;
+  };
+  const int64_t lines = kAlongRows ? block.rows : block.columns;
+  const int64_t length = kAlongRows ? block.columns : block.rows;
+  for (int64_t step = 0; step < length; ++step) {
+    const int64_t position = block.reverse ? length - 1 - step : step;
+    for_each_vector<hn::MaxLanes(D{})>(lines, false, [&](int64_t line, auto count) HWY_ATTR {
+      const auto load = [&](const void* matrix, int64_t pitch) HWY_ATTR {
+        const T* first = static_cast<const T*>(matrix) + at(line, position, pitch);
+        return count == hn::MaxLanes(d) ? hn::LoadU(d, first) : hn::LoadN(d, first, count);
+      };
+      const auto x = load(block.values, block.value_pitch);
+      const auto factor = load(block.factors, block.pitch);
+      T* carries = static_cast<T*>(block.carries) + line;
+      const auto before = hn::LoadU(d, carries);
+      const auto total = block.weighs_own_value ? times(factor, x + before) : x + times(factor, before);
+      hn::StoreU(total, d, carries);
+      hn::StoreU(block.exclusive ? before : total, d,
+                 static_cast<T*>(block.results) + at(line, position, block.pitch));
+    });
+  }
+}
+
+template <class T, Fold kFold>
+ScanKernel kernel_of(bool along_rows) {
+  return along_rows ? &Scanner<T, kFold>::along_rows : &Scanner<T, kFold>::down_columns;
+}
+
+template <class T>
+ScanKernel kernel_in(const ScanProblem& problem, bool along_rows) {
+  if constexpr (hwy::IsFloat<T>()) {
+    if (problem.factors) return along_rows ? &recur<hn::CappedTag<T, 1>, true> : &recur<Tag<T>, false>;
+  }
+  switch (problem.alg) {
+    case fuseprim_reduction_product: return kernel_of<T, Fold::product>(along_rows);
+    case fuseprim_reduction_min: return kernel_of<T, Fold::min>(along_rows);
+    case fuseprim_reduction_max: return kernel_of<T, Fold::max>(along_rows);
+    default: return kernel_of<T, Fold::sum>(along_rows);
+  }
+}
+
+ScanKernel find_scan(const ScanProblem& problem, bool along_rows) {
+  if (problem.epilogue.domain == Domain::s64) return kernel_in<int64_t>(problem, along_rows);
+  return problem.epilogue.domain == Domain::f32 ? kernel_in<float>(problem, along_rows)
+                                                : kernel_in<double>(problem, along_rows);
+}
+
+}  // namespace
+}  // namespace fuseprim::impl::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fuseprim::impl::cpu {
+
+ScanKernel scan_kernel(const ScanProblem& problem, bool along_rows) {
+  return FUSEPRIM_FOR_TARGET(find_scan)(problem, along_rows);
+}
+
+}  // namespace fuseprim::impl::cpu
+#endif

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "common/problems/scan.hpp"
+
+namespace fuseprim::impl::cpu {
+
+// A matrix of the domain's type with dense rows, whose lines go on from their carries.
+struct ScanBlock {
+  const void* values;
+  const void* factors;  // of a recurrence
+  void* results;
+  void* carries;        // one for each line; they end up as the totals
+  int64_t value_pitch;  // in elements
+  int64_t pitch;        // of the factors and the results
+  int64_t rows;
+  int64_t columns;
+  bool exclusive;
+  bool reverse;
+  bool weighs_own_value;
+};
+
+using ScanKernel = void (*)(const ScanBlock& block);
+
+// The lines are the block's rows, or its columns.
+ScanKernel scan_kernel(const ScanProblem& problem, bool along_rows);
+
+}  // namespace fuseprim::impl::cpu

@@ -1,0 +1,125 @@
+// A block is a grid of lines by lanes, and takes its lines a tile at a time.
+//   along_rows: neighbouring threads are lanes, and each run of a thread is a piece of its line.
+//   Otherwise: neighbouring threads are lines, and a thread's runs make one piece of each of kWidth lines.
+// A thread adds up its pieces, learns what comes before each, and goes through them again. With few lines,
+// each block takes one tile, and looks back.
+#include "kernels/scan/look_back.cuh"
+
+constexpr bool kAlongRows = kConfig.along_rows;
+constexpr int kUnroll = kConfig.unroll;
+constexpr int kPieces = kAlongRows ? kUnroll : 1;
+
+struct Tile {
+  Run line;
+  Index first;  // this thread's steps
+  int pitch;
+  RunOf<TypeOf<kConfig.source.type>, kConfig.source.access> values[kUnroll];
+  RunOf<TypeOf<kConfig.factors.type>, kConfig.factors.access> factors[kUnroll];
+
+  Run run_at(int load, const Parameters& parameters) const {
+    const Index step = first + load * pitch;
+    const Index position = kConfig.reverse ? parameters.steps - 1 - step : step;
+    Run run = line;
+    if constexpr (kAlongRows) {
+      run.place.inner() = position * kWidth;
+      run.valid = kWidth == 1 ? 1 : valid_in_run(parameters.loop.row_length - run.place.inner());
+    } else {
+      run.place.at[0] = position;
+    }
+    if (step >= parameters.steps || line.valid == 0) run.valid = 0;
+    return run;
+  }
+
+  template <Tensor kTensor>
+  static auto read(const Run& run, const Loop& loop) {
+    return load_run<kTensor.access>(loop.address<kTensor>(), loop.strides[kTensor.number], run, loop);
+  }
+
+  void load(const Parameters& parameters) {
+#pragma unroll
+    for (int load = 0; load < kUnroll; ++load) {
+      values[load] = {};
+      factors[load] = {};
+      const Run run = run_at(load, parameters);
+      if (run.valid == 0) continue;
+      values[load] = read<kConfig.source>(run, parameters.loop);
+      if constexpr (bool{kConfig.factors}) factors[load] = read<kConfig.factors>(run, parameters.loop);
+    }
+  }
+
+  // Adds a run to the totals of its piece, and gives its results.
+  void add(int load, int valid, Totals& totals, T (&results)[kWidth]) const {
+#pragma unroll
+    for (int turn = 0; turn < kWidth; ++turn) {
+      const int element = kConfig.reverse ? kWidth - 1 - turn : turn;
+      State& total = totals.of[kAlongRows ? 0 : element];
+      const State before = total;
+      const State own = Operation::lift(to<T>(values[load][element]), to<T>(factors[load][element]));
+      // Going forward, what does not exist comes last, and changes no result.
+      if (!kConfig.reverse || !kAlongRows || element < valid) total = Operation::combine(total, own);
+      results[element] = Operation::result(kConfig.exclusive ? before : total);
+    }
+  }
+};
+
+FP_KERNEL(parameters) {
+  const Loop& loop = parameters.loop;
+  const int shift = parameters.fast_threads_shift;
+  const int fast = static_cast<int>(threadIdx.x) & ((1 << shift) - 1);
+  const int slow = static_cast<int>(threadIdx.x) >> shift;
+  const int lane = kAlongRows ? fast : slow;
+  constexpr int kThreadsShift = 8;
+  static_assert(kThreads == 1 << kThreadsShift);
+  const int lanes_shift = kAlongRows ? shift : kThreadsShift - shift;
+  Lanes lanes{kAlongRows ? 1 : 1 << shift, kAlongRows ? 1 << shift : kThreads};
+
+  constexpr bool kLooksBack{kConfig.board};
+  auto block = static_cast<Index>(blockIdx.x);
+  const Index line_block = kLooksBack ? take_remainder(block, parameters.line_blocks) : block;
+  const Index line = (line_block << (kThreadsShift - lanes_shift)) + (kAlongRows ? slow : fast);
+  const bool exists = line < parameters.lines;
+  Tile tile{.line = run_in_row(exists ? line : 0, loop)};
+  if (!exists) tile.line.valid = 0;
+  // Along rows a warp reads neighbouring runs, and so its pieces interleave.
+  tile.pitch = kAlongRows ? smaller(1 << shift, kWarp) : 1;
+  const int own_step = (lane & -tile.pitch) * kUnroll + (lane & (tile.pitch - 1));
+
+  follow_previous_kernel();
+  Totals carry = Totals::all(Operation::lift(constant<T>(parameters.start), 1));
+  const Index end = kLooksBack ? block + 1 : Index{parameters.tiles};
+  for (Index number = kLooksBack ? block : 0; number < end; ++number) {
+    tile.first = (number * kUnroll << lanes_shift) + own_step;
+    tile.load(parameters);
+    T results[kWidth];
+    Totals totals[kPieces];
+#pragma unroll
+    for (int load = 0; load < kUnroll; ++load) {
+      if (load < kPieces) totals[load] = Totals::none();
+      tile.add(load, tile.run_at(load, parameters).valid, totals[load % kPieces], results);
+    }
+
+    Totals before[kPieces];
+    lanes.scan_in_warp(totals, before);
+    Totals& total = totals[0];
+#pragma unroll
+    for (int piece = 1; piece < kPieces; ++piece) {
+      before[piece] = total.then(before[piece]);
+      total = total.then(totals[piece]);
+    }
+    const Totals before_warp = lanes.scan_warps(total);
+    if constexpr (kLooksBack) {
+      Posted* board = loop.address<kConfig.board, Posted>() + line * parameters.board_size.value;
+      carry = carry.then(look_back(board, number, parameters.tiles, total, lanes, lane, lanes_shift, exists));
+    }
+#pragma unroll
+    for (Totals& each : before) each = carry.then(before_warp.then(each));
+    carry = carry.then(total);
+
+#pragma unroll
+    for (int load = 0; load < kUnroll; ++load) {
+      const Run run = tile.run_at(load, parameters);
+      tile.add(load, run.valid, before[load % kPieces], results);
+      if (run.valid != 0) finish_run(loop, run, [&](int element) { return results[element]; });
+    }
+  }
+}
