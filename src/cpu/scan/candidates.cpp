@@ -1,4 +1,3 @@
-#include <bit>
 #include <cstring>
 
 #include "cpu/expression/map.hpp"
@@ -18,26 +17,21 @@ class Scan {
  public:
   Scan(ScanProblem given, Plan& plan)
       : problem_(std::move(given)),
-        size_(size_of(type_of(problem_.epilogue.domain))),
+        type_(type_of(problem_.epilogue.domain)),
+        size_(size_of(type_)),
         start_(problem_.start_bits()),
         threads_(threads_of(plan)) {
     arrange();
     divide_work();
-    const Domain domain = problem_.epilogue.domain;
-    const auto reader_of = [&](const View& view) {
-      const TileShape strides = shape_of(view.strides.from_end(1), view.strides.back());
-      return BlockReader({view.type, strides.rows, strides.columns}, shape_of(band_, piece_), domain, pitch_);
-    };
-    const TileShape strides = shape_of(problem_.src.strides.from_end(1), problem_.src.strides.back());
-    if (problem_.src.type != type_of(domain) || strides.columns != 1)
-      values_.emplace(reader_of(problem_.src));
-    value_pitch_ = values_ ? pitch_ : strides.rows;
-    if (problem_.factors) factors_.emplace(reader_of(*problem_.factors));
     kernel_ = scan_kernel(problem_, along_rows_);
-
+    merge_ = scan_kernel(problem_, false);
+    values_ = source_of(problem_.src);
+    if (problem_.factors) factors_ = source_of(*problem_.factors);
     Map epilogue = problem_.epilogue;
-    if (!along_rows_) epilogue.transpose();
-    finish_.emplace(epilogue.reading({.slot = kBlockSlot, .type = type_of(domain), .strides = {pitch_, 1}}));
+    if (epilogue.t() != Value{} || epilogue.outputs.size() > 1 || !suits_kernel(epilogue.dst())) {
+      if (!along_rows_) epilogue.transpose();
+      finish_.emplace(epilogue.reading({.slot = kBlockSlot, .type = type_, .strides = {pitch(), 1}}));
+    }
     if (slices_ > 1) totals_offset_ = plan.scratchpad().reserve(bands_.product() * slices_ * kBlockBytes);
   }
 
@@ -47,14 +41,13 @@ class Scan {
   }
 
   void run(Slots slots) const {
-    const auto for_each_task = [&](bool finishes) {
-      threads_.share(wanted_threads_, bands_.product() * slices_,
-                     [&](int /*thread*/, int64_t begin, int64_t end) {
-                       for (int64_t task = begin; task < end; ++task) run_slice(slots, task, finishes);
-                     });
-    };
-    if (slices_ > 1) for_each_task(false);
-    for_each_task(true);
+    for (const bool finishes : {false, true}) {
+      if (!finishes && slices_ == 1) continue;
+      const auto run_share = [&](int /*thread*/, int64_t begin, int64_t end) {
+        for (int64_t task = begin; task < end; ++task) run_slice(slots, task, finishes);
+      };
+      threads_.share(wanted_threads_, bands_.product() * slices_, run_share);
+    }
   }
 
  private:
@@ -62,10 +55,40 @@ class Scan {
     char bytes[kBlockBytes];
   };
 
+  struct Source {
+    View view;
+    std::optional<BlockReader> reader;  // unless the kernel can read it as it is
+    int64_t pitch = 0;
+
+    const void* read(Slots slots, const Dims& origin, TileShape shape, Buffer& buffer) const {
+      const char* const first = address_at(view, slots, origin);
+      if (!reader) return first;
+      reader->run(first, shape, &buffer);
+      return &buffer;
+    }
+  };
+
+  TileShape shape_of(int64_t of_lines, int64_t of_axis) const {
+    return along_rows_ ? TileShape{of_lines, of_axis} : TileShape{of_axis, of_lines};
+  }
+  TileShape strides_of(const View& view) const {
+    return shape_of(view.strides.from_end(1), view.strides.back());
+  }
+  bool suits_kernel(const View& view) const { return view.type == type_ && strides_of(view).columns == 1; }
+  int64_t pitch() const { return shape_of(band_, piece_).columns; }  // of a buffer
+
+  Source source_of(const View& view) const {
+    const auto [row, column] = strides_of(view);
+    if (suits_kernel(view)) return {view, std::nullopt, row};
+    return {view,
+            BlockReader({view.type, row, column}, shape_of(band_, piece_), problem_.epilogue.domain, pitch()),
+            pitch()};
+  }
+
   void arrange() {
     Map& map = problem_.epilogue;
     const int inner = map.dims.size() - 2;
-    bool prefers_rows = problem_.is_along_rows();
+    has_dense_lines_ = problem_.is_along_rows();
     if (map.dims[inner] * problem_.length() < kSmallPlane) {
       const auto longest =
           static_cast<int>(std::max_element(map.dims.begin(), map.dims.end() - 1) - map.dims.begin());
@@ -73,11 +96,10 @@ class Scan {
       std::swap(problem_.src.strides[longest], problem_.src.strides[inner]);
       if (problem_.factors) std::swap(problem_.factors->strides[longest], problem_.factors->strides[inner]);
     }
-    // Transposing costs less than vectors that are mostly empty, or than a recurrence without any.
+    // Transposing costs less than a recurrence without vectors, or than vectors that are mostly empty.
     const int64_t lines = map.dims[inner];
-    const int64_t length = problem_.length();
-    if (problem_.factors) prefers_rows = prefers_rows && lines < kGroup;
-    along_rows_ = prefers_rows ? length >= kGroup || lines < length : lines < kGroup / 2 && lines < length;
+    along_rows_ = has_dense_lines_ ? !problem_.factors || lines < kGroup
+                                   : lines < std::min(kGroup / 2, problem_.length());
   }
 
   void divide_work() {
@@ -87,23 +109,17 @@ class Scan {
     const double work = static_cast<double>(dims.product()) * size_ * (problem_.factors ? 8 : 3);
     wanted_threads_ = Threads::worth(work);
     const int threads = threads_.planned_for(work);
-    const int64_t planes = dims.first(dims.size() - 2).product();
-    const int64_t share = ceil_div(lines, ceil_div(threads, planes));
-    // Lines that are dense in memory go in long stretches, even where they are transposed.
-    const bool has_dense_lines = problem_.is_along_rows();
+    const int64_t share = ceil_div(lines, ceil_div(threads, dims.first(dims.size() - 2).product()));
     if (along_rows_) {
       // Lines that interleave in memory, and those of a recurrence, are best taken together.
-      const int64_t together =
-          has_dense_lines && !problem_.factors ? 1 : ceil_power_of_two(std::min(lines, kGroup));
-      piece_ = std::min(problem_.length(), capacity / together);
-      pitch_ = round_up(piece_, kGroup);
-      band_ = std::min(has_dense_lines ? share : lines, capacity / pitch_);
+      const int64_t together = has_dense_lines_ && !problem_.factors ? 1 : lines;
+      piece_ = std::min(problem_.length(), capacity / together / kGroup * kGroup);
+      band_ = std::min(has_dense_lines_ ? share : lines, capacity / piece_);
     } else {
-      const int64_t rows = std::min(problem_.length(), has_dense_lines ? capacity / kGroup : kRowsAtOnce);
-      band_ =
-          std::min(lines, even_piece(std::max(share, 4 * kGroup), capacity / rows / kGroup * kGroup, kGroup));
-      pitch_ = round_up(band_, kGroup);
-      piece_ = std::min(problem_.length(), capacity / pitch_);
+      const int64_t rows = std::min(problem_.length(), has_dense_lines_ ? capacity / kGroup : kRowsAtOnce);
+      const int64_t widest = capacity / rows / kGroup * kGroup;
+      band_ = std::min(lines, even_piece(std::max(share, 4 * kGroup), widest, kGroup));
+      piece_ = std::min(problem_.length(), capacity / band_);
     }
     bands_ = dims.first(dims.size() - 1);
     bands_.back() = ceil_div(lines, band_);
@@ -114,10 +130,8 @@ class Scan {
     slices_ = ceil_div(pieces_, slice_pieces_);
   }
 
-  static int64_t ceil_power_of_two(int64_t value) { return std::bit_ceil<uint64_t>(value); }
-
-  TileShape shape_of(int64_t of_lines, int64_t of_axis) const {
-    return along_rows_ ? TileShape{of_lines, of_axis} : TileShape{of_axis, of_lines};
+  Buffer& totals_of(Slots slots, int64_t task) const {
+    return reinterpret_cast<Buffer*>(scratchpad_at(slots, totals_offset_))[task];
   }
 
   void run_slice(Slots slots, int64_t task, bool finishes) const {
@@ -125,60 +139,71 @@ class Scan {
     if (!finishes && slice == slices_ - 1) return;
     Dims origin = index_at(task / slices_, bands_);
     origin.back() *= band_;
+    const int64_t lines = std::min(band_, problem_.epilogue.dims.from_end(1) - origin.back());
     origin.push_back(0);
-    const int64_t lines = std::min(band_, problem_.epilogue.dims.from_end(1) - origin.from_end(1));
     Buffer carries;
-    Buffer values;
-    Buffer factors;
-    Buffer results;
     const int64_t padded = round_up(lines, kGroup);
     if (size_ == 4) std::fill_n(reinterpret_cast<int32_t*>(&carries), padded, static_cast<int32_t>(start_));
     if (size_ == 8) std::fill_n(reinterpret_cast<int64_t*>(&carries), padded, start_);
-    auto* totals = reinterpret_cast<Buffer*>(slices_ == 1 ? nullptr : scratchpad_at(slots, totals_offset_));
     for (int64_t earlier = task - slice; finishes && earlier < task; ++earlier) {
-      scan_kernel(problem_, false)({.values = &totals[earlier],
-                                    .results = &results,
-                                    .carries = &carries,
-                                    .rows = 1,
-                                    .columns = lines});
+      Buffer unused;
+      merge_({.values = &totals_of(slots, earlier),
+              .results = &unused,
+              .carries = &carries,
+              .rows = 1,
+              .columns = lines});
     }
-
-    for (int64_t step = slice * slice_pieces_; step < std::min(pieces_, (slice + 1) * slice_pieces_);
-         ++step) {
+    const int64_t end = std::min(pieces_, (slice + 1) * slice_pieces_);
+    for (int64_t step = slice * slice_pieces_; step < end; ++step) {
       origin.back() = (problem_.reverse ? pieces_ - 1 - step : step) * piece_;
-      const TileShape shape = shape_of(lines, std::min(piece_, problem_.length() - origin.back()));
-      const char* first = address_at(problem_.src, slots, origin);
-      if (values_) values_->run(first, shape, &values);
-      if (factors_) factors_->run(address_at(*problem_.factors, slots, origin), shape, &factors);
-      kernel_({values_ ? values.bytes : first, &factors, &results, &carries, value_pitch_, pitch_, shape.rows,
-               shape.columns, problem_.exclusive, problem_.reverse, problem_.weighs_own_value});
-      if (!finishes) continue;
-      Dims at = origin;
-      if (!along_rows_) std::swap(at.back(), at.from_end(1));
-      finish_->run(slots, at, shape, &results);
+      run_block(slots, origin, lines, carries, finishes);
     }
-    if (!finishes) std::memcpy(&totals[task], &carries, lines * size_);
+    if (!finishes) std::memcpy(&totals_of(slots, task), &carries, lines * size_);
+  }
+
+  void run_block(Slots slots, Dims origin, int64_t lines, Buffer& carries, bool finishes) const {
+    const TileShape shape = shape_of(lines, std::min(piece_, problem_.length() - origin.back()));
+    const View& dst = problem_.epilogue.dst();
+    const bool writes_dst = finishes && !finish_;
+    Buffer values;
+    Buffer factors;
+    kernel_({.values = values_.read(slots, origin, shape, values),
+             .factors = problem_.factors ? factors_.read(slots, origin, shape, factors) : nullptr,
+             .results = writes_dst ? address_at(dst, slots, origin) : values.bytes,
+             .carries = &carries,
+             .value_pitch = values_.pitch,
+             .factor_pitch = factors_.pitch,
+             .result_pitch = writes_dst ? strides_of(dst).rows : pitch(),
+             .rows = shape.rows,
+             .columns = shape.columns,
+             .exclusive = problem_.exclusive,
+             .reverse = problem_.reverse,
+             .weighs_own_value = problem_.weighs_own_value});
+    if (!finishes || !finish_) return;
+    if (!along_rows_) std::swap(origin.back(), origin.from_end(1));
+    finish_->run(slots, origin, shape, &values);
   }
 
   ScanProblem problem_;
+  DataType type_;  // the domain's
   int size_;
   int64_t start_;
   Threads threads_;
   int wanted_threads_ = 1;
+  bool has_dense_lines_ = false;
   bool along_rows_ = false;  // the lines are the rows of a block, and not its columns
   int64_t band_ = 0;         // the lines of a block
   int64_t piece_ = 0;        // and its values of each
-  int64_t pitch_ = 0;
-  int64_t value_pitch_ = 0;
-  Dims bands_;  // how many along each axis
+  Dims bands_;               // how many along each axis
   int64_t pieces_ = 0;
   int64_t slices_ = 1;
   int64_t slice_pieces_ = 0;
   int64_t totals_offset_ = 0;
   ScanKernel kernel_ = nullptr;
-  std::optional<BlockReader> values_;  // unless the kernel can read src as it is
-  std::optional<BlockReader> factors_;
-  std::optional<BlockMap> finish_;
+  ScanKernel merge_ = nullptr;
+  Source values_;
+  Source factors_;
+  std::optional<BlockMap> finish_;  // unless the kernel can write dst
 };
 
 void add_scan(Plan& plan, const ScanProblem& problem) {

@@ -23,8 +23,13 @@ HWY_INLINE void for_each_vector(int64_t length, bool reverse, const Step& step) 
   if (!reverse && whole < length) step(whole, length - whole);
 }
 
+template <class D>
+HWY_INLINE void store(D d, hn::Vec<D> x, hn::TFromD<D>* to, int64_t count) {
+  count == hn::MaxLanes(d) ? hn::StoreU(x, d, to) : hn::StoreN(x, d, to, count);
+}
+
 // A block is added up from nothing, and the carry joins each result last. A long line's rounding errors then
-// grow with the number of blocks, not of values. The results' rows have room for whole vectors.
+// grow with the number of blocks, not of values.
 template <class T, Fold kFold>
 struct Scanner : Folding<T, kFold> {
   using V = Vector<T>;
@@ -55,7 +60,36 @@ struct Scanner : Folding<T, kFold> {
     return hn::IfThenElse(hn::FirstN(d, count), load_first(d, values, count), start());
   }
 
+  // Short rows overlap in the processor, and integers add in one cycle.
+  template <bool kExclusive>
+  static HWY_FLATTEN void value_by_value(const ScanBlock block) {
+    const auto merged = [](T x, T y) HWY_ATTR {
+      if constexpr (hwy::IsFloat<T>()) {
+        const hn::CappedTag<T, 1> d;
+        if (kFold == Fold::min || kFold == Fold::max) return hn::GetLane(merge(hn::Set(d, x), hn::Set(d, y)));
+      }
+      if (kFold == Fold::min || kFold == Fold::max)
+        return kFold == Fold::min ? std::min(x, y) : std::max(x, y);
+      using Wrapping = std::conditional_t<hwy::IsFloat<T>(), T, uint64_t>;
+      return static_cast<T>(kFold == Fold::sum ? static_cast<Wrapping>(x) + y : static_cast<Wrapping>(x) * y);
+    };
+    const int64_t step = block.reverse ? -1 : 1;
+    const int64_t first = block.reverse ? block.columns - 1 : 0;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const T* values = static_cast<const T*>(block.values) + row * block.value_pitch;
+      T* results = static_cast<T*>(block.results) + row * block.result_pitch;
+      T total = static_cast<T*>(block.carries)[row];
+      for (int64_t index = first; index != first + step * block.columns; index += step) {
+        const T before = std::exchange(total, merged(total, values[index]));
+        results[index] = kExclusive ? before : total;
+      }
+      static_cast<T*>(block.carries)[row] = total;
+    }
+  }
+
   static HWY_FLATTEN void along_rows(const ScanBlock& given) {
+    if (!hwy::IsFloat<T>() || given.columns < kGroup)
+      return given.exclusive ? value_by_value<true>(given) : value_by_value<false>(given);
     const ScanBlock block = given;
     const Tag<T> d;
     Slide slides[kLevels];
@@ -64,7 +98,7 @@ struct Scanner : Folding<T, kFold> {
         hn::IndicesFromVec(d, hn::Set(Tag<hwy::MakeSigned<T>>{}, block.reverse ? 0 : kWidth - 1));
     for (int64_t row = 0; row < block.rows; ++row) {
       const T* values = static_cast<const T*>(block.values) + row * block.value_pitch;
-      T* results = static_cast<T*>(block.results) + row * block.pitch;
+      T* results = static_cast<T*>(block.results) + row * block.result_pitch;
       T& carried = static_cast<T*>(block.carries)[row];
       const V carry = hn::Set(d, carried);
       V total = start();
@@ -74,8 +108,8 @@ struct Scanner : Folding<T, kFold> {
         V running = load(values + index, count);
 #pragma GCC unroll 4
         for (const Slide& slide : slides) running = merge(slide(running), running);
-        hn::StoreU(merge(carry, merge(total, block.exclusive ? slides[0](running) : running)), d,
-                   results + index);
+        store(d, merge(carry, merge(total, block.exclusive ? slides[0](running) : running)), results + index,
+              count);
         total = merge(total, hn::TableLookupLanes(running, last));
       });
       carried = hn::GetLane(merge(carry, total));
@@ -94,8 +128,8 @@ struct Scanner : Folding<T, kFold> {
         const V before = total;
         total =
             merge(total, load(static_cast<const T*>(block.values) + row * block.value_pitch + column, count));
-        hn::StoreU(merge(carry, block.exclusive ? before : total), d,
-                   static_cast<T*>(block.results) + row * block.pitch + column);
+        store(d, merge(carry, block.exclusive ? before : total),
+              static_cast<T*>(block.results) + row * block.result_pitch + column, count);
       }
       hn::StoreU(merge(carry, total), d, carries);
     });
@@ -124,13 +158,13 @@ HWY_FLATTEN void recur(const ScanBlock& given) {
         return count == hn::MaxLanes(d) ? hn::LoadU(d, first) : hn::LoadN(d, first, count);
       };
       const auto x = load(block.values, block.value_pitch);
-      const auto factor = load(block.factors, block.pitch);
+      const auto factor = load(block.factors, block.factor_pitch);
       T* carries = static_cast<T*>(block.carries) + line;
       const auto before = hn::LoadU(d, carries);
       const auto total = block.weighs_own_value ? times(factor, x + before) : x + times(factor, before);
       hn::StoreU(total, d, carries);
-      hn::StoreU(block.exclusive ? before : total, d,
-                 static_cast<T*>(block.results) + at(line, position, block.pitch));
+      store(d, block.exclusive ? before : total,
+            static_cast<T*>(block.results) + at(line, position, block.result_pitch), count);
     });
   }
 }

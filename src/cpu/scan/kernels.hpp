@@ -8,10 +8,11 @@ namespace fuseprim::impl::cpu {
 struct ScanBlock {
   const void* values;
   const void* factors;  // of a recurrence
-  void* results;
-  void* carries;        // one for each line; they end up as the totals
+  void* results;        // may be the values or the factors
+  void* carries;        // one for each line, in whole vectors; they end up as the totals
   int64_t value_pitch;  // in elements
-  int64_t pitch;        // of the factors and the results
+  int64_t factor_pitch;
+  int64_t result_pitch;
   int64_t rows;
   int64_t columns;
   bool exclusive;

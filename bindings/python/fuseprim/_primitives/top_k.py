@@ -10,7 +10,7 @@ from fuseprim._shapes import memory_order
 def top_k(
     x: ArrayT, k: int, axis: int = -1, *, largest: bool = True, **options: Unpack[Options]
 ) -> tuple[ArrayT, ArrayT]:
-    """The `k` largest values along an axis in falling order, or the smallest in rising order, and their indices.
+    """The `k` largest or smallest values along an axis, the most extreme first, and their indices.
 
     NaN is the largest value, and the first of equal values comes first. The options apply to the values.
     """
