@@ -3,6 +3,7 @@
 #include <hwy/foreach_target.h>
 
 #include <cmath>
+#include <optional>
 
 #include "cpu/kernels/elementwise-inl.hpp"
 
@@ -89,6 +90,23 @@ HWY_NOINLINE Division<V> long_division(V dividends, V divisors) {
   return {hn::LoadU(d, x), hn::LoadU(d, y)};
 }
 
+// Integers within 2^50 divide exactly as f64, and the rounder converts them either way.
+template <class V>
+HWY_INLINE std::optional<Division<V>> division_in_f64(V x, V y) {
+  const Tag<int64_t> di;
+  const Tag<double> d;
+  const V half = like(x, 0x1p50);
+  if (!hn::AllTrue(di, hn::ShiftRight<51>(hn::Or(x + half, y + half)) == hn::Zero(di))) return std::nullopt;
+  const Vector<double> rounder = hn::Set(d, kRounder<Vector<double>>);
+  const auto real = [&](V whole)
+                        HWY_ATTR { return hn::BitCast(d, whole + hn::BitCast(di, rounder)) - rounder; };
+  const auto whole = [&](Vector<double> value) HWY_ATTR {
+    return hn::IfThenElseZero(is_true(y), hn::BitCast(di, value + rounder) - hn::BitCast(di, rounder));
+  };
+  const Vector<double> quotient = hn::Floor(real(x) / real(y));
+  return Division<V>{whole(quotient), whole(real(x) - quotient * real(y))};
+}
+
 template <class V>
 HWY_INLINE Division<V> floor_division(V x, V y) {
   const auto floored = [y](Division<V> given) HWY_ATTR {
@@ -97,7 +115,9 @@ HWY_INLINE Division<V> floor_division(V x, V y) {
         hn::Or(hn::And(given.remainder<zero, y> zero), hn::And(given.remainder > zero, y < zero));
     return Division<V>{given.quotient - one_if<V>(is_over), given.remainder + hn::IfThenElseZero(is_over, y)};
   };
-  if constexpr (hwy::IsFloat<hn::TFromV<V>>() && HWY_NATIVE_FMA) {
+  if constexpr (!hwy::IsFloat<hn::TFromV<V>>()) {
+    if (const std::optional<Division<V>> quick = division_in_f64(x, y)) return *quick;
+  } else if constexpr (HWY_NATIVE_FMA) {
     // A small quotient is right, or has been rounded up by 1.
     const V quotient = hn::Floor(x / y);
     const V rest = hn::NegMulAdd(quotient, y, x);

@@ -16,6 +16,11 @@ Problems integer_sweep(binary_alg alg) {
     problems.push_back(binary_problem(alg, holding({count, 1}, values, type), holding({count}, values, type),
                                       {{count, count}, type}));
   }
+  const Tensor near_the_limit =
+      vector_of(with_both_signs({0x1p50 - 1, 0x1p50 - 2, 0x1p25 + 1, 3, 0x1p50, 0x1p53L + 1}), s64);
+  for (const Real divisor : {-1.0L, 3.0L, 0x1p50L - 1})
+    problems.push_back(
+        binary_problem(alg, near_the_limit, holding({1}, {divisor}, s64), {near_the_limit.sizes, s64}));
   problems.push_back(binary_problem(alg, {{300}, u8}, {{300}, s8}, {{300}, s32}));
   return problems;
 }
