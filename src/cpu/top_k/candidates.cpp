@@ -31,7 +31,9 @@ class TopK {
         domain_(exact_domain(problem.src.type)),
         size_(size_of(type_of(domain_))),
         kernels_(top_k_kernels(domain_)),
-        threads_(threads_of(plan)) {
+        threads_(threads_of(plan)),
+        finish_(problem.epilogue.reading(
+            {.slot = kBlockSlot, .type = problem.src.type, .strides = {problem.k(), 1}})) {
     const Dims& dims = problem.epilogue.dims;
     const View& src = problem.src;
     const int64_t k = problem.k();
@@ -57,7 +59,6 @@ class TopK {
       reader_.emplace(BlockReader::Source{src.type, src.strides.from_end(1), src.strides.back()},
                       TileShape{band_, piece_}, domain_, piece_);
     }
-    finish_.emplace(problem.epilogue.reading({.slot = kBlockSlot, .type = src.type, .strides = {k, 1}}));
     constexpr std::array kGathers{gather<uint8_t>, gather<uint16_t>, gather<uint32_t>, gather<uint64_t>};
     gather_ = kGathers.at(std::countr_zero(static_cast<unsigned>(size_of(src.type))));
   }
@@ -138,7 +139,7 @@ class TopK {
       const int64_t count = std::min(kBlockValues, k - rank);
       gather_(start_in(src), src.strides.back(), {positions + rank, static_cast<size_t>(count)},
               best.bytes + line * k * size_of(src.type));
-      if (line == lines - 1) finish_->run(slots, joined(origin, {rank}), {lines, count}, &best);
+      if (line == lines - 1) finish_.run(slots, joined(origin, {rank}), {lines, count}, &best);
     }
   }
 
@@ -147,6 +148,7 @@ class TopK {
   int size_;
   TopKKernels kernels_;
   Threads threads_;
+  BlockMap finish_;
   int wanted_threads_ = 1;
   int64_t piece_ = 0;
   int64_t band_ = 0;
@@ -157,7 +159,6 @@ class TopK {
   int64_t thread_bytes_ = 0;
   int64_t offset_ = 0;
   std::optional<BlockReader> reader_;  // unless the kernels can read src as it is
-  std::optional<BlockMap> finish_;
   decltype(&gather<uint8_t>) gather_ = nullptr;
 };
 

@@ -139,7 +139,7 @@ struct Selector {
     };
     int64_t index = 0;
     for (; index + kWidth <= count; index += kWidth) {
-      __builtin_prefetch(values + index + kPrefetchBytes / sizeof(T));
+      __builtin_prefetch(reinterpret_cast<const char*>(values + index) + kPrefetchBytes);
       take(index, hn::LoadU(Tag<T>{}, values + index), kWidth);
     }
     if (index < count) take(index, load_first(Tag<T>{}, values + index, count - index), count - index);

@@ -14,7 +14,7 @@ Problem best_of(const Tensor& src, dim k, bool smallest = false) {
 // Drawn values, and the orders that make a selection work hardest.
 Problems top_k_sweep(dim length, dim k) {
   Values rising(length);
-  for (dim position = 0; position < length; ++position) rising[position] = position - length / 2;
+  for (dim position = 0; position < length; ++position) rising[position] = position - 0.5L * length;
   const Tensor sorted = vector_of(rising, f32);
   return {best_of({{3, length}}, k),
           best_of({{length}, s64}, k, true),
