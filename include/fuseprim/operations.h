@@ -42,6 +42,9 @@ typedef FUSEPRIM_ENUM{
   fuseprim_attention = 21,
   fuseprim_attention_backward = 22,
   fuseprim_fft = 23,
+  fuseprim_scan = 24,
+  fuseprim_scan_backward = 25,
+  fuseprim_top_k = 26,
 } fuseprim_primitive_kind_t;
 
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_get_kind(const_fuseprim_primitive_desc_t desc,
@@ -358,6 +361,39 @@ FUSEPRIM_API fuseprim_status_t fuseprim_fft_primitive_desc_create(
     const fuseprim_fft_params_t* params, const_fuseprim_memory_desc_t src,
     const_fuseprim_memory_desc_t window /* or null */, const_fuseprim_memory_desc_t dst,
     const_fuseprim_primitive_attr_t attr);
+
+/* ---- Scan and top-k ---------------------------------------------------------------------------------- */
+
+typedef struct {
+  size_t struct_size;
+  int32_t exclusive; /* 0 or 1: leaves out the value at each result's own index */
+  int32_t reverse;   /* 0 or 1: starts from the end of the axis */
+} fuseprim_scan_params_t;
+
+/* DST = the running sum, product, min or max of SRC along axis; a negative axis counts from the end. */
+FUSEPRIM_API fuseprim_status_t fuseprim_scan_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_reduction_alg_t alg, int axis,
+    const fuseprim_scan_params_t* params, const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t dst,
+    const_fuseprim_primitive_attr_t attr);
+/* DIFF_SRC from SRC and DIFF_DST. For a sum src is null. params are those of the forward pass. */
+FUSEPRIM_API fuseprim_status_t fuseprim_scan_backward_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_reduction_alg_t alg, int axis,
+    const fuseprim_scan_params_t* params, const_fuseprim_memory_desc_t src /* or null */,
+    const_fuseprim_memory_desc_t diff_dst, const_fuseprim_memory_desc_t diff_src,
+    const_fuseprim_primitive_attr_t attr);
+
+typedef struct {
+  size_t struct_size;
+  int32_t smallest; /* 0 or 1: takes the smallest values, in rising order */
+  int32_t reserved;
+} fuseprim_top_k_params_t;
+
+/* DST = the k largest values of SRC along axis, in falling order; dst's size there is k. NaN is the largest,
+ * and the first of equal values comes first. INDICES, unless null, are their positions, as s64 or s32. */
+FUSEPRIM_API fuseprim_status_t fuseprim_top_k_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, int axis,
+    const fuseprim_top_k_params_t* params, const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t dst,
+    const_fuseprim_memory_desc_t indices /* or null */, const_fuseprim_primitive_attr_t attr);
 
 #ifdef __cplusplus
 }

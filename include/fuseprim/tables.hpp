@@ -48,6 +48,7 @@ struct data_type_row : row {
 struct function_row : row {
   bool complex = false;
   bool keeps_integers = false;
+  bool bitwise = false;
   bool cheap = false;
 };
 

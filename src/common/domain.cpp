@@ -15,6 +15,9 @@ bool is_whole(double value) { return value >= -0x1p63 && value < 0x1p63 && value
 std::optional<double> bound_after(fuseprim_binary_alg_t alg, double left, double right) {
   if (!row_of(alg).keeps_integers) return std::nullopt;
   if (row_of(alg).compares) return 1;
+  // f32 has no bits to work on, and divides by 0 in its own way.
+  if (row_of(alg).bitwise || alg == fuseprim_binary_floor_div || alg == fuseprim_binary_remainder)
+    return std::numeric_limits<double>::infinity();
   if (alg == fuseprim_binary_mul) return std::max(left, 1.0) * std::max(right, 1.0);
   return alg == fuseprim_binary_min || alg == fuseprim_binary_max ? std::max(left, right) : left + right;
 }
@@ -29,14 +32,33 @@ std::optional<double> bound_after(const Node& node, std::span<const double> boun
   return std::nullopt;
 }
 
-// The same expression for integers, on which these functions do nothing or only limit them.
-Expression on_integers(const Expression& given) {
+// The narrowest integer type that holds all of these.
+DataType common_type(std::span<const DataType> types) {
+  DataType common = fuseprim_bool;
+  for (const DataType type : types) {
+    if (type == common || type == fuseprim_bool) continue;
+    const bool is_wide = type == fuseprim_s64 || common == fuseprim_s64;
+    common = common == fuseprim_bool ? type : is_wide ? fuseprim_s64 : fuseprim_s32;
+  }
+  return common;
+}
+
+// The same expression for integers, on which these functions do nothing, limit them, or work on the bits of
+// `type`.
+Expression on_integers(const Expression& given, DataType type) {
   Expression result{.domain = Domain::s64, .stored = given.stored};
   std::vector<Value> moved;
   const auto follow = [&](Value& value) { value = value.is_node() ? moved[value.index] : value; };
   const auto limited = [&](Value x, double low, double high) {
     if (low > -0x1p63) x = result.add(fuseprim_binary_max, x, Value::constant(low));
     return high < 0x1p63 ? result.add(fuseprim_binary_min, x, Value::constant(high)) : x;
+  };
+  const bool is_signed = row_of(type).kind == TypeKind::signed_integer;
+  const Value all_ones = Value::constant(is_signed ? -1 : bound_of(type));
+  const auto wrapped = [&](Value x) {
+    if (!is_signed) return result.add(fuseprim_binary_bitwise_and, x, all_ones);
+    const Value spare = Value::constant(64 - bits_of(type));
+    return result.add(fuseprim_binary_shift_right, result.add(fuseprim_binary_shift_left, x, spare), spare);
   };
   for (Node node : given.nodes) {
     std::ranges::for_each(node.arguments, follow);
@@ -45,6 +67,12 @@ Expression on_integers(const Expression& given) {
       moved.push_back(limited(x, node.eltwise.alpha, node.eltwise.beta));
     } else if (node.is(fuseprim_eltwise_sign)) {
       moved.push_back(limited(x, -1, 1));
+    } else if (node.is(fuseprim_eltwise_logical_not)) {
+      moved.push_back(result.add(fuseprim_binary_eq, x, Value::constant(0)));
+    } else if (node.is(fuseprim_eltwise_bitwise_not)) {
+      moved.push_back(result.add(fuseprim_binary_bitwise_xor, x, all_ones));
+    } else if (node.is(fuseprim_binary_shift_left) && type != fuseprim_s64) {
+      moved.push_back(wrapped(result.add(node)));
     } else {
       const bool is_idle = node.op == Op::eltwise && row_of(node.eltwise.alg).integer_no_op;
       moved.push_back(is_idle ? x : result.add(node));
@@ -104,6 +132,19 @@ void check_complex_arguments(const Node& node) {
        " does not take complex values; add, sub, mul, div, neg, conj, abs and abs2 do");
 }
 
+void check_bitwise_steps(const Map& map) {
+  for (const Node& node : map.nodes) {
+    const bool is_binary = node.op == Op::binary;
+    if (!is_binary && node.op != Op::eltwise && node.op != Op::derivative) continue;
+    if (map.domain == Domain::s64 ||
+        !(is_binary ? row_of(node.binary).bitwise : row_of(node.eltwise.alg).bitwise))
+      continue;
+    fail(fuseprim_unimplemented, is_binary ? name_of(node.binary) : name_of(node.eltwise.alg),
+         " takes only integers, but t is ", map.domain,
+         "; every tensor must be an integer or bool, and every step must keep t an integer");
+  }
+}
+
 void check_complex_values(const Map& map) {
   const std::vector<bool> takes_complex = complex_nodes(map);
   for (size_t index = 0; index < map.nodes.size(); ++index) {
@@ -139,7 +180,10 @@ std::vector<bool> complex_nodes(const Map& map) {
 
 void settle_domain(Map& map, const Producer& producer) {
   std::vector<DataType> types(producer.tensors.begin(), producer.tensors.end());
-  for (const View& input : map.inputs) types.push_back(input.type);
+  for (const View& input : map.inputs) {
+    const bool is_zero_point = input.is_parameter && is_integer(input.type);
+    if (!is_zero_point) types.push_back(input.type);
+  }
   // A further output only observes t, so its type does not count.
   types.push_back(map.dst().type);
   for (const Node& node : map.nodes) {
@@ -149,9 +193,10 @@ void settle_domain(Map& map, const Producer& producer) {
   map.domain = std::ranges::any_of(types, is_double) ? Domain::f64 : Domain::f32;
   map.has_complex_result = producer.complex;
   if (producer.integer_valued && std::ranges::all_of(types, is_integer)) {
-    Expression exact = on_integers(map);
+    Expression exact = on_integers(map, common_type(types));
     if (needs_s64(exact, map, producer)) static_cast<Expression&>(map) = std::move(exact);
   }
+  check_bitwise_steps(map);
   check_complex_values(map);
 }
 

@@ -18,6 +18,8 @@ void add_matmul_candidates(Candidates& candidates);
 void add_reduction_candidates(Candidates& candidates);
 void add_rows_candidates(Candidates& candidates);
 void add_pooling_candidates(Candidates& candidates);
+void add_scan_candidates(Candidates& candidates);
+void add_top_k_candidates(Candidates& candidates);
 
 namespace {
 
@@ -75,7 +77,8 @@ class CpuDevice final : public Device {
   const Candidates& candidates() const override {
     static const auto* const all = new Candidates{
         add_attention_candidates, add_convolution_candidates, add_fft_candidates,       add_map_candidates,
-        add_matmul_candidates,    add_pooling_candidates,     add_reduction_candidates, add_rows_candidates};
+        add_matmul_candidates,    add_pooling_candidates,     add_reduction_candidates, add_rows_candidates,
+        add_scan_candidates,      add_top_k_candidates};
     return *all;
   }
   MemoryDesc choose_matmul_weights(const MemoryDesc& src, const MemoryDesc& weights,

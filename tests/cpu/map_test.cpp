@@ -98,7 +98,7 @@ TEST_F(CpuMap, KernelsConvertHalvesAndMaskTheirEnds) {
 TEST_F(CpuMap, OneOperationKeepsItsType) {
   for (const data_type type : {s8, u8, s32, bf16, f16, c64, c128}) {
     for (const binary_alg alg : kAll<binary_alg>) {
-      if (is_complex(type) && !row_of(alg).complex) continue;
+      if ((is_complex(type) && !row_of(alg).complex) || row_of(alg).bitwise) continue;
       const Tensor full{{37, 45}, type};
       const Tensor dst{full.sizes, row_of(alg).compares ? data_type::boolean : type};
       for (const Tensor& other : {full, Tensor{{1, 1}, type}, Tensor{{45}, type}, column_major(37, 45, type)})

@@ -174,6 +174,29 @@ def _(random):
     yield create("reduction", "argmax", 2, dense(batch, 50257), dense(batch, 1, dtype="s64"))
 
 
+@served("scan", 24)
+def _(random):
+    batch, length = tokens(random)
+    positions = dense(batch, length, dtype="s64")
+    yield create("scan", "sum", -1, fp.ScanParams(), positions, positions)
+    x = dense(batch, length, 768)
+    yield create("scan_backward", "product", 1, fp.ScanParams(), x, x, x)
+
+
+@served("top_k", 8)
+def _(random):
+    for rows, length, k in ((size(random, 2, 256), 128256, 50), (size(random, 2, 30000), 128, 8)):
+        best = dense(rows, k), dense(rows, k, dtype="s64")
+        yield create("top_k", -1, fp.TopKParams(), dense(rows, length), *best)
+
+
+@served("sort", 16)
+def _(random):
+    boxes = size(random, 2, 100000)
+    scores = dense(boxes, dtype="f32")
+    yield create("top_k", 0, fp.TopKParams(), scores, scores, dense(boxes, dtype="s64"))
+
+
 @served("linear_f32", 8)
 def _(random):
     yield linear(size(random, 2, 30000), 384, 1536, ["gelu_tanh"], "f32", "f32")

@@ -13,7 +13,25 @@ bool is_harsh(Alg alg) {
     const definitions::Sample at = definitions::sample(alg, x, 1, 1);
     return std::abs(at.value) <= 2 * std::abs(x) + 2 && std::isfinite(at.steepest);
   };
-  return alg == Alg::pow || alg == Alg::sign || !(is_tame_at(-10) && is_tame_at(0) && is_tame_at(10));
+  return alg == Alg::pow || alg == Alg::sign || alg == Alg::logical_not ||
+         !(is_tame_at(-10) && is_tame_at(0) && is_tame_at(10));
+}
+
+template <class Enum>
+Enum any_algorithm(Random& random, bool bitwise) {
+  Enum alg = random.pick(kAll<Enum>);
+  while (row_of(alg).bitwise != bitwise) alg = random.pick(kAll<Enum>);
+  return alg;
+}
+
+// Only a whole problem tells whether t is an integer.
+void add_bitwise_steps(Random& random, Problem& problem) {
+  if (problem.type_of_t() != s64) return;
+  for (PostOp& post_op : problem.post_ops) {
+    if (post_op.kind == post_op_kind::sum || !random.chance(0.4)) continue;
+    post_op.alg = any_algorithm<binary_alg>(random, true);
+    post_op.function = {Alg::bitwise_not};
+  }
 }
 
 bool takes_zero_point(data_type type) { return is_integer(type) && type != boolean; }
@@ -28,7 +46,7 @@ double Generator::scalar() {
 Function Generator::function(bool complex) {
   if (complex) return {pick({Alg::neg, Alg::conj, Alg::neg, Alg::conj, Alg::abs, Alg::abs2})};
   if (prefers_integers() && chance(0.85)) return {pick({Alg::neg, Alg::abs, Alg::relu})};
-  const Alg alg = pick(kAll<Alg>);
+  const Alg alg = any_algorithm<Alg>(*this, false);
   switch (alg) {
     case Alg::relu: return {alg, chance(0.5) ? 0 : scalar()};
     case Alg::clip:
@@ -49,7 +67,7 @@ Function Generator::gradient() {
 binary_alg Generator::binary(bool complex) {
   if (complex || chance(0.5))
     return among(binary_alg::add, prefers_integers() ? binary_alg::mul : binary_alg::div);
-  return pick(kAll<binary_alg>);
+  return any_algorithm<binary_alg>(*this, false);
 }
 
 // To round to or store as. Any, since the palette's own type would often change nothing.
@@ -163,6 +181,7 @@ Problem Generator::with_attributes(Problem problem, bool complex) {
   }
   if (complex && must_end_real) problem.then({pick({Alg::abs, Alg::abs2})});
   problem.output().has_zero_point = takes_zero_point(problem.output().type) && chance(0.25);
+  if (store_chance_ == 0) add_bitwise_steps(*this, problem);
   return with_modes(std::move(problem));
 }
 

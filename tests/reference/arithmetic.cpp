@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "reference/discrete.hpp"
+
 namespace fuseprim::test {
 namespace {
 
@@ -66,8 +68,9 @@ Real round_up(data_type type, Real value) {
 }  // namespace
 
 // f64's u has a margin for the rounding of Real itself.
-Arithmetic::Arithmetic(data_type type)
+Arithmetic::Arithmetic(data_type type, data_type word)
     : type_(type),
+      word_(word),
       unit_(type == f64 ? 0x1.004p-53 : 0x1p-24),
       tiny_(smallest_normal(type == f64 ? f64 : f32)),
       huge_(largest(type == f64 ? f64 : f32)) {}
@@ -176,7 +179,12 @@ Range Arithmetic::binary(binary_alg alg, const Range& x, const Range& y) const {
     case binary_alg::max: return settled(over_corners(x, y, [](Real a, Real b) { return std::max(a, b); }));
     case binary_alg::pow: return pow(x, y);
     case binary_alg::prelu: return prelu(x, y);
-    default: return settled(compare(alg, x, y));
+    case binary_alg::logical_and:
+    case binary_alg::logical_or:
+    case binary_alg::logical_xor: return settled(logical(alg, x, y));
+    case binary_alg::floor_div:
+    case binary_alg::remainder: return settled(floor_division(*this, alg, x, y));
+    default: return row_of(alg).bitwise ? bitwise(word_, alg, x, y) : settled(compare(alg, x, y));
   }
 }
 

@@ -9,10 +9,12 @@ namespace fuseprim::test {
 // exactly.
 class Arithmetic {
  public:
-  explicit Arithmetic(data_type type);
+  // Bitwise not and left shifts work on the bits of `word`.
+  explicit Arithmetic(data_type type, data_type word = s64);
 
   data_type type() const { return type_; }
   bool wraps() const { return type_ == s64; }
+  data_type word() const { return word_; }
   Real unit() const { return unit_; }
   Real tiny() const { return tiny_; }
   Real huge() const { return huge_; }
@@ -54,6 +56,7 @@ class Arithmetic {
   bool squares_stay_in_range(const Number& x) const;
 
   data_type type_;
+  data_type word_;
   Real unit_;
   Real tiny_;
   Real huge_;

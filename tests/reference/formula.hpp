@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reference/buffer.hpp"
+#include "reference/discrete.hpp"
 
 namespace fuseprim::test {
 
@@ -10,7 +11,7 @@ namespace fuseprim::test {
 class Inputs {
  public:
   Inputs(const Problem& problem, const Buffers& buffers)
-      : problem(problem), arithmetic(problem.type_of_t()), buffers_(buffers) {}
+      : problem(problem), arithmetic(problem.type_of_t(), word_type(problem)), buffers_(buffers) {}
 
   const Buffer& buffer(int id) const;
   // 0 if the tensor has none.

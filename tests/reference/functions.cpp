@@ -62,6 +62,12 @@ Range apply_real(const Arithmetic& arithmetic, const Function& function, const R
     case Alg::floor: return exactly(floorl);
     case Alg::ceil: return exactly(ceill);
     case Alg::sign: return exactly(sign);
+    case Alg::logical_not: return arithmetic.binary(binary_alg::eq, x, Range::of(0));
+    case Alg::bitwise_not:
+      return arithmetic.sub(Range::of(arithmetic.word() == boolean ? 1
+                                      : arithmetic.word() == u8    ? 255
+                                                                   : -1),
+                            x);
     default: return approximated(arithmetic, function.alg, x, a.lo, b.lo);
   }
 }
@@ -101,6 +107,7 @@ Range gradient_from_src(const Arithmetic& arithmetic, Alg alg, Real x, Real a, R
     case Alg::round:
     case Alg::floor:
     case Alg::ceil:
+    case Alg::logical_not:
     case Alg::sign: return Range::of(at.slope);
     case Alg::hardsigmoid:
     case Alg::hardswish: return hard_gradient(arithmetic, alg, x, a, b);

@@ -14,7 +14,7 @@ INCLUDE = ROOT / "include"
 MEMORY_DESC = "const_fuseprim_memory_desc_t"
 _COMMENT = r"/\*(?:[^*]|\*(?!/))*\*/"
 
-_OF_FUNCTIONS = {"complex", "keeps integers", "cheap", "note"}
+_OF_FUNCTIONS = {"complex", "keeps integers", "bitwise", "cheap", "note"}
 _FORMULAS = {"f", "f'", "v", "f' from dst", "c", "steepest"}
 _PARAMETERS = {"a", "b", "needs", "dst needs"}
 # The enums whose values have rows, and the columns that those may have.

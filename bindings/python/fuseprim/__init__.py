@@ -17,7 +17,9 @@ from fuseprim._core import (
     Primitive,
     PrimitiveDesc,
     ResamplingParams,
+    ScanParams,
     Stream,
+    TopKParams,
     clear_disk_cache,
     disk_cache_report,
 )
@@ -45,8 +47,10 @@ from fuseprim._primitives.pooling import adaptive_pool, pool, pool_backward
 from fuseprim._primitives.reduce import reduce
 from fuseprim._primitives.reorder import reorder
 from fuseprim._primitives.resampling import resample, resample_backward
+from fuseprim._primitives.scan import scan, scan_backward
 from fuseprim._primitives.select import select
 from fuseprim._primitives.softmax import log_softmax, softmax, softmax_backward
+from fuseprim._primitives.top_k import top_k
 
 __version__ = _core.version
 
@@ -67,7 +71,9 @@ __all__ = [
     "Primitive",
     "PrimitiveDesc",
     "ResamplingParams",
+    "ScanParams",
     "Stream",
+    "TopKParams",
     "adaptive_pool",
     "attention",
     "attention_backward",
@@ -106,8 +112,11 @@ __all__ = [
     "rfft",
     "rms_norm",
     "rms_norm_backward",
+    "scan",
+    "scan_backward",
     "select",
     "set_cache_capacity",
     "softmax",
     "softmax_backward",
+    "top_k",
 ]

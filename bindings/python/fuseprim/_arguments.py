@@ -7,7 +7,7 @@ from fuseprim import _shapes
 from fuseprim._core import Arg, MemoryDesc, PostOps, Tensor
 from fuseprim._devices import device_of
 from fuseprim._libraries import DOUBLE_TYPES, INTEGER_TYPES, data_type_of
-from fuseprim._result_types import ResultType, is_whole_float
+from fuseprim._result_types import ResultType, integer_type_for, is_whole_float
 from fuseprim._schedule import Buffer, Schedule, new_attr
 
 
@@ -49,6 +49,7 @@ class Arguments:
         slots = {each.slot for each in aside if isinstance(each, Tensor)}
         types = {self._dtype, *(tensor.desc.dtype for tensor in tensors if tensor.slot not in slots)}
         types.update(map(rounded_type, entries))
+        self._types = types
         self._is_wide = not types.isdisjoint(DOUBLE_TYPES)
         self._is_integer = types <= {None, *INTEGER_TYPES}
 
@@ -125,7 +126,7 @@ class Arguments:
         if isinstance(number, bool):
             return "bool"
         if isinstance(number, int) and -(1 << 63) <= number < 1 << 63:
-            return "s64"
+            return integer_type_for(number, self._types - {"bool"})
         if isinstance(number, complex):
             return "c128" if self._is_wide else "c64"
         return "f64" if self._is_wide else "f32"

@@ -11,7 +11,10 @@ from fuseprim._schedule import is_double
 from fuseprim._shapes import Shape
 
 # The operand comes first, as in Python's __rsub__. The other algorithms commute or have a mirror image.
-_REVERSED = {f"r{alg}": alg for alg in ("sub", "div", "pow", "prelu")}
+_REVERSED = {
+    f"r{alg}": alg
+    for alg in ("sub", "div", "pow", "prelu", "floor_div", "remainder", "shift_left", "shift_right")
+}
 _SCALING = ("mul", "div", "linear")
 _GRADIENTS = {f"{alg}_backward": alg for alg in eltwise_algorithms}
 

@@ -56,7 +56,8 @@ Producer producer_of(const ReductionProblem& problem) {
 Map as_map(const ReductionProblem& problem) {
   Map map = problem.epilogue;
   if (problem.reduced_dims.product() == 1 && !problem.is_arg()) {
-    if (problem.alg == fuseprim_reduction_l1 || problem.alg == fuseprim_reduction_l2)
+    if (problem.alg == fuseprim_reduction_l1 || problem.alg == fuseprim_reduction_l2 ||
+        problem.alg == fuseprim_reduction_abs_max)
       map.prepend({fuseprim_eltwise_abs});
     return map.reading(problem.src);
   }

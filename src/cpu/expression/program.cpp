@@ -53,6 +53,10 @@ std::optional<NativeOperation> match_native(const Map& map) {
     node = {.op = Op::binary,
             .arguments = {node.arguments[0], Value::constant(0)},
             .binary = fuseprim_binary_max};
+  if (node.is(fuseprim_eltwise_logical_not))
+    node = {.op = Op::binary,
+            .arguments = {node.arguments[0], Value::constant(1)},
+            .binary = fuseprim_binary_logical_xor};
   const DataType type = map.inputs[0].type;
   if ((node.is(fuseprim_eltwise_neg) || node.is(fuseprim_eltwise_abs)) && node.arguments[0].is_input() &&
       map.inputs.size() == 1 && size_of(type) == 2 && map.dst().type == type) {

@@ -118,7 +118,7 @@ using Streamer = void (*)(const Grid& from, const Grid& to, int64_t rows, int64_
 Streamer streamer();
 void finish_streaming();
 
-enum class Fold : uint8_t { sum, product, min, max, sum_of_magnitudes, sum_of_squares };
+enum class Fold : uint8_t { sum, product, min, max, sum_of_magnitudes, sum_of_squares, max_magnitude };
 
 // Kernels over a matrix with dense rows, `pitch` elements apart. They take any sizes.
 struct FoldKernels {

@@ -33,6 +33,10 @@ HWY_INLINE auto comparison(V a, V b) {
   if constexpr (kAlg == fuseprim_binary_lt) return a < b;
   if constexpr (kAlg == fuseprim_binary_le) return a <= b;
   if constexpr (kAlg == fuseprim_binary_gt) return a > b;
+  const V zero = like(a, 0);
+  if constexpr (kAlg == fuseprim_binary_logical_and) return hn::And(a != zero, b != zero);
+  if constexpr (kAlg == fuseprim_binary_logical_or) return hn::Or(a, b) != zero;
+  if constexpr (kAlg == fuseprim_binary_logical_xor) return hn::Xor(a == zero, b == zero);
   return a >= b;
 }
 
@@ -90,6 +94,15 @@ struct Integers : Lanewise<T, Integers<T, kAlg>> {
     if constexpr (kAlg == fuseprim_binary_sub) return hn::SaturatedSub(a, b);
     if constexpr (kAlg == fuseprim_binary_min) return hn::Min(a, b);
     if constexpr (kAlg == fuseprim_binary_max) return hn::Max(a, b);
+    if constexpr (kAlg == fuseprim_binary_bitwise_and) return hn::And(a, b);
+    if constexpr (kAlg == fuseprim_binary_bitwise_or) return hn::Or(a, b);
+    if constexpr (kAlg == fuseprim_binary_bitwise_xor) return hn::Xor(a, b);
+    if constexpr (kAlg == fuseprim_binary_shift_right) {
+      // Two steps can shift all bits out.
+      const hn::RebindToUnsigned<hn::DFromV<V>> du;
+      const V count = hn::BitCast(hn::DFromV<V>{}, hn::Min(hn::BitCast(du, b), hn::Set(du, 8 * sizeof(T))));
+      return hn::Shr(hn::Shr(a, hn::ShiftRight<1>(count)), count - hn::ShiftRight<1>(count));
+    }
     return saturated_product(a, b);
   }
 };
@@ -153,13 +166,32 @@ Kernel arithmetic_of(fuseprim_binary_alg_t alg) {
 
 template <class T>
 Kernel of_integers(fuseprim_binary_alg_t alg) {
-  if (!row_of(alg).compares) return arithmetic_of<Integers, T, fuseprim_binary_min, fuseprim_binary_max>(alg);
+  if (!row_of(alg).compares) {
+    return arithmetic_of<Integers, T, fuseprim_binary_min, fuseprim_binary_max, fuseprim_binary_bitwise_and,
+                         fuseprim_binary_bitwise_or, fuseprim_binary_bitwise_xor,
+                         fuseprim_binary_shift_right>(alg);
+  }
   return member_of<Comparisons, T, fuseprim_binary_eq, fuseprim_binary_ne, fuseprim_binary_lt,
-                   fuseprim_binary_le, fuseprim_binary_gt, fuseprim_binary_ge>(alg);
+                   fuseprim_binary_le, fuseprim_binary_gt, fuseprim_binary_ge, fuseprim_binary_logical_and,
+                   fuseprim_binary_logical_or, fuseprim_binary_logical_xor>(alg);
+}
+
+// Any byte but 0 is true, so bitwise operations are logical ones.
+Kernel of_bools(fuseprim_binary_alg_t alg) {
+  switch (alg) {
+    case fuseprim_binary_logical_and:
+    case fuseprim_binary_bitwise_and: return of_integers<uint8_t>(fuseprim_binary_logical_and);
+    case fuseprim_binary_logical_or:
+    case fuseprim_binary_bitwise_or: return of_integers<uint8_t>(fuseprim_binary_logical_or);
+    case fuseprim_binary_logical_xor:
+    case fuseprim_binary_bitwise_xor: return of_integers<uint8_t>(fuseprim_binary_logical_xor);
+    default: return nullptr;
+  }
 }
 
 Kernel find_native_binary(DataType type, fuseprim_binary_alg_t alg) {
   switch (type) {
+    case fuseprim_bool: return of_bools(alg);
     case fuseprim_s8: return of_integers<int8_t>(alg);
     case fuseprim_u8: return of_integers<uint8_t>(alg);
     case fuseprim_s32: return of_integers<int32_t>(alg);

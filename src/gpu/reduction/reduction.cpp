@@ -26,6 +26,7 @@ Reducer reducer_for(fuseprim_reduction_alg_t alg) {
     case fuseprim_reduction_product: return {product, "Product"};
     case fuseprim_reduction_min: return {min, "Min"};
     case fuseprim_reduction_max: return {max, "Max"};
+    case fuseprim_reduction_abs_max: return {max_magnitude, "MaxMagnitude"};
     case fuseprim_reduction_argmin: return {argmin, "ArgMin"};
     case fuseprim_reduction_argmax: return {argmax, "ArgMax"};
   }

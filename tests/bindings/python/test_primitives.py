@@ -29,7 +29,9 @@ ELTWISE = {
     "abs2": np.square,
 }
 ELTWISE |= {
-    alg: getattr(np, alg) for alg in eltwise_algorithms if hasattr(np, alg) and alg not in ("clip", "pow")
+    alg: getattr(np, alg)
+    for alg in eltwise_algorithms
+    if hasattr(np, alg) and alg not in ("clip", "pow", "logical_not", "bitwise_not")
 }
 BINARY = {
     "add": np.add,

@@ -28,6 +28,8 @@ CALLS = {
     "normalization": fp.layer_norm,
     "attention": lambda x: fp.attention(x, x, x),
     "fft": fp.fft,
+    "scan": lambda x: fp.scan("sum", x),
+    "top_k": lambda x: fp.top_k(x, 1),
 }
 
 

@@ -10,6 +10,7 @@ using enum binary_alg;
 Problems binary_sweep(binary_alg alg) {
   Problems problems;
   for (const data_type type : {f32, f64, s64}) {
+    if (row_of(alg).bitwise && type != s64) continue;
     const Values values = with_both_signs(
         {0, 0.5, 1, 2, 3, 7.3, 100, 1e-10, 1e10, 0x1p24 + 1, 0x1p53L + 1, largest(type), kInfinity, kNaN});
     const dim count = std::ssize(values);

@@ -21,6 +21,7 @@ Problems eltwise_sweep(eltwise_alg alg, data_type type) {
 
 const bool kRegistered = [] {
   for (const eltwise_alg alg : kAll<eltwise_alg>) {
+    if (row_of(alg).bitwise) continue;
     for (const data_type type : {f32, f64}) {
       add_problems("EltwiseSweep", std::string(name_of(alg)) + "_" + name_of(type),
                    [=] { return eltwise_sweep(alg, type); });

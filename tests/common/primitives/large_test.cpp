@@ -53,6 +53,34 @@ TEST_P(Large, Reduces) {
   EXPECT_EQ(reduce(reduction_alg::argmax, 0b1, src.view({{kElements}, s8}), {})[0], kElements - 1);
 }
 
+TEST_P(Large, Scans) {
+  const memory src = marked();
+  const memory dst = filled({kRows, kColumns}, 0);
+  // Only the end of a line comes near its length.
+  const auto excess = [&](const dims& sizes, int axis) {
+    primitive_attr attr;
+    attr.set_post_ops(post_ops()
+                          .append_binary_scalar(binary_alg::sub, sizes[axis] - 1)
+                          .append_eltwise(eltwise_alg::relu, 0, 0));
+    const memory_desc desc{sizes, s8};
+    primitive(primitive_desc::scan(engine_, reduction_alg::sum, axis, {}, desc, desc, attr))
+        .execute(stream_, {{arg::src, src.view(desc)}, {arg::dst, dst.view(desc)}});
+    return total(dst);
+  };
+  EXPECT_EQ(excess({kRows, kColumns}, 1), kRows + 8);
+  EXPECT_EQ(excess({kRows, kColumns}, 0), kColumns + 8);
+  EXPECT_EQ(excess({kElements}, 0), 9);
+}
+
+TEST_P(Large, FindsTheTop) {
+  const memory src = marked().view({{kElements}, s8});
+  const memory values(engine_, {{3}, s8});
+  const memory indices(engine_, {{3}, s64});
+  primitive(primitive_desc::top_k(engine_, 0, {}, src.desc(), values.desc(), indices.desc()))
+      .execute(stream_, {{arg::src, src}, {arg::dst, values}, {arg::indices, indices}});
+  EXPECT_EQ(indices.read<int64_t>(stream_), (std::vector<int64_t>{kElements - 1, 0, 1}));
+}
+
 // Under 2^31 elements, but over 2^31 bytes.
 TEST_P(Large, Convolves) {
   const auto ones = [&](const dims& sizes) {

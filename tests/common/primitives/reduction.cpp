@@ -50,6 +50,12 @@ Range product(const Arithmetic& arithmetic, const Values& values) {
 Range reduce(const Inputs& inputs, Alg alg, const Values& values) {
   const Arithmetic& arithmetic = inputs.arithmetic;
   if (picks(alg)) return extreme(inputs, alg, values);
+  if (alg == Alg::abs_max) {
+    Values magnitudes(values.size() == 1 ? 0 : 1, 0);
+    for (const Real value : values)
+      magnitudes.push_back(arithmetic.wraps() ? arithmetic.abs(Range::of(value)).lo : std::abs(value));
+    return extreme(inputs, Alg::max, magnitudes);
+  }
   if (arithmetic.wraps()) return wrapping(arithmetic, alg, values);
   if (alg == Alg::product) return product(arithmetic, values);
   Sum sum;
@@ -72,7 +78,8 @@ Reference reference(const Inputs& inputs, Alg alg, int axis_mask) {
   for (int axis = 0; axis < rank; ++axis) reduced[axis] = (axis_mask >> axis & 1) != 0 ? reduced[axis] : 1;
   dims offsets;
   for_each_index(reduced, [&](const dims& index) { offsets.push_back(src.offset_of(index) - src.origin()); });
-  const bool copies = offsets.size() == 1 && alg != Alg::l1 && alg != Alg::l2 && !is_arg(alg);
+  const bool copies =
+      offsets.size() == 1 && alg != Alg::l1 && alg != Alg::l2 && alg != Alg::abs_max && !is_arg(alg);
 
   return [=, &inputs, &src, load = inputs.operand(arg::src)](dims index) {
     for (int axis = 0; std::ssize(index) < rank; ++axis) {

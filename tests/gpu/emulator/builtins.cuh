@@ -34,6 +34,8 @@ inline int min(int x, int y) { return x < y ? x : y; }
 inline int max(int x, int y) { return x > y ? x : y; }
 inline int atomicAdd(int* sum, int term) { return (*sum += term) - term; }
 
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __umulhi(unsigned x, unsigned y) { return static_cast<unsigned long long>(x) * y >> 32; }
 inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y) {
   return static_cast<__uint128_t>(x) * y >> 64;
@@ -66,7 +68,7 @@ EMULATE_MATH(fabs) EMULATE_MATH(floor) EMULATE_MATH(fma) EMULATE_MATH(fmin) EMUL
 EMULATE_MATH(log1p) EMULATE_MATH(pow) EMULATE_MATH(rint) EMULATE_MATH(sin) EMULATE_MATH(sqrt) EMULATE_MATH(tanh)
 EMULATE_MATH(acos) EMULATE_MATH(acosh) EMULATE_MATH(asin) EMULATE_MATH(asinh) EMULATE_MATH(atan) EMULATE_MATH(atanh)
 EMULATE_MATH(atan2) EMULATE_MATH(cbrt) EMULATE_MATH(cosh) EMULATE_MATH(erfc) EMULATE_MATH(lgamma) EMULATE_MATH(log10)
-EMULATE_MATH(log2) EMULATE_MATH(sinh) EMULATE_MATH(tan) EMULATE_MATH(tgamma) EMULATE_MATH(trunc)
+EMULATE_MATH(log2) EMULATE_MATH(sinh) EMULATE_MATH(tan) EMULATE_MATH(tgamma) EMULATE_MATH(trunc) EMULATE_MATH(fmod)
     // clang-format on
 
     template <class Real>

@@ -22,6 +22,8 @@ def _plan_eltwise(call: Call, alg: str, x: Tensor, alpha: object, beta: object) 
     call.quantize(Arg.SRC, "src", src.shape)
     alpha, beta = alpha_and_beta(call, alg, alpha, beta)
     values = call.type_of(Arg.SRC).eltwise(alg, alpha, beta)
+    if alg == "logical_not":
+        values = ResultType.of("bool")
     dst = call.output(src.shape, values, leading_order(src.shape, [src]))
     return partial(PrimitiveDesc.eltwise, call.engine, alg, alpha, beta, src, dst, call.attr)
 

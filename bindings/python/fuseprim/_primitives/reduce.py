@@ -18,6 +18,7 @@ def reduce(
 ) -> ArrayT:
     """Reduces `x` over the axes, or all of them: "sum", "mean", "product", "min", "max", "l1" or "l2".
 
+    "abs_max" is the largest magnitude.
     "argmin" and "argmax" give s64 indices along one axis, or with `axes=None` into the flattened array.
     """
     result: ArrayT = dispatch(_plan_reduce, (alg, x, axes, keepdims), options)
@@ -28,6 +29,8 @@ def _result_type(alg: str, src: MemoryDesc) -> ResultType:
     values = ResultType.of(src.dtype)
     if alg in ("min", "max"):
         return values
+    if alg == "abs_max":
+        return values.magnitude()
     return values.real() if alg in ("mean", "l2") else values.accumulated()
 
 

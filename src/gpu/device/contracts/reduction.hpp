@@ -4,7 +4,17 @@
 
 namespace fuseprim::impl::gpu::reduction {
 
-enum class Alg : int { sum, sum_of_magnitudes, sum_of_squares, product, min, max, argmin, argmax };
+enum class Alg : int {
+  sum,
+  sum_of_magnitudes,
+  sum_of_squares,
+  product,
+  min,
+  max,
+  argmin,
+  argmax,
+  max_magnitude
+};
 
 struct Config {
   Tensor source;
