@@ -230,6 +230,10 @@ class Operation(ABC):
         """Rewrites drawn values, where they must keep a rule or have another spread."""
         return
 
+    def side_outputs(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """What a compiled peer has to compute as well."""
+        return []
+
     def eager(self, inputs: Sequence[torch.Tensor]) -> Callable[[], torch.Tensor]:
         """What PyTorch is timed on. A gradient overrides this to run its forward pass beforehand."""
         return lambda: self.evaluate(inputs)

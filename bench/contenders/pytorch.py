@@ -122,7 +122,8 @@ def evaluate(operands: Operands, kept: list[torch.Tensor] | None = None) -> torc
 
 def _evaluate_and_store(operands: Operands) -> list[torch.Tensor]:
     """dst, and then the further outputs, which a compiler would otherwise leave out."""
-    kept: list[torch.Tensor] = []
+    operation = operands.problem.operation
+    kept = operation.side_outputs(operands.inputs) if operation else []
     return [_store(evaluate(operands, kept), operands), *kept]
 
 

@@ -1,8 +1,9 @@
-"""Chains with several outputs, chains before an operation, dropout, gates and rotary embeddings."""
+"""Chains with several outputs, chains before an operation, dropout, gates, rotary embeddings and losses."""
 
 from __future__ import annotations
 
 from bench.operations.convolution import Layer, convolution
+from bench.operations.cross_entropy import cross_entropy
 from bench.operations.normalization import Normalization
 from bench.operations.softmax import softmax
 from bench.operations.transformer import rotary, swiglu
@@ -68,6 +69,14 @@ ROWS = [
     _streaming("gelu_and_total", eltwise("gelu_tanh", _WIDE).then("reduce", tensor("f32"))),
     _streaming("rotary", rotary("bf16", 4, 4096, 32, 128)),
     _streaming("rotary_interleaved", rotary("bf16", 4, 4096, 32, 128, interleaved=True)),
+    _streaming("cross_entropy", cross_entropy(tensor("bf16", 4096, 128256)), 0.55),
+    _streaming("cross_entropy_50257", cross_entropy(tensor("bf16", 8192, 50257))),
+    _streaming("cross_entropy_smoothed", cross_entropy(tensor("bf16", 8192, 32000), 0.1)),
+    _streaming("cross_entropy_1000", cross_entropy(tensor("f32", 1024, 1000))),
+    _streaming("loss_alone", cross_entropy(tensor("bf16", 4096, 128256), gradient=False)),
+    _streaming(
+        "rms_norm_and_row_sums", Normalization("rms").problem(_WIDE).then("reduce", tensor("f32", 16384, 1))
+    ),
     _streaming("concat_of_8", concat(0, *[tensor("f32", 1, 48, 48, 138)] * 8)),
     _streaming("concat_of_50", concat(1, *[tensor("bf16", 256, 96)] * 50)),
     _product("swiglu", swiglu("bf16", 8192, 8192, 2048), LEVEL),
@@ -85,6 +94,8 @@ ROWS = [
     _on_cpu("dropout", reorder(_SMALL).then("dropout", 0.1)),
     _on_cpu("row_products", reduce("sum", _SMALL, 1).after("mul", _SMALL)),
     _on_cpu("product_and_bias_gradient", _with_bias_gradient(binary("mul", _SMALL))),
+    _on_cpu("cross_entropy", cross_entropy(tensor("f32", 256, 32000))),
+    _on_cpu("loss_alone", cross_entropy(tensor("f32", 256, 32000), gradient=False)),
     _on_cpu("rotary", rotary("f32", 1, 512, 32, 128)),
     _on_cpu("rotary_interleaved", rotary("f32", 1, 512, 32, 128, interleaved=True)),
     _on_cpu("swiglu", swiglu("f32", 256, 2048, 768)),

@@ -52,6 +52,11 @@ typedef FUSEPRIM_ENUM{
   fuseprim_gather = 31,
   fuseprim_gather_backward = 32,
   fuseprim_scatter = 33,
+  fuseprim_scan = 34,
+  fuseprim_scan_backward = 35,
+  fuseprim_top_k = 36,
+  fuseprim_cross_entropy = 37,
+  fuseprim_cross_entropy_backward = 38,
 } fuseprim_primitive_kind_t;
 
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_get_kind(const_fuseprim_primitive_desc_t desc,
@@ -97,6 +102,7 @@ FUSEPRIM_API fuseprim_status_t fuseprim_engine_get_implementation(const_fuseprim
 #define FUSEPRIM_ARG_DIFF_UP 31
 #define FUSEPRIM_ARG_COS 32
 #define FUSEPRIM_ARG_SIN 33
+#define FUSEPRIM_ARG_LABELS 34
 /* The operand of post-op `index`, and the condition of a select post-op. */
 #define FUSEPRIM_ARG_POST_OP(index) (0x1000 + (index))
 #define FUSEPRIM_ARG_POST_OP_CONDITION(index) (0x2000 + (index))
@@ -498,6 +504,66 @@ FUSEPRIM_API fuseprim_status_t fuseprim_scatter_primitive_desc_create(
     fuseprim_indexing_t indexing, int axis, const_fuseprim_memory_desc_t src,
     const_fuseprim_memory_desc_t indices, const_fuseprim_memory_desc_t dst,
     const_fuseprim_primitive_attr_t attr);
+
+/* ---- Scan and top-k ---------------------------------------------------------------------------------- */
+
+typedef struct {
+  size_t struct_size;
+  int32_t exclusive; /* 0 or 1: leaves out the value at each result's own index */
+  int32_t reverse;   /* 0 or 1: starts from the end of the axis */
+} fuseprim_scan_params_t;
+
+/* DST = the running sum, product, min or max of SRC along axis; a negative axis counts from the end. */
+FUSEPRIM_API fuseprim_status_t fuseprim_scan_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_reduction_alg_t alg, int axis,
+    const fuseprim_scan_params_t* params, const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t dst,
+    const_fuseprim_primitive_attr_t attr);
+/* DIFF_SRC from SRC and DIFF_DST. For a sum src is null. params are those of the forward pass. */
+FUSEPRIM_API fuseprim_status_t fuseprim_scan_backward_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_reduction_alg_t alg, int axis,
+    const fuseprim_scan_params_t* params, const_fuseprim_memory_desc_t src /* or null */,
+    const_fuseprim_memory_desc_t diff_dst, const_fuseprim_memory_desc_t diff_src,
+    const_fuseprim_primitive_attr_t attr);
+
+typedef struct {
+  size_t struct_size;
+  int32_t smallest; /* 0 or 1: takes the smallest values, in rising order */
+  int32_t reserved;
+} fuseprim_top_k_params_t;
+
+/* DST = the k largest values of SRC along axis, in falling order; dst's size there is k. NaN is the largest,
+ * and the first of equal values comes first. INDICES, unless null, are their positions, as s64 or s32. */
+FUSEPRIM_API fuseprim_status_t fuseprim_top_k_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, int axis,
+    const fuseprim_top_k_params_t* params, const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t dst,
+    const_fuseprim_memory_desc_t indices /* or null */, const_fuseprim_primitive_attr_t attr);
+
+/* ---- Cross-entropy ----------------------------------------------------------------------------------- */
+
+typedef struct {
+  size_t struct_size;
+  double label_smoothing;      /* from 0 to 1 */
+  fuseprim_dim_t ignore_index; /* a label whose loss and gradient are 0 */
+  int32_t has_ignore_index;    /* 0 or 1 */
+  int32_t reserved;
+} fuseprim_cross_entropy_params_t;
+
+/* DST = the loss of the logits SRC, whose classes lie along axis; a negative axis counts from the end. DST
+ * and LABELS, s32 or s64, have src's other dims, and WEIGHTS has one value for each class. A label that is
+ * neither a class nor ignored fails like a gather's index. */
+FUSEPRIM_API fuseprim_status_t fuseprim_cross_entropy_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, int axis,
+    const fuseprim_cross_entropy_params_t* params, const_fuseprim_memory_desc_t src,
+    const_fuseprim_memory_desc_t labels, const_fuseprim_memory_desc_t weights /* or null */,
+    const_fuseprim_memory_desc_t dst, const_fuseprim_primitive_attr_t attr);
+/* DIFF_SRC, for a DIFF_DST that broadcasts to the labels' dims, or for 1. The same pass writes the loss to
+ * DST, unless that is null. */
+FUSEPRIM_API fuseprim_status_t fuseprim_cross_entropy_backward_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, int axis,
+    const fuseprim_cross_entropy_params_t* params, const_fuseprim_memory_desc_t src,
+    const_fuseprim_memory_desc_t labels, const_fuseprim_memory_desc_t weights /* or null */,
+    const_fuseprim_memory_desc_t diff_dst /* or null */, const_fuseprim_memory_desc_t diff_src,
+    const_fuseprim_memory_desc_t dst /* or null */, const_fuseprim_primitive_attr_t attr);
 
 #ifdef __cplusplus
 }

@@ -7,7 +7,7 @@ namespace fuseprim::impl {
 namespace {
 
 bool takes_magnitudes(fuseprim_reduction_alg_t alg) {
-  return alg == fuseprim_reduction_l1 || alg == fuseprim_reduction_l2;
+  return alg == fuseprim_reduction_l1 || alg == fuseprim_reduction_l2 || alg == fuseprim_reduction_abs_max;
 }
 
 DataType staged_type(const Map& map, size_t output) {
@@ -47,6 +47,16 @@ Problem total_of(fuseprim_reduction_alg_t alg, const View& values, Map epilogue)
   return total;
 }
 
+Map neutral_values(const Map& map, size_t output, const Dims& dims, const View& target) {
+  const fuseprim_reduction_alg_t alg = map.reduced_by[output].value_or(fuseprim_reduction_sum);
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const double neutral = alg == fuseprim_reduction_min       ? kInfinity
+                         : alg == fuseprim_reduction_max     ? -kInfinity
+                         : alg == fuseprim_reduction_product ? 1
+                                                             : 0;
+  return Map(dims, target).starting_from(neutral);
+}
+
 Map epilogue_of_total(const Map& map, size_t output) {
   const bool leaves_integers =
       map.domain == Domain::s64 &&
@@ -60,7 +70,7 @@ void make_foldable(Map& map, size_t output, Map& epilogue) {
   if (alg == fuseprim_reduction_mean) {
     const int64_t count = uses_of_each(map.dims, epilogue.dst().strides);
     epilogue.prepend(fuseprim_binary_div, Value::constant(static_cast<double>(count)));
-  } else if (alg == fuseprim_reduction_l1) {
+  } else if (alg == fuseprim_reduction_l1 || alg == fuseprim_reduction_abs_max) {
     value = map.add({Op::eltwise, {value}, {fuseprim_eltwise_abs}});
   } else if (alg == fuseprim_reduction_l2) {
     value = map.add(fuseprim_binary_mul, value, value);
@@ -68,7 +78,7 @@ void make_foldable(Map& map, size_t output, Map& epilogue) {
   } else {
     return;
   }
-  alg = fuseprim_reduction_sum;
+  alg = alg == fuseprim_reduction_abs_max ? fuseprim_reduction_max : fuseprim_reduction_sum;
 }
 
 Problem fold_into_parts(Map& map, size_t output, const Dims& parts, Map epilogue,
@@ -89,17 +99,22 @@ View reserve_like(ScratchpadLayout& scratchpad, const Dims& dims, DataType type,
   return scratchpad.reserve(dims, type, order);
 }
 
+Problem stage_reduction(Map& map, size_t output, ScratchpadLayout& scratchpad,
+                        const std::optional<View>& holder) {
+  Map epilogue = epilogue_of_total(map, output);
+  map.outputs[output] =
+      holder ? *holder : reserve_like(scratchpad, map.dims, staged_type(map, output), map.dst());
+  const fuseprim_reduction_alg_t alg =
+      std::exchange(map.reduced_by[output], {}).value_or(fuseprim_reduction_sum);
+  return total_of(alg, map.outputs[output], std::move(epilogue));
+}
+
 void stage_reductions(Map& map, ScratchpadLayout& scratchpad, std::vector<Problem>& totals,
                       const std::function<bool(size_t)>& folds) {
   for (size_t output = map.outputs.size() - 1; output > 0; --output) {
-    const std::optional<fuseprim_reduction_alg_t> alg = map.reduced_by[output];
-    if (!alg || (folds && folds(output))) continue;
+    if (!map.reduced_by[output] || (folds && folds(output))) continue;
     const std::optional<View> holder = holder_of(map, output);
-    const View values =
-        holder ? *holder : reserve_like(scratchpad, map.dims, staged_type(map, output), map.dst());
-    totals.push_back(total_of(*alg, values, epilogue_of_total(map, output)));
-    map.outputs[output] = values;
-    map.reduced_by[output].reset();
+    totals.push_back(stage_reduction(map, output, scratchpad, holder));
     if (holder) map.drop_output(output);
   }
 }

@@ -13,6 +13,9 @@ Map as_map(const ReductionProblem& problem);
 // Reduces `values` along the axes where the epilogue's dst has the stride 0. Both are over its dims.
 Problem total_of(fuseprim_reduction_alg_t alg, const View& values, Map epilogue);
 
+// Fills a tensor with the value that an output's reduction passes over.
+Map neutral_values(const Map& map, size_t output, const Dims& dims, const View& target);
+
 // The epilogue that gives a reduced output its total.
 Map epilogue_of_total(const Map& map, size_t output);
 
@@ -31,6 +34,11 @@ inline bool are_totals(const Dims& parts, const Map& epilogue) {
 
 // A dense tensor in the scratchpad whose axes lie like those of another.
 View reserve_like(ScratchpadLayout& scratchpad, const Dims& dims, DataType type, const View& other);
+
+// Turns a reduction into a store, to the scratchpad or to an output that holds its values, and gives the
+// total.
+Problem stage_reduction(Map& map, size_t output, ScratchpadLayout& scratchpad,
+                        const std::optional<View>& holder = {});
 
 // Turns the reductions into stores, but for those that a kernel `folds`, and lists their totals.
 void stage_reductions(Map& map, ScratchpadLayout& scratchpad, std::vector<Problem>& totals,

@@ -7,7 +7,7 @@
 
 namespace fuseprim::impl {
 
-// An execution is an array of addresses, indexed by slot. Arguments follow these four.
+// An execution is an array of addresses, indexed by slot. Arguments follow these five.
 constexpr int kScratchpadSlot = 0;  // aligned to kScratchpadAlignment
 constexpr int kConstantsSlot = 1;   // output scales given at creation
 constexpr int kStreamSlot = 2;      // the native stream

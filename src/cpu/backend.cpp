@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "common/problems/cross_entropy.hpp"
 #include "cpu/convolution/candidates.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/matmul/packed.hpp"
@@ -20,6 +21,8 @@ void add_reduction_candidates(Candidates& candidates);
 void add_rotary_candidates(Candidates& candidates);
 void add_rows_candidates(Candidates& candidates);
 void add_pooling_candidates(Candidates& candidates);
+void add_scan_candidates(Candidates& candidates);
+void add_top_k_candidates(Candidates& candidates);
 
 namespace {
 
@@ -76,9 +79,11 @@ class CpuDevice final : public Device {
   int thread_count() const override { return threads_.planned(); }
   const Candidates& candidates() const override {
     static const auto* const all =
-        new Candidates{add_attention_candidates, add_convolution_candidates, add_fft_candidates,
-                       add_map_candidates,       add_matmul_candidates,      add_pooling_candidates,
-                       add_reduction_candidates, add_rotary_candidates,      add_rows_candidates, add_indexed_candidates};
+        new Candidates{add_attention_candidates,    add_convolution_candidates, add_fft_candidates,
+                       add_map_candidates,          add_matmul_candidates,      add_pooling_candidates,
+                       add_reduction_candidates,    add_rotary_candidates,      add_rows_candidates,
+                       add_indexed_candidates,      add_scan_candidates,        add_top_k_candidates,
+                       add_cross_entropy_candidates};
     return *all;
   }
   MemoryDesc choose_matmul_weights(const MemoryDesc& src, const MemoryDesc& weights,

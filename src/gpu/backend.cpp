@@ -1,3 +1,4 @@
+#include "common/problems/cross_entropy.hpp"
 #include "gpu/convolution/candidates.hpp"
 #include "gpu/matmul/candidates.hpp"
 #include "gpu/runtime/compiler.hpp"
@@ -18,6 +19,8 @@ void add_reduction_candidates(Candidates& candidates);
 void add_rotary_candidates(Candidates& candidates);
 void add_rows_candidates(Candidates& candidates);
 void add_pooling_candidates(Candidates& candidates);
+void add_scan_candidates(Candidates& candidates);
+void add_top_k_candidates(Candidates& candidates);
 
 namespace {
 
@@ -40,9 +43,11 @@ class CudaDevice final : public GpuDevice {
   void require_alive() const override { gpu().context().require_alive(); }
   const Candidates& candidates() const override {
     static const auto* const all =
-        new Candidates{add_attention_candidates, add_convolution_candidates, add_fft_candidates,
-                       add_map_candidates,       add_matmul_candidates,      add_pooling_candidates,
-                       add_reduction_candidates, add_rotary_candidates,      add_rows_candidates, add_indexed_candidates};
+        new Candidates{add_attention_candidates,    add_convolution_candidates, add_fft_candidates,
+                       add_map_candidates,          add_matmul_candidates,      add_pooling_candidates,
+                       add_reduction_candidates,    add_rotary_candidates,      add_rows_candidates,
+                       add_indexed_candidates,      add_scan_candidates,        add_top_k_candidates,
+                       add_cross_entropy_candidates};
     return *all;
   }
 

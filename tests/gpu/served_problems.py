@@ -195,6 +195,38 @@ def _(random):
     yield create("scatter", "assign", "slices", 0, dense(count, 8, 128), slots, cache)
 
 
+@served("scan", 24)
+def _(random):
+    batch, length = tokens(random)
+    positions = dense(batch, length, dtype="s64")
+    yield create("scan", "sum", -1, fp.ScanParams(), positions, positions)
+    x = dense(batch, length, 768)
+    yield create("scan_backward", "product", 1, fp.ScanParams(), x, x, x)
+
+
+@served("top_k", 8)
+def _(random):
+    for rows, length, k in ((size(random, 2, 256), 128256, 50), (size(random, 2, 30000), 128, 8)):
+        best = dense(rows, k), dense(rows, k, dtype="s64")
+        yield create("top_k", -1, fp.TopKParams(), dense(rows, length), *best)
+
+
+@served("sort", 16)
+def _(random):
+    boxes = size(random, 2, 100000)
+    scores = dense(boxes, dtype="f32")
+    yield create("top_k", 0, fp.TopKParams(), scores, scores, dense(boxes, dtype="s64"))
+
+
+@served("cross_entropy", 12)
+def _(random):
+    rows = size(random, 2, 30000)
+    params = fp.CrossEntropyParams(ignore_index=-100, has_ignore_index=True)
+    logits, labels, loss = dense(rows, 50257), dense(rows, dtype="s64"), dense(rows, dtype="f32")
+    yield create("cross_entropy", -1, params, logits, labels, None, loss)
+    yield create("cross_entropy_backward", -1, params, logits, labels, None, None, logits, loss)
+
+
 @served("linear_f32", 8)
 def _(random):
     yield linear(size(random, 2, 30000), 384, 1536, ["gelu_tanh"], "f32", "f32")

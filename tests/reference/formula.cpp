@@ -146,7 +146,6 @@ Reference Inputs::after(bool is_before, int count) const {
     }
     return any && t.may_be_nan() ? Number::anything() : t;
   };
-  return problem.operation.in_place ? problem.operation.in_place(*this, id, formula) : formula;
 }
 
 Reference Inputs::source(int id) const {
@@ -157,15 +156,18 @@ Reference Inputs::source(int id) const {
 }
 
 Reference Inputs::result(int id) const {
+  const auto where_written = [&](const Reference& formula) {
+    return problem.operation.in_place ? problem.operation.in_place(*this, id, formula) : formula;
+  };
   if (id == problem.output_id) {
     Reference t = after(false, static_cast<int>(problem.post_ops.size()));
-    if (!problem.output().has_zero_point) return t;
-    return [this, t, zero = arithmetic.converted(zero_point(id))](const dims& index) {
+    if (!problem.output().has_zero_point) return where_written(t);
+    return where_written([this, t, zero = arithmetic.converted(zero_point(id))](const dims& index) {
       return Number{arithmetic.add(t(index).real, zero)};
-    };
+    });
   }
   const bool is_before = id >= arg::pre_op(0);
-  Reference t = after(is_before, id - step_id(is_before, 0) + 1);
+  Reference t = where_written(after(is_before, id - step_id(is_before, 0) + 1));
   const PostOp& step = *problem.store_to(id);
   if (step.kind == post_op_kind::store) return t;
 

@@ -62,6 +62,11 @@ Range sum_of(const Arithmetic& arithmetic, const Ranges& terms) {
 }
 
 Range reduce(const Arithmetic& arithmetic, nan_mode nan, Alg alg, Ranges terms) {
+  if (alg == Alg::abs_max) {
+    for (Range& term : terms) term = arithmetic.abs(term);
+    if (terms.size() != 1) terms.push_back(Range::of(0));
+    alg = Alg::max;
+  }
   if (nan == nan_mode::any && picks(alg) && std::ranges::any_of(terms, &Range::nan)) return Range::anything();
   if (alg == Alg::min || alg == Alg::max)
     return folded(arithmetic, alg == Alg::min ? binary_alg::min : binary_alg::max, terms.front(), terms);

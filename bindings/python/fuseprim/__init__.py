@@ -7,6 +7,7 @@ from fuseprim._core import (
     AttentionParams,
     Attr,
     ConvolutionParams,
+    CrossEntropyParams,
     Engine,
     FftParams,
     GatherParams,
@@ -19,7 +20,9 @@ from fuseprim._core import (
     Primitive,
     PrimitiveDesc,
     ResamplingParams,
+    ScanParams,
     Stream,
+    TopKParams,
     clear_disk_cache,
     disk_cache_report,
 )
@@ -29,6 +32,7 @@ from fuseprim._primitives.attention import attention, attention_backward
 from fuseprim._primitives.binary import binary
 from fuseprim._primitives.concat import concat
 from fuseprim._primitives.convolution import conv, conv_backward_data, conv_backward_weights, conv_transpose
+from fuseprim._primitives.cross_entropy import cross_entropy, cross_entropy_backward
 from fuseprim._primitives.eltwise import eltwise, eltwise_backward
 from fuseprim._primitives.fft import fft, ifft, irfft, rfft
 from fuseprim._primitives.fill import fill, iota, normal, uniform
@@ -58,8 +62,10 @@ from fuseprim._primitives.reduce import reduce
 from fuseprim._primitives.reorder import reorder
 from fuseprim._primitives.resampling import resample, resample_backward
 from fuseprim._primitives.rotary import rotary, rotary_backward
+from fuseprim._primitives.scan import scan, scan_backward
 from fuseprim._primitives.select import select
 from fuseprim._primitives.softmax import log_softmax, softmax, softmax_backward
+from fuseprim._primitives.top_k import top_k
 from fuseprim._streams import synchronize
 
 __version__ = _core.version
@@ -70,6 +76,7 @@ __all__ = [
     "Attr",
     "CacheInfo",
     "ConvolutionParams",
+    "CrossEntropyParams",
     "Engine",
     "FftParams",
     "GatherParams",
@@ -83,7 +90,9 @@ __all__ = [
     "Primitive",
     "PrimitiveDesc",
     "ResamplingParams",
+    "ScanParams",
     "Stream",
+    "TopKParams",
     "adaptive_pool",
     "attention",
     "attention_backward",
@@ -98,6 +107,8 @@ __all__ = [
     "conv_backward_data",
     "conv_backward_weights",
     "conv_transpose",
+    "cross_entropy",
+    "cross_entropy_backward",
     "disk_cache_report",
     "eltwise",
     "eltwise_backward",
@@ -134,12 +145,15 @@ __all__ = [
     "rms_norm_backward",
     "rotary",
     "rotary_backward",
+    "scan",
+    "scan_backward",
     "scatter",
     "scatter_along",
     "select",
     "set_cache_capacity",
     "softmax",
     "softmax_backward",
-    "uniform",
     "synchronize",
+    "top_k",
+    "uniform",
 ]

@@ -1,4 +1,4 @@
-"""Turns a `pre_ops` or `post_ops` list into a chain. An entry is a name, or `(name, *parameters[, keywords])`."""
+"""Turns a list into a chain. An entry is a name, or `(name, *parameters[, keywords])`."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ from fuseprim._schedule import is_double
 from fuseprim._shapes import Shape
 
 # The operand comes first, as in Python's __rsub__. The other algorithms commute or have a mirror image.
-_REVERSED = {f"r{alg}": alg for alg in ("sub", "div", "pow", "prelu")}
+_REVERSED = {
+    f"r{alg}": alg
+    for alg in ("sub", "div", "pow", "prelu", "floor_div", "remainder", "shift_left", "shift_right")
+}
 _SCALING = ("mul", "div", "linear")
 _OTHERS = ("sum", "select", "store", "reduce", "dropout", "restore")
 _GRADIENTS = {f"{alg}_backward": alg for alg in eltwise_algorithms}
@@ -130,7 +133,7 @@ def _append(chain: PostOps, entry: _Entry, dst: Shape, values: ResultType) -> Re
 
 
 def build(call: Arguments, option: str, shape: Shape, values: ResultType) -> tuple[PostOps, ResultType]:
-    """Takes the option `pre_ops` or `post_ops`. Returns the chain, and the type that holds the values after it."""
+    """Takes the option `pre_ops` or `post_ops`. Returns the chain, and the result type after it."""
     entries = call.options.pop(option, [])
     if not isinstance(entries, list):
         call.fail(f"{option} must be a list, such as ['relu', ('add', z)]", TypeError)

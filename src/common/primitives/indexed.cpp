@@ -3,6 +3,7 @@
 
 #include "common/api/primitive_desc.hpp"
 #include "common/api/sized_struct.hpp"
+#include "common/totals.hpp"
 
 using namespace fuseprim::impl;
 
@@ -117,6 +118,18 @@ Description describe_gather(Describer& describer, fuseprim_indexing_t indexing, 
   return describer.finish(std::move(problem));
 }
 
+MapProblem totals_of_no_updates(const Map& epilogue) {
+  MapProblem problem;
+  for (size_t output = 1; output < epilogue.outputs.size() && epilogue.dims.product() != 0; ++output) {
+    if (!epilogue.reduced_by[output]) continue;
+    const View& view = epilogue.outputs[output];
+    Dims dims = epilogue.dims;
+    for (int axis = 0; axis < dims.size(); ++axis) dims[axis] = view.strides[axis] == 0 ? 1 : dims[axis];
+    problem.maps.push_back(neutral_values(epilogue, output, dims, view));
+  }
+  return problem;
+}
+
 // The epilogue is complete, and still over dst's dims.
 Description finish_scatter(Describer& describer, const Selection& selection, ScatterProblem problem) {
   Map& epilogue = problem.epilogue;
@@ -129,7 +142,7 @@ Description finish_scatter(Describer& describer, const Selection& selection, Sca
                            .complex = is_complex(updates.type)});
   if (selection.is_empty()) {
     return describer.finish(problem.mode == Mode::gradient ? as_map_problem(epilogue.starting_from(0))
-                                                           : MapProblem{});
+                                                           : totals_of_no_updates(epilogue));
   }
   epilogue.dims = selection.loop();
   for (Dims* strides : epilogue.all_strides()) selection.lift_from_table(*strides);

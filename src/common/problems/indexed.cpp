@@ -1,6 +1,9 @@
 #include "common/problems/indexed.hpp"
 
 #include <cstdlib>
+#include <utility>
+
+#include "common/candidate.hpp"
 
 namespace fuseprim::impl {
 namespace {
@@ -113,6 +116,30 @@ UpdateMap as_update_map(const ScatterProblem& problem) {
   collapse_selection(updating, strides_in_order(selection, problem.memory_order()),
                      {&updating.positions, &updating.targets});
   return updating;
+}
+
+std::vector<Problem> stage_reductions(GatherProblem& problem, ScratchpadLayout& scratchpad) {
+  std::vector<Problem> totals;
+  const int64_t size = std::exchange(problem.map.dims[0], 1);
+  stage_reductions(problem.map, scratchpad, totals);
+  problem.map.dims[0] = size;
+  return totals;
+}
+
+void add_with_totals(Plan& plan, ScatterProblem problem, void (*add)(Plan&, const ScatterProblem&)) {
+  Map& map = problem.epilogue;
+  const Dims loop = std::exchange(map.dims, problem.table_dims());
+  const Map given = map;
+  std::vector<Problem> totals;
+  for (size_t output = 1; output < map.outputs.size(); ++output) {
+    if (!map.reduced_by[output]) continue;
+    totals.push_back(stage_reduction(map, output, plan.scratchpad()));
+    if (problem.mode != ScatterProblem::Mode::gradient)
+      add_totals(plan, {MapProblem{.maps = {neutral_values(given, output, map.dims, map.outputs[output])}}});
+  }
+  map.dims = loop;
+  add(plan, problem);
+  add_totals(plan, totals);
 }
 
 Summary summarize(const GatherProblem& problem) {

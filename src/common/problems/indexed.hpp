@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/index_range.hpp"
+#include "common/plan.hpp"
 #include "common/problem.hpp"
 
 // Gather, its gradient, and scatter. Indices select from a table, along one of its axes. All tensors share
@@ -81,6 +82,12 @@ struct UpdateMap : IndexedMap {
 };
 
 UpdateMap as_update_map(const ScatterProblem& problem);
+
+inline bool has_reductions(const GatherProblem& problem) { return problem.map.has_reductions(); }
+std::vector<Problem> stage_reductions(GatherProblem& problem, ScratchpadLayout& scratchpad);
+// Has `add` plan the problem with its reductions staged in tensors like dst. What it leaves out there is
+// neutral.
+void add_with_totals(Plan& plan, ScatterProblem problem, void (*add)(Plan&, const ScatterProblem&));
 
 Summary summarize(const GatherProblem& problem);
 Summary summarize(const ScatterProblem& problem);

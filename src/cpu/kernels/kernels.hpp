@@ -129,7 +129,7 @@ using Streamer = void (*)(const Grid& from, const Grid& to, int64_t rows, int64_
 Streamer streamer();
 void finish_streaming();
 
-enum class Fold : uint8_t { sum, product, min, max, sum_of_magnitudes, sum_of_squares };
+enum class Fold : uint8_t { sum, product, min, max, sum_of_magnitudes, sum_of_squares, max_magnitude };
 
 Fold fold_of(fuseprim_reduction_alg_t alg);
 

@@ -1,7 +1,5 @@
 #include "cpu/rows/walk.hpp"
 
-#include <cmath>
-
 #include "common/totals.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/runtime/indexing.hpp"
@@ -87,10 +85,7 @@ void RowsWalk::plan_reductions(ScratchpadLayout& scratchpad) {
     Map ending = epilogue_of_total(map, output);
     make_foldable(map, output, ending);
     totals.push_back(fold_into_parts(map, output, problem.dims_of_rows(), std::move(ending), scratchpad));
-    const fuseprim_reduction_alg_t alg = map.reduced_by[output].value_or(fuseprim_reduction_sum);
-    const double identity =
-        row_of(alg).of_none.value_or(alg == fuseprim_reduction_min ? HUGE_VAL : -HUGE_VAL);
-    starts.push_back(Map(problem.dims_of_rows(), map.outputs[output], map.domain).starting_from(identity));
+    starts.push_back(neutral_values(map, output, problem.dims_of_rows(), map.outputs[output]));
   }
 }
 

@@ -14,7 +14,10 @@ void add_scatter(Plan& plan, const ScatterProblem& problem) {
 
 void add_indexed_candidates(Candidates& candidates) {
   candidates.add<GatherProblem>({{"indexed", always(indexed::add_gather)}});
-  candidates.add<ScatterProblem>({{"indexed", always(add_scatter)}});
+  const auto add = [](Plan& plan, const ScatterProblem& problem) {
+    add_with_totals(plan, problem, add_scatter);
+  };
+  candidates.add<ScatterProblem>({{.name = "indexed", .add = always(+add), .reduces = true}});
 }
 
 }  // namespace fuseprim::impl::gpu

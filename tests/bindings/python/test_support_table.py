@@ -32,7 +32,16 @@ CALLS = {
         x, fp.binary("ne", x.real, x.real, dtype="s32"), SHAPE
     ),
     "scatter": lambda x: fp.scatter_along(x, fp.binary("ne", x.real, x.real, dtype="s32"), x, alg="add"),
+    "cross_entropy": lambda x: fp.cross_entropy(x, fp.reduce("argmax", x.real, -1)),
+    "pad": lambda x: fp.pad(x, 1),
+    "iota": fp.iota,
+    "rotary": lambda x: fp.rotary(x, x.real[..., :1], x.real[..., :1]),
+    "gate_backward": lambda x: fp.gate_backward(x, x, x),
+    "gated_matmul": lambda x: fp.gated_matmul(x, x, x),
+    "random": fp.uniform,
     "fft": fp.fft,
+    "scan": lambda x: fp.scan("sum", x),
+    "top_k": lambda x: fp.top_k(x, 1),
 }
 
 

@@ -127,6 +127,16 @@ bool is_plain(const Problem& problem) {
 
 Reference after_scatter(const Inputs& inputs, scatter_alg alg, const Indexing& how, int id,
                         const Reference& formula) {
+  if (const PostOp* step = inputs.problem.store_to(id);
+      step != nullptr && step->kind == post_op_kind::reduce) {
+    const Real far = inputs.arithmetic.wraps() ? 0x1p63L : kInfinity;
+    const Real neutral = step->reduction == reduction_alg::min   ? far - 1
+                         : step->reduction == reduction_alg::max ? -far
+                                                                 : step->reduction == reduction_alg::product;
+    return [=, updates = std::make_shared<const Updates>(inputs, how, arg::src)](const dims& index) {
+      return updates->names(index) ? formula(index) : Number{Range::of(neutral)};
+    };
+  }
   const bool adds = alg == scatter_alg::add && id == arg::dst;
   return [=, &inputs, &before = inputs.buffer(id), old = adds ? inputs.operand(kOldDst) : Reference(),
           updates = std::make_shared<const Updates>(inputs, how, arg::src)](const dims& index) {

@@ -9,8 +9,8 @@ using Alg = reduction_alg;
 
 Reference reference(const Inputs& inputs, Alg alg, int axis_mask) {
   const Tensor& src = inputs.problem.tensors.at(arg::src);
-  const bool copies =
-      scale_count(src.sizes, axis_mask) == 1 && alg != Alg::l1 && alg != Alg::l2 && !is_arg(alg);
+  const bool copies = scale_count(src.sizes, axis_mask) == 1 && alg != Alg::l1 && alg != Alg::l2 &&
+                      alg != Alg::abs_max && !is_arg(alg);
   const Reference load = inputs.source(arg::src);
   const Reference whole =
       copies ? load : reduced(inputs.arithmetic, inputs.problem.nan, alg, load, src.sizes, axis_mask);

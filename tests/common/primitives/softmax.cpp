@@ -7,8 +7,7 @@ namespace {
 
 // Calls `summarize` once for each line along the axis, and keeps what it gives.
 template <class Summarize>
-auto by_line(const Inputs& inputs, int axis, Summarize summarize) {
-  const dims& sizes = inputs.problem.output().sizes;
+auto by_line(const dims& sizes, int axis, Summarize summarize) {
   const size_t along = axis < 0 ? axis + sizes.size() : axis;
   using Result = decltype(summarize(std::vector<dims>{}));
   return [=, known = std::make_shared<std::map<dims, Result>>()](dims index) {
@@ -28,19 +27,20 @@ struct Exponentials {
 
 Reference forward(const Inputs& inputs, softmax_alg alg, int axis) {
   const auto x = values_in_domain(inputs, arg::src);
-  const auto of_line = by_line(inputs, axis, [x](const std::vector<dims>& line) {
-    Exponentials all;
-    for (const dims& index : line) all.largest = std::max(all.largest, x(index));
-    Real distance = 0;
-    for (const dims& index : line) {
-      const Real below = all.largest - x(index);
-      const Real term = std::exp(-below);
-      all.sum += term;
-      distance += std::isinf(below) ? 0 : below * term;
-    }
-    all.units = 2 * std::ssize(line) + 64 + 20 * distance / all.sum;
-    return all;
-  });
+  const auto of_line =
+      by_line(inputs.problem.tensors.at(arg::src).sizes, axis, [x](const std::vector<dims>& line) {
+        Exponentials all;
+        for (const dims& index : line) all.largest = std::max(all.largest, x(index));
+        Real distance = 0;
+        for (const dims& index : line) {
+          const Real below = all.largest - x(index);
+          const Real term = std::exp(-below);
+          all.sum += term;
+          distance += std::isinf(below) ? 0 : below * term;
+        }
+        all.units = 2 * std::ssize(line) + 64 + 20 * distance / all.sum;
+        return all;
+      });
   return [=, &inputs](const dims& index) -> Number {
     const Arithmetic& arithmetic = inputs.arithmetic;
     const Exponentials all = of_line(index);
@@ -58,13 +58,14 @@ Reference forward(const Inputs& inputs, softmax_alg alg, int axis) {
 Reference backward(const Inputs& inputs, softmax_alg alg, int axis) {
   const auto saved = values_in_domain(inputs, arg::dst);
   const auto dy = values_in_domain(inputs, arg::diff_dst);
-  const auto of_line = by_line(inputs, axis, [=, &inputs](const std::vector<dims>& line) {
-    Sum sum;
-    for (const dims& index : line) {
-      sum.add(dy(index) * (alg == softmax_alg::log ? 1 : saved(index)));
-    }
-    return sum.total(inputs.arithmetic);
-  });
+  const auto of_line =
+      by_line(inputs.problem.output().sizes, axis, [=, &inputs](const std::vector<dims>& line) {
+        Sum sum;
+        for (const dims& index : line) {
+          sum.add(dy(index) * (alg == softmax_alg::log ? 1 : saved(index)));
+        }
+        return sum.total(inputs.arithmetic);
+      });
   return [=, &inputs](const dims& index) -> Number {
     const Arithmetic& arithmetic = inputs.arithmetic;
     const Range y = Range::of(saved(index));
@@ -85,6 +86,10 @@ int random_axis(Generator& draw, int rank) {
 }
 
 }  // namespace
+
+Reference log_softmax_of_src(const Inputs& inputs, int axis) {
+  return forward(inputs, softmax_alg::log, axis);
+}
 
 Problem softmax_problem(softmax_alg alg, int axis, Tensor src, const Tensor& dst) {
   src.combined = length_along(src, axis);

@@ -4,6 +4,7 @@
 
 namespace fuseprim::test {
 
+Reference log_softmax_of_src(const Inputs& inputs, int axis);
 Problem softmax_problem(softmax_alg alg, int axis, Tensor src, const Tensor& dst);
 Problem softmax_gradient_problem(softmax_alg alg, int axis, Tensor dst, Tensor diff_dst,
                                  const Tensor& diff_src);
