@@ -60,6 +60,12 @@ Expression on_integers(const Expression& given, DataType type) {
     const Value spare = Value::constant(64 - bits_of(type));
     return result.add(fuseprim_binary_shift_right, result.add(fuseprim_binary_shift_left, x, spare), spare);
   };
+  // It is all_ones - x, also for a t beyond the type's range.
+  const auto inverted = [&](Value x) {
+    if (is_signed || x.is_input()) return result.add(fuseprim_binary_bitwise_xor, x, all_ones);
+    const Value negative = result.add(fuseprim_binary_bitwise_xor, x, Value::constant(-1));
+    return result.add(fuseprim_binary_add, negative, Value::constant(all_ones.number + 1));
+  };
   for (Node node : given.nodes) {
     std::ranges::for_each(node.arguments, follow);
     const Value x = node.arguments[0];
@@ -70,7 +76,7 @@ Expression on_integers(const Expression& given, DataType type) {
     } else if (node.is(fuseprim_eltwise_logical_not)) {
       moved.push_back(result.add(fuseprim_binary_eq, x, Value::constant(0)));
     } else if (node.is(fuseprim_eltwise_bitwise_not)) {
-      moved.push_back(result.add(fuseprim_binary_bitwise_xor, x, all_ones));
+      moved.push_back(inverted(x));
     } else if (node.is(fuseprim_binary_shift_left) && type != fuseprim_s64) {
       moved.push_back(wrapped(result.add(node)));
     } else {
@@ -174,8 +180,8 @@ void check_complex_values(const Map& map) {
 // A further output only observes t, so its type does not count.
 void add_types(std::vector<DataType>& types, const Map& map) {
   for (const View& input : map.inputs) {
-    const bool is_zero_point = input.is_parameter && is_integer(input.type);
-    if (!is_zero_point) types.push_back(input.type);
+    const bool holds_values = !input.is_index() && !(input.is_parameter && is_integer(input.type));
+    if (holds_values) types.push_back(input.type);
   }
   types.push_back(map.dst().type);
   for (const Node& node : map.nodes) {

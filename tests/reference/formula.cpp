@@ -38,10 +38,13 @@ std::function<Range(const dims&)> Inputs::scales(int id) const {
 
 Reference Inputs::operand(int id) const {
   const Tensor& tensor = problem.tensors.at(id);
-  return [this, &tensor, &values = buffer(id), zero = arithmetic.converted(zero_point(id)),
+  // An operation may magnify any doubt about what pre-ops give it, and they round what they load.
+  const bool is_rounded = !arithmetic.wraps() && !problem.pre_ops.empty() && (id == problem.source_id || id >= arg::pre_op(0));
+  return [this, is_rounded, &tensor, &values = buffer(id), zero = arithmetic.converted(zero_point(id)),
           scale = scales(id), has_output_type = tensor.type == problem.output().type](const dims& index) {
     const dim offset = values.offset_of(index);
     Number x{.real = arithmetic.converted(values.at(offset)), .copied = has_output_type};
+    if (is_rounded) x.real = Range::of(stored(arithmetic.type(), values.at(offset)));
     if (is_complex(tensor.type)) x = {x.real, Range::of(values.at(offset, 1)), true};
     if (problem.nan == nan_mode::any && x.may_be_nan())
       return Number{Range::anything(), Range::anything(), x.complex};

@@ -84,8 +84,8 @@ Terms add_terms(Map& map, Plan& plan, const CrossEntropyProblem& problem, const 
   // Without smoothing the other classes have no term, so their logits may be -inf.
   if (problem.smoothing == 0) {
     const auto weighted = [&](Value x) { return problem.weights ? times(x, map.load(rows.weights)) : x; };
-    return {if_else_0(is_label, weighted(surprise)),
-            if_else_0(counts, weighted(map.add(fuseprim_binary_sub, p, is_label)))};
+    const Value less_one = map.add(fuseprim_binary_sub, p, Value::constant(1));
+    return {if_else_0(is_label, weighted(surprise)), if_else_0(counts, weighted(map.add({Op::select, {is_label, less_one, p}})))};
   }
   // The target is `each` for every class, and `own` more for the label. Its sum is `all`.
   Value own = Value::constant(1 - problem.smoothing);

@@ -61,6 +61,12 @@ class Lowering {
     return text(function, "(", x, ", ", alpha, ", ", constant(node.eltwise.beta), ")");
   }
 
+  std::string position(Value index) {
+    const View& view = map_.input(index);
+    if (map_.domain == Domain::s64 || view.offset + reach_of(map_.dims, view.strides) > 1 << 24) return in_domain(index);
+    return text("small_position<T>(in.x", first_tensor_ + map_.outputs.size() + index.index, ", e)");
+  }
+
   std::string random(const Node& node) {
     const auto plus = [&](int64_t given, Value added) {
       return text("binary_add(", word(given), ".bits, s64{", as_given(added), "})");
@@ -71,7 +77,7 @@ class Lowering {
   }
 
   std::string apply(const Node& node) {
-    if (node.op == Op::index) return in_domain(node.arguments[0]);
+    if (node.op == Op::index) return position(node.arguments[0]);
     if (node.op == Op::random) return random(node);
     const Eltwise& function = node.eltwise;
     if (node.is(fuseprim_eltwise_relu) && function.alpha == 0) return call("eltwise_plain_relu", node);

@@ -216,7 +216,17 @@ void add_pass(Plan& plan, Pass pass) {
 
 }  // namespace
 
-void add_reduction(Plan& plan, const ReductionProblem& problem) { add_pass(plan, first_pass(problem)); }
+void add_reduction(Plan& plan, const ReductionProblem& problem) {
+  // The partial results that another kernel has left are not worth two launches, unless they are very many.
+  constexpr int kMostParts = 2048;
+  constexpr int kMostTotals = 1 << 14;
+  Pass pass = first_pass(problem);
+  const fuseprim_reduction_alg_t alg = problem.alg;
+  pass.reads_states = problem.src.slot == kScratchpadSlot && problem.src.type == pass.state &&
+                      (alg == fuseprim_reduction_sum || alg == fuseprim_reduction_min || alg == fuseprim_reduction_max) &&
+                      problem.reduced_dims.product() <= kMostParts && problem.epilogue.dims.product() <= kMostTotals;
+  add_pass(plan, std::move(pass));
+}
 
 void add_final_reduction(Plan& plan, const ReductionProblem& problem) {
   Pass pass = first_pass(problem);

@@ -87,7 +87,7 @@ void add_gradients_from(Plan& plan, const RowsProblem& problem, PartialSums stat
   // A State's second value is the sum for the bias, and its third that for the weights.
   for (const std::optional<View>& gradient : {problem.diff_bias, problem.diff_weights}) {
     states.first_part.offset += size_of(states.first_part.type);
-    if (gradient) add_total(plan, total_of(states, *gradient, problem.epilogue.domain));
+    if (gradient) add_reduction(plan, total_of(states, *gradient, problem.epilogue.domain));
   }
 }
 
@@ -165,11 +165,7 @@ int axes_to_merge(const RowsProblem& problem) {
 
 }  // namespace
 
-void add_total(Plan& plan, const ReductionProblem& total) {
-  constexpr int kMostPartsOfOneLaunch = 2048;
-  if (total.reduced_dims.product() > kMostPartsOfOneLaunch) return add_reduction(plan, total);
-  add_final_reduction(plan, total);
-}
+
 
 void add_parameter_gradients(Plan& plan, const RowsProblem& problem) {
   const std::optional<View>& gradient = problem.diff_weights ? problem.diff_weights : problem.diff_bias;

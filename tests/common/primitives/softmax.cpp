@@ -121,11 +121,9 @@ dims shape_of_rows(Generator& draw, int min_rank) {
 std::function<Real(const dims&)> values_in_domain(const Inputs& inputs, int id) {
   // The pre-ops that tests draw are exact, but for the signs of zeros and what may be flushed to zero.
   if (id == inputs.problem.source_id) {
-    return [&inputs, source = inputs.source(id)](const dims& index) {
+    return [source = inputs.source(id)](const dims& index) {
       const Range t = source(index).real;
-      if (t.nan) return kNaN;
-      const bool is_ordinary = t.is_finite() && !t.contains(0);
-      return is_ordinary ? stored(inputs.arithmetic.type(), (t.lo + t.hi) / 2) : -t.lo > t.hi ? t.lo : t.hi;
+      return t.nan ? kNaN : -t.lo > t.hi ? t.lo : t.hi;
     };
   }
   return [&inputs, &buffer = inputs.buffer(id)](const dims& index) {

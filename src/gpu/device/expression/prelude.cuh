@@ -46,6 +46,13 @@ auto in_domain(From x) {
   }
 }
 
+// An element of an index view that f32 holds exactly. Conversions are slow, most of all from 64 bits.
+template <class T, class Run>
+T small_position(const Run& run, int element) {
+  if constexpr (requires { run.first; }) return to<T>(static_cast<s32>(run.first)) + static_cast<T>(element);
+  return to<T>(static_cast<s32>(run[element]));
+}
+
 template <class T>
 T constant(Real real) {
   return bits_as<T>(static_cast<Either<sizeof(T) == 4, u32, s64>>(real.bits));

@@ -12,12 +12,12 @@ inline u32 random_word(s64 index, u64 seed, u64 offset) {
   u32 d = static_cast<u32>(offset >> 32);
 #pragma unroll
   for (u32 round = 0; round < 10; ++round) {
-    const u64 of_a = u64{a} * 0xD2511F53;
-    const u64 of_c = u64{c} * 0xCD9E8D57;
-    a = static_cast<u32>(of_c >> 32) ^ b ^ (static_cast<u32>(seed) + round * 0x9E3779B9);
-    c = static_cast<u32>(of_a >> 32) ^ d ^ (static_cast<u32>(seed >> 32) + round * 0xBB67AE85);
-    b = static_cast<u32>(of_c);
-    d = static_cast<u32>(of_a);
+    const u32 next_a = __umulhi(c, 0xCD9E8D57) ^ b ^ (static_cast<u32>(seed) + round * 0x9E3779B9);
+    const u32 next_c = __umulhi(a, 0xD2511F53) ^ d ^ (static_cast<u32>(seed >> 32) + round * 0xBB67AE85);
+    b = c * 0xCD9E8D57;
+    d = a * 0xD2511F53;
+    a = next_a;
+    c = next_c;
   }
   return (index & 2) == 0 ? ((index & 1) == 0 ? a : b) : ((index & 1) == 0 ? c : d);
 }
