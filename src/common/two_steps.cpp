@@ -36,11 +36,13 @@ Candidate<GatedMatmulProblem> two_products_candidate() {
     return std::optional<Declined>();
   };
   const auto estimate = [](const Plan& plan, const GatedMatmulProblem& problem, const Modes& modes) {
+    // Reading an unrounded product back is measured to cost more than an operand does.
+    constexpr double kPenalty = 1.2;
     ScratchpadLayout unused;
     double time = 0;
     for (const MatmulProblem& product : two_products(problem, unused))
       time += rank(plan.device(), product, modes).front().estimate;
-    return time;
+    return kPenalty * time;
   };
   return {.name = "two_products", .add = add, .estimate = estimate, .reduces = true};
 }

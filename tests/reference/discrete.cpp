@@ -25,7 +25,8 @@ data_type word_type(const Problem& problem) {
     if (is_integer(type)) values.include(Range{lowest(type), highest(type)});
   };
   for (const auto& [id, tensor] : problem.tensors) {
-    const bool is_aside = problem.writes(id) ? id != problem.output_id : id >= arg::zero_point(0) || id == arg::indices;
+    const bool is_aside =
+        problem.writes(id) ? id != problem.output_id : id >= arg::zero_point(0) || id == arg::indices;
     if (!is_aside) hold(tensor.type);
   }
   for (const PostOp& post_op : problem.post_ops) hold(post_op.type);

@@ -39,7 +39,8 @@ std::function<Range(const dims&)> Inputs::scales(int id) const {
 Reference Inputs::operand(int id) const {
   const Tensor& tensor = problem.tensors.at(id);
   // An operation may magnify any doubt about what pre-ops give it, and they round what they load.
-  const bool is_rounded = !arithmetic.wraps() && !problem.pre_ops.empty() && (id == problem.source_id || id >= arg::pre_op(0));
+  const bool is_rounded =
+      !arithmetic.wraps() && !problem.pre_ops.empty() && (id == problem.source_id || id >= arg::pre_op(0));
   return [this, is_rounded, &tensor, &values = buffer(id), zero = arithmetic.converted(zero_point(id)),
           scale = scales(id), has_output_type = tensor.type == problem.output().type](const dims& index) {
     const dim offset = values.offset_of(index);

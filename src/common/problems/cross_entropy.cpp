@@ -8,124 +8,154 @@
 namespace fuseprim::impl {
 namespace {
 
-// What the pass over the logits knows of each row, in the type of t.
-struct Rows {
-  View labels;   // -1 where one is ignored
-  View weights;  // of those
-};
+Value times(Map& map, Value x, Value y) { return map.add(fuseprim_binary_mul, x, y); }
+Value minus(Map& map, Value x, Value y) { return map.add(fuseprim_binary_sub, x, y); }
+Value negated(Map& map, Value x) { return map.add({Op::eltwise, {x}, {fuseprim_eltwise_neg}}); }
+Value if_else_0(Map& map, Value condition, Value x) {
+  return map.add({Op::select, {condition, x, Value::constant(0)}});
+}
 
-// A gather checks the labels, also where it has no weights to take.
-Rows add_labels(Plan& plan, const CrossEntropyProblem& problem, const Modes& modes) {
-  const Domain domain = problem.epilogue.domain;
-  const Dims dims = problem.dims_of_labels();
-  const auto reserve = [&](DataType type) {
-    return reserve_like(plan.scratchpad(), dims, type, problem.src);
+class Passes {
+ public:
+  Passes(Plan& plan, const CrossEntropyProblem& problem, const Modes& modes)
+      : plan_(plan), problem_(problem), modes_(modes), classes_(problem.labels), labels_(problem.labels) {}
+
+  void add() {
+    if (problem_.ignored) mark_ignored(*problem_.ignored);
+    if (problem_.is_backward) return add_chain(problem_.loss);
+    if (problem_.smoothing == 0) return add_loss_from_statistics();
+    if (problem_.epilogue.is_bare()) return add_chain(problem_.epilogue.dst());
+    const View loss = for_each_row(type_of(domain()));
+    add_chain(loss);
+    add_best(plan_, MapProblem{.maps = {problem_.epilogue.reading(loss)}}, modes_);
+  }
+
+ private:
+  // A class's share of the loss, and its gradient.
+  struct Terms {
+    Value loss;
+    Value gradient;
   };
-  const Rows rows{reserve(type_of(domain)), reserve(type_of(domain))};
 
-  GatherProblem gather{{Map(dims, rows.weights, domain),
-                        problem.labels,
-                        {problem.is_backward ? fuseprim_cross_entropy_backward : fuseprim_cross_entropy,
-                         FUSEPRIM_ARG_LABELS, 0, problem.classes() - 1}}};
-  if (problem.ignored) {
-    gather.indices = reserve(fuseprim_s64);
-    Map map(dims, gather.indices, Domain::s64);
-    const Value label = map.load(problem.labels);
-    const Value counts =
-        map.add(fuseprim_binary_ne, label, Value::constant(static_cast<double>(*problem.ignored)));
-    map.t() = map.add({Op::select, {counts, label, Value::constant(0)}});
-    map.store(map.add({Op::select, {counts, label, Value::constant(-1)}}), rows.labels);
-    add_best(plan, MapProblem{.maps = {map}}, modes);
-  } else {
-    gather.map.store(gather.map.load(problem.labels), rows.labels);
+  Domain domain() const { return problem_.epilogue.domain; }
+  View for_each_row(DataType type) {
+    return reserve_like(plan_.scratchpad(), problem_.dims_of_labels(), type, problem_.src);
   }
-  gather.map.t() = problem.weights ? gather.map.load(*problem.weights) : Value::constant(1);
+  Map over_logits() const { return {problem_.dims, index_view(problem_.src.strides), domain()}; }
+  Value counts(Map& map) const { return map.add(fuseprim_binary_ge, map.load(labels_), Value::constant(0)); }
 
-  // The classes become the loop's indexed axis.
-  std::vector<Dims*> strides = gather.map.all_strides();
-  strides.push_back(&gather.indices.strides);
-  for (Dims* each : strides) each->insert(0, std::exchange((*each)[problem.axis], 0));
-  gather.map.dims.insert(0, problem.classes());
-  arrange_axes(gather);
-  add_best(plan, gather, modes);
-  return rows;
-}
-
-View add_total_weight(Plan& plan, const CrossEntropyProblem& problem, const View& weights,
-                      const Modes& modes) {
-  Dims dims = Dims::filled(problem.dims.size(), 1);
-  const View total = plan.scratchpad().reserve(dims, type_of(problem.epilogue.domain));
-  dims[problem.axis] = problem.classes();
-  add_best(plan, total_of(fuseprim_reduction_sum, weights, Map(dims, total, problem.epilogue.domain)), modes);
-  return total;
-}
-
-// Each class's share of the loss, and the gradient, from a map's result log(p).
-struct Terms {
-  Value loss;
-  Value gradient;
-};
-
-Terms add_terms(Map& map, Plan& plan, const CrossEntropyProblem& problem, const Modes& modes) {
-  const auto times = [&](Value x, Value y) { return map.add(fuseprim_binary_mul, x, y); };
-  const auto if_else_0 = [&](Value condition, Value x) {
-    return map.add({Op::select, {condition, x, Value::constant(0)}});
-  };
-  const Rows rows = add_labels(plan, problem, modes);
-  Dims along = Dims::filled(map.dims.size(), 0);
-  along[problem.axis] = problem.classes() > 1 ? 1 : 0;
-  const Value label = map.load(rows.labels);
-  const Value is_label =
-      map.add(fuseprim_binary_eq, map.add({Op::index, {map.load(index_view(along))}}), label);
-  const Value counts = map.add(fuseprim_binary_ge, label, Value::constant(0));
-  const Value surprise = map.add({Op::eltwise, {Value{}}, {fuseprim_eltwise_neg}});
-  const Value p = map.add({Op::eltwise, {Value{}}, {fuseprim_eltwise_exp}});
-
-  // Without smoothing the other classes have no term, so their logits may be -inf.
-  if (problem.smoothing == 0) {
-    const auto weighted = [&](Value x) { return problem.weights ? times(x, map.load(rows.weights)) : x; };
-    const Value less_one = map.add(fuseprim_binary_sub, p, Value::constant(1));
-    return {if_else_0(is_label, weighted(surprise)), if_else_0(counts, weighted(map.add({Op::select, {is_label, less_one, p}})))};
+  void mark_ignored(int64_t ignored) {
+    Map map(problem_.dims_of_labels(), classes_ = for_each_row(fuseprim_s64), Domain::s64);
+    const Value label = map.load(problem_.labels);
+    const Value differs = map.add(fuseprim_binary_ne, label, Value::constant(static_cast<double>(ignored)));
+    map.t() = if_else_0(map, differs, label);
+    map.store(map.add({Op::select, {differs, label, Value::constant(-1)}}),
+              labels_ = for_each_row(type_of(domain())));
+    add_best(plan_, MapProblem{.maps = {map}}, modes_);
   }
-  // The target is `each` for every class, and `own` more for the label. Its sum is `all`.
-  Value own = Value::constant(1 - problem.smoothing);
-  Value each = Value::constant(problem.smoothing / static_cast<double>(problem.classes()));
-  Value all = Value::constant(1);
-  if (problem.weights) {
-    own = times(own, map.load(rows.weights));
-    all = map.add(fuseprim_binary_add, own,
-                  times(each, map.load(add_total_weight(plan, problem, *problem.weights, modes))));
-    each = times(each, map.load(*problem.weights));
-  }
-  const Value target = map.add({Op::select, {is_label, map.add(fuseprim_binary_add, own, each), each}});
-  return {if_else_0(counts, times(target, surprise)),
-          if_else_0(counts, map.add(fuseprim_binary_sub, problem.weights ? times(p, all) : p, target))};
-}
 
-std::optional<Declined> add_log_softmax(Plan& plan, const CrossEntropyProblem& problem, const Modes& modes) {
-  const Map& ending = problem.epilogue;
-  const bool ends_in_map = !problem.is_backward && !ending.is_bare();
-  const std::optional<View> loss =
-      problem.is_backward ? problem.loss
-      : ends_in_map       ? reserve_like(plan.scratchpad(), ending.dims, type_of(ending.domain), ending.dst())
-                          : ending.dst();
-  Map map(problem.dims, index_view(problem.src.strides), ending.domain);
-  const Terms terms = add_terms(map, plan, problem, modes);
-  if (problem.is_backward) {
-    map.absorb(ending, terms.gradient);
+  // Runs a map over the rows, each at the class of its label. This checks the labels.
+  void add_gather(Map map) {
+    const auto kind = problem_.is_backward ? fuseprim_cross_entropy_backward : fuseprim_cross_entropy;
+    GatherProblem gather{{std::move(map), classes_, {kind, FUSEPRIM_ARG_LABELS, 0, problem_.classes() - 1}}};
+    std::vector<Dims*> strides = gather.map.all_strides();
+    strides.push_back(&gather.indices.strides);
+    for (Dims* each : strides) each->insert(0, std::exchange((*each)[problem_.axis], 0));
+    gather.map.dims.insert(0, problem_.classes());
+    arrange_axes(gather);
+    add_best(plan_, gather, modes_);
+  }
+
+  void add_log_softmax(Map chain, const std::optional<View>& pivots = {},
+                       const std::optional<View>& logarithms = {}) {
+    add_best(plan_,
+             SoftmaxProblem{{.operation = RowsOperation::log_softmax,
+                             .value_axes = 1 << problem_.axis,
+                             .src = problem_.src,
+                             .mean = pivots,
+                             .variance = logarithms,
+                             .epilogue = std::move(chain)}},
+             modes_);
+  }
+
+  void add_loss_from_statistics() {
+    const View pivots = for_each_row(type_of(domain()));
+    const View logarithms = for_each_row(type_of(domain()));
+    add_log_softmax(over_logits(), pivots, logarithms);
+    Map map(problem_.dims_of_labels(), problem_.epilogue.dst(), domain());
+    const Value centered = minus(map, map.load(problem_.src), map.load(pivots));
+    Value loss = minus(map, map.load(logarithms), centered);
+    if (problem_.weights) loss = times(map, loss, map.load(*problem_.weights));
+    map.absorb(problem_.epilogue, if_else_0(map, counts(map), loss));
     map.drop_output(0);
+    add_gather(std::move(map));
   }
-  if (loss) map.store(terms.loss, *loss, fuseprim_reduction_sum);
-  map.prune();
-  add_best(plan,
-           SoftmaxProblem{{.operation = RowsOperation::log_softmax,
-                           .value_axes = 1 << problem.axis,
-                           .src = problem.src,
-                           .epilogue = map}},
-           modes);
-  if (ends_in_map) add_best(plan, MapProblem{.maps = {ending.reading(loss.value_or(View{}))}}, modes);
-  return std::nullopt;
-}
+
+  View add_label_weights() {
+    Map map(problem_.dims_of_labels(), for_each_row(type_of(domain())), domain());
+    map.t() = problem_.weights ? map.load(*problem_.weights) : Value::constant(1);
+    add_gather(map);
+    return map.dst();
+  }
+
+  View add_total(const View& weights) {
+    Dims dims = Dims::filled(problem_.dims.size(), 1);
+    const View total = plan_.scratchpad().reserve(dims, type_of(domain()));
+    dims[problem_.axis] = problem_.classes();
+    add_best(plan_, total_of(fuseprim_reduction_sum, weights, Map(dims, total, domain())), modes_);
+    return total;
+  }
+
+  // The map's result is log(p).
+  Terms add_terms(Map& map) {
+    const View label_weights = add_label_weights();
+    const auto weighted = [&](Value x) {
+      return problem_.weights ? times(map, x, map.load(label_weights)) : x;
+    };
+    Dims along = Dims::filled(map.dims.size(), 0);
+    along[problem_.axis] = problem_.classes() > 1 ? 1 : 0;
+    const Value position = map.add({Op::index, {map.load(index_view(along))}});
+    const Value is_label = map.add(fuseprim_binary_eq, position, map.load(labels_));
+    const Value is_counted = counts(map);
+    const Value surprise = negated(map, {});
+    Value p = map.add({Op::eltwise, {Value{}}, {fuseprim_eltwise_exp}});
+
+    // Without smoothing the other classes have no term, so their logits may be -inf.
+    if (problem_.smoothing == 0) {
+      const Value gradient = map.add({Op::select, {is_label, minus(map, p, Value::constant(1)), p}});
+      return {if_else_0(map, is_label, weighted(surprise)), if_else_0(map, is_counted, weighted(gradient))};
+    }
+    // The target is `each` for every class, and `own` more for the label.
+    const Value own = weighted(Value::constant(1 - problem_.smoothing));
+    Value each = Value::constant(problem_.smoothing / static_cast<double>(problem_.classes()));
+    if (problem_.weights) {
+      const Value shared = times(map, each, map.load(add_total(*problem_.weights)));
+      p = times(map, p, map.add(fuseprim_binary_add, own, shared));
+      each = times(map, each, map.load(*problem_.weights));
+    }
+    const Value target = map.add({Op::select, {is_label, map.add(fuseprim_binary_add, own, each), each}});
+    return {if_else_0(map, is_counted, times(map, target, surprise)),
+            if_else_0(map, is_counted, minus(map, p, target))};
+  }
+
+  void add_chain(const std::optional<View>& loss) {
+    Map map = over_logits();
+    const Terms terms = add_terms(map);
+    if (problem_.is_backward) {
+      map.absorb(problem_.epilogue, terms.gradient);
+      map.drop_output(0);
+    }
+    if (loss) map.store(terms.loss, *loss, fuseprim_reduction_sum);
+    map.prune();
+    add_log_softmax(std::move(map));
+  }
+
+  Plan& plan_;
+  const CrossEntropyProblem& problem_;
+  const Modes& modes_;
+  View classes_;  // the labels, with 0 for the ignored one
+  View labels_;   // with -1 for it
+};
 
 }  // namespace
 
@@ -139,7 +169,11 @@ Summary summarize(const CrossEntropyProblem& problem) {
 }
 
 void add_cross_entropy_candidates(Candidates& candidates) {
-  candidates.add<CrossEntropyProblem>({{.name = "log_softmax", .add = add_log_softmax, .reduces = true}});
+  const auto add = [](Plan& plan, const CrossEntropyProblem& problem, const Modes& modes) {
+    Passes(plan, problem, modes).add();
+    return std::nullopt;
+  };
+  candidates.add<CrossEntropyProblem>({{.name = "log_softmax", .add = add, .reduces = true}});
 }
 
 }  // namespace fuseprim::impl

@@ -30,7 +30,8 @@ struct CrossEntropyProblem {
 
 Summary summarize(const CrossEntropyProblem& problem);
 
-// For either engine: a log-softmax whose chain gives the gradient, and reduces to the loss.
+// For either engine: a log-softmax whose chain gives the gradient and reduces to the loss, or whose
+// statistics give that.
 void add_cross_entropy_candidates(Candidates& candidates);
 
 }  // namespace fuseprim::impl

@@ -33,12 +33,13 @@ struct RowsProblem {
   std::optional<View> diff_dst;
   std::optional<View> weights;
   std::optional<View> bias;
+  // A log-softmax may write what it subtracts to these two: the pivot, and then the logarithm of the sum.
   std::optional<View> mean;
   std::optional<View> variance;
   std::optional<View> diff_weights;
   std::optional<View> diff_bias;
   std::optional<View> states;  // each row's sums, for a plan that takes several passes
-  Map epilogue;                // with an index view for dst, if only its reductions are wanted
+  Map epilogue;  // with an index view for dst, if only its reductions or the statistics are wanted
   // Its result is the source, and its t what the operation takes for that. It has no dst, and its dims are
   // the epilogue's, whatever it says.
   std::optional<Map> prologue;
@@ -48,6 +49,7 @@ struct RowsProblem {
   void drop_prologue_stores();
   bool is_backward() const { return operation >= RowsOperation::softmax_backward; }
   bool is_softmax() const { return operation <= RowsOperation::log_softmax; }
+  bool has_results() const { return !epilogue.dst().is_index() || epilogue.outputs.size() > 1; }
   bool has_parameter_gradients() const { return diff_weights || diff_bias; }
   bool is_value_axis(int axis) const { return (value_axes >> axis & 1) != 0; }
   int64_t values_per_row() const;

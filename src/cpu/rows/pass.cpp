@@ -72,7 +72,7 @@ class Worker {
     } else if (plan_.takes_sums) {
       problem_.is_backward() ? settle_gradients() : settle_moments();
     }
-    for (int64_t tile = 0; tile < at_.tile_count(); ++tile) {
+    for (int64_t tile = 0; problem_.has_results() && tile < at_.tile_count(); ++tile) {
       at_.open(tile, /*is_last_reading=*/true);
       if (plan_.sums_over_cells()) {
         at_.arguments.sums = {parameter_sums(0, at_.origin, run), parameter_sums(1, at_.origin, run)};
@@ -179,6 +179,7 @@ class Worker {
       // It reads its two parameters, and ignores them.
       const Stream in[] = {{sums, ~size_t{0}}, {sums, 0}, {sums, 0}};
       plan_.logarithm(in, {sums}, at_.cells);
+      write_statistics(at_.cells, constants_[0], sums);
     }
   }
 
@@ -264,6 +265,10 @@ class Worker {
         constants_[2][cell] = static_cast<T>(excess);
       }
     }
+    write_statistics(rows, means, variances);
+  }
+
+  void write_statistics(int64_t rows, const T* means, const T* variances) const {
     if (at_.slice != 0) return;
     if (plan_.mean) plan_.mean->write(slots_, first_row(), rows, means);
     if (plan_.variance) plan_.variance->write(slots_, first_row(), rows, variances);

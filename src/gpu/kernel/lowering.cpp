@@ -63,7 +63,8 @@ class Lowering {
 
   std::string position(Value index) {
     const View& view = map_.input(index);
-    if (map_.domain == Domain::s64 || view.offset + reach_of(map_.dims, view.strides) > 1 << 24) return in_domain(index);
+    if (map_.domain == Domain::s64 || view.offset + reach_of(map_.dims, view.strides) > 1 << 24)
+      return in_domain(index);
     return text("small_position<T>(in.x", first_tensor_ + map_.outputs.size() + index.index, ", e)");
   }
 

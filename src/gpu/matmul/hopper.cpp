@@ -123,14 +123,14 @@ double estimate_hopper(const Plan& plan, const MatmulProblem& problem, const Mod
   const int64_t tiles = matrices * round_up(ceil_div(rows, tile.rows()), tile.cluster_size) *
                         ceil_div(epilogue.dims.back(), tile.columns / problem.factors());
   HopperWork work{tiles, operands.src.multiplied_as, problem.k, operand_bytes(problem)};
-  work.factors = problem.factors();
+
   const View& src = operands.src.view;
   if (src.strides.back() == 1 && suits_tma(plan, operands.src, problem.k)) {
     work.least_stage_cycles = static_cast<double>(std::min<int64_t>(rows, tile.rows())) *
                               unaligned_line_cycles(src.strides.from_end(1) * size_of(src.type));
   }
   return hopper_kernel_time(device, tile, work, epilogue) + packing_time(plan, problem, operands.src) +
-         work.factors * packing_time(plan, problem, operands.weights);
+         problem.factors() * packing_time(plan, problem, operands.weights);
 }
 
 }  // namespace
@@ -142,8 +142,7 @@ double unaligned_line_cycles(int64_t pitch_bytes) {
 // The constants are in cycles of the highest clock, fitted to the benchmark's sweep on an H100.
 double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, const HopperWork& work,
                           const Map& epilogue) {
-  const auto [tiles, type, k, read_bytes, loading_share, multiplied_share, least_stage_cycles, factors] =
-      work;
+  const auto [tiles, type, k, read_bytes, loading_share, multiplied_share, least_stage_cycles] = work;
   const auto waves = static_cast<double>(ceil_div(tiles, device.multiprocessors));
   const double busy = static_cast<double>(tiles) / waves / device.multiprocessors;
 
@@ -156,7 +155,7 @@ double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, con
                            std::max(multiplying + loading, least_stage_cycles);
   // Rows that are no whole vectors are measured to come out faster from tiles of one slab.
   const double raggedness = epilogue.dims.back() % 4 != 0 && tile.slabs > 1 ? 1.3 : 1;
-  const double finishing = raggedness * tile.accumulators_per_thread() * finishing_cycles(epilogue) / factors;
+  const double finishing = raggedness * tile.accumulators_per_thread() * finishing_cycles(epilogue);
   const double cycles = tile.is_ping_pong ? main_loop + finishing +
                                                 (waves - 1) * std::max(main_loop, (main_loop + finishing) / 2)
                                           : waves * (main_loop + finishing);

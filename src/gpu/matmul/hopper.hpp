@@ -27,7 +27,6 @@ struct HopperWork {
   double loading_share = 1;
   double multiplied_share = 1;    // of the stages' depth
   double least_stage_cycles = 0;  // that TMA needs to fill one
-  int factors = 1;
 };
 // What TMA takes for each of a box's lines, if they start this far apart and so not on cache lines; else 0.
 double unaligned_line_cycles(int64_t pitch_bytes);

@@ -222,9 +222,10 @@ void add_reduction(Plan& plan, const ReductionProblem& problem) {
   constexpr int kMostTotals = 1 << 14;
   Pass pass = first_pass(problem);
   const fuseprim_reduction_alg_t alg = problem.alg;
-  pass.reads_states = problem.src.slot == kScratchpadSlot && problem.src.type == pass.state &&
-                      (alg == fuseprim_reduction_sum || alg == fuseprim_reduction_min || alg == fuseprim_reduction_max) &&
-                      problem.reduced_dims.product() <= kMostParts && problem.epilogue.dims.product() <= kMostTotals;
+  pass.reads_states =
+      problem.src.slot == kScratchpadSlot && problem.src.type == pass.state &&
+      (alg == fuseprim_reduction_sum || alg == fuseprim_reduction_min || alg == fuseprim_reduction_max) &&
+      problem.reduced_dims.product() <= kMostParts && problem.epilogue.dims.product() <= kMostTotals;
   add_pass(plan, std::move(pass));
 }
 

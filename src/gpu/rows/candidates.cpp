@@ -18,7 +18,6 @@ RowsProblem prepared(RowsProblem problem) {
 }
 
 std::optional<Declined> add_resident(Plan& plan, const RowsProblem& given, const Modes& modes) {
-  if (getenv("FP_SPLIT")) return Declined{""};  // TUNE
   RowsProblem problem = prepared(given);
   const std::vector<Problem> totals = stage_reductions(problem, plan.scratchpad(), /*folds_rows=*/true);
   if (std::optional<Declined> declined = add_resident_rows(plan, problem, modes.variant)) return declined;

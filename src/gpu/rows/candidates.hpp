@@ -14,8 +14,6 @@ std::optional<Declined> add_resident_rows(Plan& plan, const RowsProblem& problem
 // Kernels that gather sums, merge them, and read the input again for the results.
 void add_split_rows(Plan& plan, const RowsProblem& problem, int variant);
 
-
-
 // diff_weights and diff_bias alone. It must come before diff_src is written, which may be over an input.
 void add_parameter_gradients(Plan& plan, const RowsProblem& problem);
 

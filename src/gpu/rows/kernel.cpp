@@ -188,6 +188,7 @@ bool RowsLoop::interleaves_rows(int bytes) const {
 Access RowsLoop::choose_access(Plan& plan, const View& view, bool is_output) const {
   const Dims& strides = view.strides;
   const int last = strides.size() - 1;
+  if (view.is_index() && is_ragged && strides[last] == 1) return Access::contiguous;
   // In ragged lines a tensor has vectors if it is out of line by as much as src. Where runs wrap, it must go
   // on from line to line.
   View relative = view;
@@ -215,7 +216,7 @@ bool RowsLoop::repeats(const View& view, const RowsSpread& spread) const {
   for (int axis = 0; axis < counted.size() - (keeps_column(spread) ? 1 : 0); ++axis) {
     if (problem.is_value_axis(axis) && view.strides[axis] != 0) return false;
   }
-  return !is_ragged;
+  return !is_ragged || counted.size() - kept_rank == 1;
 }
 
 rows::Operands RowsLoop::add_operands(KernelBuilder& kernel, const RowsSpread& spread) const {

@@ -42,7 +42,7 @@ int slots_for(const RowsLoop& loop, int bytes) {
 // Whether a thread that holds all it can still gets by with 64 registers, which lets a multiprocessor hold
 // twice as much.
 bool is_light(const RowsLoop& loop) {
-  const int kMostInstructions = getenv("FP_HEAVY") ? 24 : 32;  // TUNE
+  constexpr int kMostInstructions = 32;
   return loop.along_rows && !loop.problem.prologue && loop.problem.epilogue.domain == Domain::f32 &&
          loop.words_of_inputs() <= 16 && instruction_estimate(loop.problem.epilogue) <= kMostInstructions &&
          (!loop.is_ragged || loop.counted.size() - loop.kept_rank == 1);
@@ -174,7 +174,10 @@ bool is_better_split(const RowsLoop& loop) {
 std::optional<Declined> add_resident_rows(Plan& plan, const RowsProblem& problem, int variant) {
   const DeviceFacts& device = facts_of(plan);
   if (problem.has_given_statistics) return Declined{"the statistics are given, so no row need be held"};
-  const Preference preferred = kPreferences.at(getenv("FP_V1") ? 1 : getenv("FP_V2") ? 2 : getenv("FP_V3") ? 3 : variant);  // TUNE
+  const Preference preferred = kPreferences.at(getenv("FP_V1")   ? 1
+                                               : getenv("FP_V2") ? 2
+                                               : getenv("FP_V3") ? 3
+                                                                 : variant);  // TUNE
   RowsProblem rest = problem;
   if (!has_gradients_by_row(problem)) {
     if (problem.has_channels) return Declined{"the sums for the weights' gradient serve the rows too"};
@@ -202,7 +205,7 @@ std::optional<Declined> add_resident_rows(Plan& plan, const RowsProblem& problem
     return Declined{text("a row of ", problem.values_per_row(), " values does not fit in the registers")};
   // The code for sm_100 would spill at 64.
   if (is_light(loop)) best->registers = device.architecture < 100 ? 64 : 80;
-  if (getenv("FP_R80")) best->registers = 80;  // TUNE
+
   loop.launch(plan, rows::rows_resident_kernel, *best, problem.values_per_row());
   return std::nullopt;
 }

@@ -165,8 +165,6 @@ int axes_to_merge(const RowsProblem& problem) {
 
 }  // namespace
 
-
-
 void add_parameter_gradients(Plan& plan, const RowsProblem& problem) {
   const std::optional<View>& gradient = problem.diff_weights ? problem.diff_weights : problem.diff_bias;
   if (!gradient) return;
@@ -198,7 +196,8 @@ void add_split_rows(Plan& plan, const RowsProblem& problem, int variant) {
   // Such weights are in the sums already.
   if (varies_within_rows(cells, cells.weights)) whole.weights.reset();
   add_merge(plan, whole, states);
-  add_apply_in_widest_runs(plan, cells, whole.value_axes, states.first_part, variant);
+  if (whole.has_results())
+    add_apply_in_widest_runs(plan, cells, whole.value_axes, states.first_part, variant);
 }
 
 }  // namespace fuseprim::impl::gpu

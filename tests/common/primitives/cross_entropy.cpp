@@ -116,9 +116,12 @@ Problem cross_entropy_problem(const Loss& loss, std::map<int, Tensor> tensors) {
     const memory_desc logits = problem.desc(arg::src);
     const memory_desc labels = problem.desc(arg::labels);
     const optional_desc weights = problem.desc_if_given(arg::weights);
-    if (!is_backward) return primitive_desc::cross_entropy(on, loss.axis, params, logits, labels, weights, problem.desc(arg::dst), attr);
-    return primitive_desc::cross_entropy_backward(on, loss.axis, params, logits, labels, weights, problem.desc_if_given(arg::diff_dst),
-                                                  problem.desc(arg::diff_src), problem.desc_if_given(arg::dst), attr);
+    if (!is_backward)
+      return primitive_desc::cross_entropy(on, loss.axis, params, logits, labels, weights,
+                                           problem.desc(arg::dst), attr);
+    return primitive_desc::cross_entropy_backward(
+        on, loss.axis, params, logits, labels, weights, problem.desc_if_given(arg::diff_dst),
+        problem.desc(arg::diff_src), problem.desc_if_given(arg::dst), attr);
   };
   const auto reference_of = [=](bool is_gradient) {
     return [=](const Inputs& inputs) -> Reference {

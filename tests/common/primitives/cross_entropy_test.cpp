@@ -43,6 +43,7 @@ TEST_P(CrossEntropy, LargeLogitsCostNoDigits) {
 TEST_P(CrossEntropy, TakesEachSizeOfRow) {
   for (const auto& [rows, classes] : {std::pair<dim, dim>{70, 10}, {9, 1000}, {8, 50257}, {1, 540000}}) {
     EXPECT_TRUE(solves(gradient_of({}, {{rows, classes}, bf16}, {{rows}, s64})));
+    EXPECT_TRUE(solves(loss_of({}, {{rows, classes}, bf16}, {{rows}, s64})));
     EXPECT_TRUE(solves(loss_of({.smoothing = 0.1}, {{rows, classes}, bf16}, {{rows}, s64})));
   }
   EXPECT_TRUE(solves(gradient_of({.axis = 1}, {{2, 21, 30, 32}}, {{2, 30, 32}, s64})));

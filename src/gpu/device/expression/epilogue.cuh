@@ -27,12 +27,12 @@ Index offset_of(const Run& run, const Strides& strides) {
   return 0;
 }
 
-// An aligned run of an index view. This form tells the compiler the low bits.
+// A run of an index view. The form for an aligned one tells the compiler the low bits.
 struct IndexRun {
   s64 first;
-  bool is_aligned = true;  // unless it holds one element
+  bool is_aligned = true;
 
-  s64 operator[](int element) const { return is_aligned ? (first & -kWidth) | element : first; }
+  s64 operator[](int element) const { return is_aligned ? (first & -kWidth) | element : first + element; }
 };
 
 template <Tensor kTensor, class Type = TypeOf<kTensor.type>>

@@ -13,8 +13,8 @@ struct Tile {
   Run line;
   Index first;  // this thread's steps
   int pitch;
-  RunOf<TypeOf<kConfig.source.type>, kConfig.source.access> values[kUnroll];
-  RunOf<TypeOf<kConfig.factors.type>, kConfig.factors.access> factors[kUnroll];
+  RunOf<kConfig.source> values[kUnroll];
+  RunOf<kConfig.factors> factors[kUnroll];
 
   Run run_at(int load, const Parameters& parameters) const {
     const Index step = first + load * pitch;
@@ -30,11 +30,6 @@ struct Tile {
     return run;
   }
 
-  template <Tensor kTensor>
-  static auto read(const Run& run, const Loop& loop) {
-    return load_run<kTensor.access>(loop.address<kTensor>(), loop.strides[kTensor.number], run, loop);
-  }
-
   void load(const Parameters& parameters) {
 #pragma unroll
     for (int load = 0; load < kUnroll; ++load) {
@@ -42,8 +37,8 @@ struct Tile {
       factors[load] = {};
       const Run run = run_at(load, parameters);
       if (run.valid == 0) continue;
-      values[load] = read<kConfig.source>(run, parameters.loop);
-      if constexpr (bool{kConfig.factors}) factors[load] = read<kConfig.factors>(run, parameters.loop);
+      values[load] = load_run<kConfig.source>(parameters.loop, run);
+      if constexpr (bool{kConfig.factors}) factors[load] = load_run<kConfig.factors>(parameters.loop, run);
     }
   }
 

@@ -5,6 +5,13 @@
 
 #define FP_HAS_F8_INSTRUCTIONS (__CUDA_ARCH__ >= 890)
 
+// From C++, the compiler makes two instructions of it if a factor is constant.
+inline u64 wide_product(u32 x, u32 y) {
+  u64 result;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(result) : "r"(x), "r"(y));
+  return result;
+}
+
 #define FP_INSTRUCTION(Result, result_kind, name, Argument, argument_kind, opcode) \
   inline Result name(Argument x) {                                                 \
     Result result;                                                                 \

@@ -5,6 +5,7 @@
 
 #define FP_HAS_F8_INSTRUCTIONS 0
 
+inline u64 wide_product(u32 x, u32 y) { return u64{x} * y; }
 inline float flushed(float x) { return fabs(x) < 0x1p-126F ? 0 * x : x; }
 inline float quick_exp2(float x) { return flushed(exp2(x)); }
 inline float quick_reciprocal(float x) { return flushed(1 / flushed(x)); }

@@ -22,11 +22,13 @@ class ColumnFold {
     // Lanes with the same columns halve them between each other, which takes half the shuffles of a
     // butterfly.
 #pragma unroll
-    for (int half = kOwnColumns / 2; half > 1; half /= 2) {
-      const int distance = kWarp * half / kOwnColumns;
+    for (int level = 1; level < 4; ++level) {
+      const int half = kOwnColumns >> level;
+      const int distance = kWarp >> level;
       const bool is_upper = (threadIdx.x & distance) != 0;
 #pragma unroll
-      for (int index = 0; index < half; ++index) {
+      for (int index = 0; index < kOwnColumns / 2; ++index) {
+        if (half < 2 || index >= half) continue;
         const T low = own[index];
         const T high = own[index + half];
         own[index] = Folder::combine(is_upper ? high : low, shuffle_across(is_upper ? low : high, distance));

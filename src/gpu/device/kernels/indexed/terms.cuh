@@ -9,12 +9,9 @@ using Term = decltype(in_domain<T>(TypeOf<kConfig.updates.type>{}));
 using Partial = Packed<Term, kWidth>;
 
 template <Tensor kTensor>
-using Loaded = RunOf<TypeOf<kTensor.type>, kTensor.access>;
-
-template <Tensor kTensor>
-Loaded<kTensor> load_if_given(const Run& run, const Loop& loop) {
+RunOf<kTensor> load_if_given(const Run& run, const Loop& loop) {
   if constexpr (kTensor) {
-    return load_run<kTensor.access>(loop.address<kTensor>(), loop.strides[kTensor.number], run, loop);
+    return load_run<kTensor>(loop, run);
   } else {
     return {};
   }
@@ -26,9 +23,9 @@ inline GivenIndex index_in_list(Place place, Index position, const Loop& loop) {
 }
 
 struct Update {
-  Loaded<kConfig.updates> values;
-  Loaded<kConfig.scales> scales;
-  Loaded<kConfig.zero_point> zero_point;
+  RunOf<kConfig.updates> values;
+  RunOf<kConfig.scales> scales;
+  RunOf<kConfig.zero_point> zero_point;
 
   static Update at(Run run, Index position, const Loop& loop) {
     set_axes<kConfig.list_axis, kConfig.slice_axis>(run.place, position, loop);

@@ -32,7 +32,7 @@ struct Operand {
     } else if constexpr (kIsStaged) {
       run = Vector::load_whole(in_stage(rows, at));
     } else if constexpr (kTensor.is_index && is_vector(kAccess)) {
-      run = {value_at<kTensor>(address(rows, at))};
+      run = {value_at<kTensor>(address(rows, at)), /*is_aligned=*/!kConfig.is_ragged};
     } else if constexpr (kExists && is_vector(kAccess)) {
       run = Vector::load_whole(address(rows, at));
     } else if constexpr (kExists) {

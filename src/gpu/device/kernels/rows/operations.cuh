@@ -129,6 +129,9 @@ inline void settle(State (&states)[kOwnRows], const KnownRows& known, const Rows
     State& state = states[row];
     if constexpr (kTakesExponentials) {
       state.first = kIs == Operation::softmax ? inverse(state.first) : logarithm(state.first);
+      if (!writes) continue;
+      MeanOutput::store(rows, rows.start, row, state.pivot);
+      VarianceOutput::store(rows, rows.start, row, state.first);
     } else if constexpr (kTakesMoments) {
       state.first = kConfig.is_centered ? state.first * share : 0;
       const T variance = binary_max(state.second * share - state.first * state.first, T{0});
