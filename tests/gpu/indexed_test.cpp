@@ -8,9 +8,9 @@ namespace {
 TEST_F(KernelFamilies, GatherAndScatterCompileOn_cuda) {
   // The second table needs 64-bit keys and offsets.
   for (const dim rows : {dim{50'000}, dim{1} << 32}) {
-    const Tensor table{{rows, 256}, bf16};
+    const Tensor table{{rows, 512}, bf16};
     const Tensor indices{{100'000}, s64};
-    const Tensor selected{{100'000, 256}, bf16};
+    const Tensor selected{{100'000, 512}, bf16};
     expect_to_compile(gather_problem({}, table, indices, selected), primitive_kind::gather);
     expect_to_compile(gather_gradient_problem({}, indices, selected, table), primitive_kind::gather_backward);
     expect_to_compile(scatter_problem(scatter_alg::assign, {}, selected, indices, table),

@@ -20,10 +20,8 @@ inline KernelBuilder indexed_kernel(Plan& plan, const Map& map) {
 }
 
 inline IndexConfig add_indices(KernelBuilder& kernel, const View& indices, int width = 1) {
-  return {
-      kernel.add_tensor(indices), kernel.add_tensor(bad_index_record()),
-      kernel.epilogue().dims.back() % width == 0, getenv("FP_MATCH") ? 1 : 0  // TUNE
-  };
+  return {kernel.add_tensor(indices), kernel.add_tensor(bad_index_record()),
+          kernel.epilogue().dims.back() % width == 0};
 }
 
 // How many elements a thread can afford to work on at once, for its registers and the time to compile.

@@ -9,8 +9,6 @@ namespace {
 
 constexpr int kThreads = 128;
 
-int tuned(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // TUNE
-
 struct Runs {
   int width;
   Dims counted;
@@ -66,18 +64,16 @@ Claims add_claims(Plan& plan, const ScatterProblem& problem, const UpdateMap& up
   return claims;
 }
 
-// Two loads that depend on each other take twice the bytes in flight that a map needs.
-int unroll_for(const Map& map, int width) {
-  return std::clamp(affordable_elements(map) / width, 1, tuned("FP_UNROLL", 4));
+int affordable_unroll(const Map& map, const Runs& runs, int wanted) {
+  return std::clamp(affordable_elements(map) / runs.width, 1, wanted);
 }
 
 void launch_map(KernelBuilder& kernel, const IndexedMap& indexed, const Runs& runs,
                 const ClaimTensors& claims, const MapConfig& config, const MapArguments& arguments) {
   kernel.access_by_rows(runs.width);
   kernel.set_loop(runs.counted, runs.width);
-  const int threads = tuned("FP_THREADS", kThreads);
   kernel.launch(indexed_map_kernel, {add_indices(kernel, indexed.indices, runs.width), claims, config},
-                arguments, {ceil_div(runs.counted.product(), threads * config.unroll), threads},
+                arguments, {ceil_div(runs.counted.product(), kThreads * config.unroll), kThreads},
                 text(config.unroll, " runs of ", runs.width,
                      config.rivals == Rivals::listed ? ", each reading its list" : ""));
 }
@@ -86,8 +82,11 @@ void launch_map(KernelBuilder& kernel, const IndexedMap& indexed, const Runs& ru
 
 void add_gather(Plan& plan, const GatherProblem& problem) {
   const Runs runs(plan, problem);
+  // Narrower runs need more of them in flight, and most of all if each waits for an index of its own.
+  const bool has_vectors = runs.width * size_of(problem.map.dst().type) == kVectorBytes;
+  const int wanted = problem.indices.strides.back() != 0 ? 8 : has_vectors ? 2 : 4;
   KernelBuilder kernel = indexed_kernel(plan, problem.map);
-  launch_map(kernel, problem, runs, {}, {unroll_for(problem.map, runs.width), Rivals::none, 1},
+  launch_map(kernel, problem, runs, {}, {affordable_unroll(problem.map, runs, wanted), Rivals::none, 1},
              {limits_of(problem.range), runs.counted.product(), 0, 0, 0});
 }
 
@@ -105,7 +104,7 @@ void add_assignment(Plan& plan, const ScatterProblem& problem) {
 
   const Claims claims = reads_lists ? Claims{} : add_claims(plan, problem, updating);
   KernelBuilder kernel = indexed_kernel(plan, updating.map);
-  const int unroll = std::min(unroll_for(updating.map, runs.width), tuned("FP_ASSIGN", 2));
+  const int unroll = affordable_unroll(updating.map, runs, reads_lists && runs.width > 1 ? 1 : 2);
   launch_map(kernel, updating, runs, add_claim_tensors(kernel, updating, claims),
              reads_lists ? MapConfig{unroll, Rivals::listed, lanes} : MapConfig{unroll, Rivals::claimed, 1},
              {limits_of(problem.range), count, problem.list_length(),

@@ -57,7 +57,7 @@ Sorted add_sort(Plan& plan, const ScatterProblem& problem) {
   for (int bit = 0; bit < bits; bit += kDigitBits) {
     std::swap(from, to);
     launch(sort_count_kernel, bit, bit + kDigitBits, groups * tiles);
-    if (scans) launch(sort_scan_kernel, bit, bit + kDigitBits, groups * kWarp);
+    if (scans) launch(sort_scan_kernel, bit, bit + kDigitBits, groups * kDigits);
     launch(sort_move_kernel, bit, bit + kDigitBits, groups * tiles);
   }
   return to;

@@ -9,8 +9,6 @@ namespace {
 // A thread has a bit for each entry of a list that it reads.
 constexpr int64_t kLongestUnsortedList = 32;
 
-int tuned(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // TUNE
-
 // Whether an input may be the very same view as an output, so that each element can be written only once.
 bool may_work_in_place(const Map& map) {
   return std::ranges::any_of(map.inputs, [&](const View& input) {
@@ -19,14 +17,26 @@ bool may_work_in_place(const Map& map) {
   });
 }
 
-// A gradient of short slices first fills dst, since a search for each target would cost more than that.
+// Finding each target's entries pays where targets are few beside them, or where it spares filling long rows.
 bool visits_all_targets(const ScatterProblem& problem) {
-  if (problem.mode != ScatterProblem::Mode::gradient) return false;
+  const bool fills = problem.mode == ScatterProblem::Mode::gradient;
+  if (fills && may_work_in_place(problem.epilogue)) return true;
+  const int64_t length = problem.list_length();
   const int64_t inner_bytes =
       problem.count(problem.inner_axis, problem.dims().size()) * size_of(problem.epilogue.dst().type);
-  return may_work_in_place(problem.epilogue) ||
-         (inner_bytes >= 2 * kSectorBytes && problem.list_length() > kLongestUnsortedList &&
-          problem.list_length() * tuned("FP_DENSE", 8) >= problem.size());
+  return length > kLongestUnsortedList &&
+         (fills && inner_bytes >= 2 * kSectorBytes ? 2 * length >= problem.size()
+                                                   : length >= 2 * problem.size());
+}
+
+// Long rows take two vectors at a time, which share the loads that find their updates.
+int width_of_sums(const Plan& plan, const ScatterProblem& problem) {
+  const Map map = reading(problem.epilogue, problem.updates);
+  const int width = run_width(plan, map);
+  const bool doubles = width * size_of(map.dst().type) == kVectorBytes &&
+                       2 * width <= std::min(affordable_elements(map), 16) &&
+                       map.dims.back() % (2 * width) == 0 && map.dims.back() >= 2 * kWarp * width;
+  return doubles ? 2 * width : width;
 }
 
 DataType term_type(const ScatterProblem& problem) {
@@ -37,19 +47,15 @@ DataType term_type(const ScatterProblem& problem) {
 bool suits_tables(const ScatterProblem& problem) {
   constexpr int64_t kMostTableBytes = 32 << 10;
   const int64_t length = problem.list_length();
-  if (tuned("FP_TABLE", 1) == 0) return false;  // TUNE
   return problem.count(problem.inner_axis, problem.dims().size()) == 1 && !is_complex(problem.updates.type) &&
          problem.size() * size_of(term_type(problem)) <= kMostTableBytes && length > kLongestUnsortedList &&
-         (length <= 4096 || problem.batches() * problem.slice_elements() >= 128);
+         (length <= 1024 || problem.batches() * problem.slice_elements() >= 256);
 }
 
 class Summation {
  public:
   Summation(Plan& plan, const ScatterProblem& problem)
-      : plan_(plan),
-        problem_(problem),
-        width_(run_width(plan, reading(problem.epilogue, problem.updates)) * tuned("FP_WIDER", 1)),
-        counted_(problem.dims()) {
+      : plan_(plan), problem_(problem), width_(width_of_sums(plan, problem)), counted_(problem.dims()) {
     counted_[0] = 1;
     counted_.back() = ceil_div(counted_.back(), width_);
   }
@@ -110,6 +116,7 @@ class Summation {
   SumConfig configure(KernelBuilder& kernel, Unit unit, int unroll) const {
     const Operand& updates = problem_.updates;
     return {.unit = unit,
+            .fills = unit == Unit::target && problem_.mode == ScatterProblem::Mode::gradient,
             .list_axis = problem_.list_axis,
             .slice_axis = problem_.outer_axis,
             .unroll = unroll,
@@ -133,7 +140,7 @@ class Summation {
   }
 
   void launch(Unit unit, int64_t units, std::string_view name) {
-    const int kThreads = tuned("FP_SUM_THREADS", 128);
+    constexpr int kThreads = 128;
     const int64_t runs = units * runs_from(problem_.outer_axis);
     // Partial sums need no more of the epilogue than its domain.
     const Map& epilogue = problem_.epilogue;
@@ -143,27 +150,29 @@ class Summation {
                   epilogue.domain)
             : epilogue,
         runs);
-    const int unroll = unit == Unit::chunk && !problem_.updates.scales ? 8 : tuned("FP_TERMS", 4);
-    kernel.launch(indexed_sum_kernel,
-                  {add_indices(kernel, problem_.indices, width_), configure(kernel, unit, unroll)},
-                  arguments(units), {ceil_div(runs, kThreads), kThreads, tuned("FP_RESIDENT", 0)},
-                  text("runs of ", width_, " of ", name));
+    // A chunk is always long, and most targets have a term or two.
+    const int terms = unit == Unit::chunk && !problem_.updates.scales ? 8 : 4;
+    const int unroll = width_ * size_of(problem_.updates.type) > kVectorBytes ? terms / 2 : terms;
+    kernel.launch(
+        indexed_sum_kernel, {add_indices(kernel, problem_.indices, width_), configure(kernel, unit, unroll)},
+        arguments(units), {ceil_div(runs, kThreads), kThreads}, text("runs of ", width_, " of ", name));
   }
 
   void add_tables() {
-    const int kWarps = tuned("FP_WARPS", 2);
     const int bits = problem_.size() <= 1024 ? 10 : problem_.size() <= 4096 ? 12 : 13;
     const bool fills = problem_.mode == ScatterProblem::Mode::gradient;
     const int table_bytes = (size_of(term_type(problem_)) << bits) + (fills ? kVectorBytes : 1 << bits);
+    // Neighbouring lists may share sectors, which a block then reads once.
+    const int warps = table_bytes <= 24 << 10 ? 4 : 2;
     const int64_t lists = problem_.batches() * problem_.slice_elements();
     KernelBuilder kernel = kernel_for(problem_.epilogue, lists);
     kernel.launch(
         indexed_table_kernel,
         {add_indices(kernel, problem_.indices),
-         configure(kernel, fills ? Unit::target : Unit::entry, tuned("FP_STEPS", 8)),
+         configure(kernel, Unit::target, 8),
          {.index_bits = bits, .finished = std::min(affordable_elements(problem_.epilogue), 8)}},
         arguments(problem_.batches()),
-        {.blocks = ceil_div(lists, kWarps), .threads = kWarps * kWarp, .shared_bytes = kWarps * table_bytes},
+        {.blocks = ceil_div(lists, warps), .threads = warps * kWarp, .shared_bytes = warps * table_bytes},
         text("tables of ", 1 << bits));
   }
 

@@ -71,6 +71,7 @@ TEST_P(Indexed, TakesListsOfEachLengthAndSpread) {
 
 TEST_P(Indexed, TakesLongListsAndLongAxes) {
   const Indexing skewed{.spread = Spread::skewed};
+  EXPECT_TRUE(solves(scatter_problem(add, skewed, {{150, 512}, bf16}, {{150}, s32}, {{60, 512}, bf16})));
   EXPECT_TRUE(solves(scatter_problem(add, skewed, {{70'000}}, {{70'000}, s32}, {{70'000}, bf16})));
   EXPECT_TRUE(solves(scatter_problem(assign, skewed, {{900}}, {{900}, s64}, {{300'000}, bf16})));
   EXPECT_TRUE(solves(scatter_problem(assign, skewed, {{90, 256}, bf16}, {{90}, s64}, {{50, 256}, f8_e4m3})));

@@ -9,7 +9,6 @@ struct IndexConfig {
   Tensor indices;
   Tensor bad_index;
   Flag has_whole_runs;  // so no load or store needs a second form
-  int matches;          // TUNE
 };
 
 // ---- Maps ----
@@ -89,12 +88,13 @@ inline constexpr int kChunkBits = 5;
 enum class Unit : int {
   entry,         // it adds up its target, if it is the first in its list that has it
   sorted_entry,  // the same
-  target,        // whether or not it has updates
-  chunk,         // of the level after the last
+  target,
+  chunk,  // of the level after the last
 };
 
 struct SumConfig {
   Unit unit;
+  Flag fills;  // a target without updates is written too
   int list_axis, slice_axis;
   int unroll;
   Tensor updates, scales, zero_point;
@@ -109,7 +109,7 @@ struct SumArguments {
 };
 FP_CONTRACT(indexed, indexed_sum, Joined<IndexConfig, SumConfig>, Joined<Lists, SumArguments>);
 
-// Here a run is a list of one line, and the units are the batches. The unit `target` writes all of a table.
+// Here a run is a list of one line, and the units are the batches.
 struct TableConfig {
   int index_bits;
   int finished;  // targets that a thread takes at once

@@ -51,6 +51,7 @@ inline bool sum_from_sorted(Work& work, const Parameters& parameters) {
     const Word* start = loop.address<kConfig.starts, Word>() + work.unit + batch;
     begin = start[0];
     end = start[1];
+    if (!kConfig.fills && begin == end) return false;
   } else if constexpr (kConfig.unit == Unit::chunk) {
     const int bits = kChunkBits * (parameters.levels + 1);
     begin = work.unit << bits;

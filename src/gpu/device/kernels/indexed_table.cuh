@@ -5,7 +5,7 @@
 
 struct Table {
   Term sums[1 << kConfig.index_bits];
-  bool is_named[kConfig.unit == Unit::target ? 1 : 1 << kConfig.index_bits];
+  bool is_named[kConfig.fills ? 1 : 1 << kConfig.index_bits];
 };
 
 // Lanes with the same index add up their terms as a tree, by jumping from peer to peer.
@@ -22,7 +22,7 @@ inline void add_to_table(Table& table, int index, Term term) {
   }
   if (index >= 0 && earlier_of(peers) == 0) {
     table.sums[index] = binary_add(table.sums[index], term);
-    if constexpr (kConfig.unit != Unit::target) table.is_named[index] = true;
+    if constexpr (!kConfig.fills) table.is_named[index] = true;
   }
   __syncwarp();
 }
@@ -38,7 +38,7 @@ FP_KERNEL(parameters) {
   const int size = static_cast<int>(parameters.size);
   for (int index = lane(); index < size; index += kWarp) {
     table.sums[index] = 0;
-    if constexpr (kConfig.unit != Unit::target) table.is_named[index] = false;
+    if constexpr (!kConfig.fills) table.is_named[index] = false;
   }
   __syncwarp();
   follow_previous_kernel();
@@ -65,7 +65,7 @@ FP_KERNEL(parameters) {
     Inputs inputs[kConfig.finished];
     const auto is_written = [&](int step) {
       const int index = run.place.at[0] = first + step * kWarp;
-      return index < size && (kConfig.unit == Unit::target || table.is_named[index]);
+      return index < size && (kConfig.fills || table.is_named[index]);
     };
 #pragma unroll
     for (int step = 0; step < kConfig.finished; ++step) {

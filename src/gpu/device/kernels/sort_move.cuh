@@ -2,24 +2,12 @@
 // digit's entries after those of the earlier tiles. A group of one tile takes all its passes here.
 #include "kernels/indexed/sort_tile.cuh"
 
-constexpr int kWarps = kThreads / kWarp;
-
 struct Shared {
   Wrapping<Word> keys[kSortTile];
   Word positions[kSortTile];
   u16 slots[kWarps][kDigits];  // first a count, and then the first slot of the warp's entries with the digit
   Index shifts[kDigits];       // from a slot to an entry of the group
-  Index sums_of_warps[kWarps];
 };
-
-inline Index sum_of_earlier_threads(Index value, Shared& shared) {
-  Index sum = sum_up_to_lane(value);
-  __syncthreads();
-  if (lane() == kWarp - 1) shared.sums_of_warps[warp()] = sum;
-  __syncthreads();
-  for (int earlier = 0; earlier < warp(); ++earlier) sum += shared.sums_of_warps[earlier];
-  return sum - value;
-}
 
 // Leaves the tile in shared memory, and gives the first slot of this thread's digit.
 inline int sort_by_digit(const SortTile& tile, int bit, Shared& shared) {
@@ -41,7 +29,7 @@ inline int sort_by_digit(const SortTile& tile, int bit, Shared& shared) {
   int total = 0;
 #pragma unroll
   for (int each = 0; each < kWarps; ++each) total += counts[each] = shared.slots[each][threadIdx.x];
-  const int first = static_cast<int>(sum_of_earlier_threads(total, shared));
+  const int first = static_cast<int>(sum_of_earlier_threads(total));
 #pragma unroll
   for (int each = 0, slot = first; each < kWarps; slot += counts[each++])
     shared.slots[each][threadIdx.x] = static_cast<u16>(slot);
@@ -58,7 +46,7 @@ inline int sort_by_digit(const SortTile& tile, int bit, Shared& shared) {
 }
 
 // Where in the group this tile's entries with this thread's digit begin.
-inline Index start_of_digit(const SortTile& tile, const Parameters& parameters, Shared& shared) {
+inline Index start_of_digit(const SortTile& tile, const Parameters& parameters) {
   const Word* counts = tile.counts_of_digit(parameters);
   Index earlier = 0;
   Index total = 0;
@@ -72,7 +60,7 @@ inline Index start_of_digit(const SortTile& tile, const Parameters& parameters, 
       earlier += other < tile.number ? counts[other] : 0;
     }
   }
-  return sum_of_earlier_threads(total, shared) + earlier;
+  return sum_of_earlier_threads(total) + earlier;
 }
 
 FP_KERNEL(parameters) {
@@ -80,7 +68,7 @@ FP_KERNEL(parameters) {
   Shared& shared = in_shared_memory<Shared>();
   SortTile tile(parameters);
   Index start = 0;
-  if constexpr (kConfig.counts) start = start_of_digit(tile, parameters, shared);
+  if constexpr (kConfig.counts) start = start_of_digit(tile, parameters);
   int bit = parameters.first_bit;
   for (;; bit += kDigitBits) {
     const int first_slot = sort_by_digit(tile, bit, shared);

@@ -1,24 +1,22 @@
-// A warp replaces one digit's counts with their running sum, for groups of many tiles.
+// A block replaces one digit's counts with their running sum, for groups of many tiles.
 #include "kernels/indexed/sort_tile.cuh"
 
 FP_KERNEL(parameters) {
-  constexpr int kUnroll = 8;
   follow_previous_kernel();
   const Index tiles = parameters.tiles;
-  const s64 line = s64{blockIdx.x} * (kThreads / kWarp) + warp();
-  Word* counts = parameters.loop.address<kConfig.counts, Word>() + line * (tiles + 1);
-  Word total = 0;
-  for (Index first = lane(); first - lane() < tiles; first += kUnroll * kWarp) {
-    Word loaded[kUnroll];
-#pragma unroll
-    for (int step = 0; step < kUnroll; ++step)
-      loaded[step] = first + step * kWarp < tiles ? counts[first + step * kWarp] : 0;
-#pragma unroll
-    for (int step = 0; step < kUnroll; ++step) {
-      const Word sum = sum_up_to_lane(loaded[step]);
-      if (first + step * kWarp < tiles) counts[first + step * kWarp] = total + sum - loaded[step];
-      total += sum_across<kWarp>(loaded[step]);
-    }
+  Word* counts = parameters.loop.address<kConfig.counts, Word>() + s64{blockIdx.x} * (tiles + 1);
+  const Index share = (tiles + kThreads - 1) / kThreads;
+  const Index begin = static_cast<Index>(threadIdx.x) * share;
+  const Index end = smaller(begin + share, tiles);
+  Index sum = 0;
+#pragma unroll 8
+  for (Index tile = begin; tile < end; ++tile) sum += counts[tile];
+  sum = sum_of_earlier_threads(sum);
+#pragma unroll 8
+  for (Index tile = begin; tile < end; ++tile) {
+    const Index count = counts[tile];
+    counts[tile] = sum;
+    sum += count;
   }
-  if (lane() == 0) counts[tiles] = total;
+  if (threadIdx.x == kThreads - 1) counts[tiles] = sum;
 }

@@ -9,9 +9,6 @@ inline int warp() { return static_cast<int>(threadIdx.x / kWarp); }
 // It compares the lowest bits, with a vote for each. The time of match.any grows with the distinct values.
 template <int kBits>
 u32 lanes_with(int value) {
-#ifdef __CUDA_ARCH__                                         // TUNE
-  if (kConfig.matches) return __match_any_sync(~0U, value);  // TUNE
-#endif                                                       // TUNE
   u32 lanes = ~0U;
 #pragma unroll
   for (int bit = 0; bit < kBits; ++bit) {

@@ -6,15 +6,24 @@
 
 using Word = TypeOf<kTensorAt[0].type>;
 
-// Of this lane's value and those of the lanes before it.
-template <class Number>
-Number sum_up_to_lane(Number value) {
+inline constexpr int kWarps = kThreads / kWarp;
+
+inline Index sum_of_earlier_threads(Index value) {
+  struct Totals {
+    Index of_warp[kWarps];
+  };
+  Totals& totals = in_shared_memory<Totals>();
+  Index sum = value;
 #pragma unroll
   for (int distance = 1; distance < kWarp; distance *= 2) {
-    const Number earlier = __shfl_up_sync(~0U, value, distance);
-    if (lane() >= distance) value += earlier;
+    const Index earlier = __shfl_up_sync(~0U, sum, distance);
+    if (lane() >= distance) sum += earlier;
   }
-  return value;
+  __syncthreads();
+  if (lane() == kWarp - 1) totals.of_warp[warp()] = sum;
+  __syncthreads();
+  for (int earlier = 0; earlier < warp(); ++earlier) sum += totals.of_warp[earlier];
+  return sum - value;
 }
 
 struct SortTile {
