@@ -29,11 +29,13 @@ bool visits_all_targets(const ScatterProblem& problem) {
                                                    : length >= 2 * problem.size());
 }
 
-// Long rows take two vectors at a time, which share the loads that find their updates.
+// Long rows take two vectors at a time, which share the loads that find their updates. Long sums gain
+// more from having more threads.
 int width_of_sums(const Plan& plan, const ScatterProblem& problem) {
   const Map map = reading(problem.epilogue, problem.updates);
   const int width = run_width(plan, map);
-  const bool doubles = width * size_of(map.dst().type) == kVectorBytes &&
+  const bool doubles = problem.list_length() <= 16 * problem.size() &&
+                       width * size_of(map.dst().type) == kVectorBytes &&
                        2 * width <= std::min(affordable_elements(map), 16) &&
                        map.dims.back() % (2 * width) == 0 && map.dims.back() >= 2 * kWarp * width;
   return doubles ? 2 * width : width;
