@@ -28,8 +28,8 @@ TEST_F(KernelFamilies, TopKCompilesOn_cuda) {
 // More tiles than lanes make a tree of several levels.
 TEST_F(PlannedKernels, ScanLooksBackThroughATreeOn_cuda) {
   const Tensor x{{9000, 9}};
-  EXPECT_TRUE(solves_with("tiles", "32 lanes, looking back", scan_problem(sum, 0, {}, x, x)));
-  EXPECT_TRUE(solves_with("scans", "32 lanes, looking back", scan_gradient_problem(product, 0, {}, x, x, x)));
+  EXPECT_TRUE(solves_with("tiles", "16 lanes, looking back", scan_problem(sum, 0, {}, x, x)));
+  EXPECT_TRUE(solves_with("scans", "16 lanes, looking back", scan_gradient_problem(product, 0, {}, x, x, x)));
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <numeric>
 
 #include "common/problems/scan.hpp"
@@ -7,8 +6,6 @@
 
 namespace fuseprim::impl::gpu {
 namespace {
-
-int knob(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // KNOB
 
 constexpr int kThreads = 256;
 
@@ -20,6 +17,9 @@ struct Spread {
   Dims lines;  // the loop's dims as the kernel counts them, with 1 for the axis
   int64_t steps;
   int lanes = 1;
+  bool aligns_runs = false;
+  bool looks_back = false;
+  bool prefetches = false;
 
   int64_t line_blocks() const { return ceil_div(lines.product(), kThreads / lanes); }
   int64_t tiles() const { return ceil_div(steps, lanes * unroll); }
@@ -35,9 +35,6 @@ int state_bytes(const ScanProblem& problem) {
   return size_of(type_of(problem.epilogue.domain)) * (problem.factors ? 2 : 1);
 }
 
-// Blocks that keep the memory busy.
-int64_t blocks_to_fill(const Plan& plan) { return int64_t{facts_of(plan).multiprocessors} * knob("FILL", 3); }
-
 // Across rows, the axis goes first, so that runs lie along the inner dimension either way.
 ScanProblem with_axis_first(ScanProblem problem) {
   Dims order = problem.epilogue.dims;
@@ -49,31 +46,58 @@ ScanProblem with_axis_first(ScanProblem problem) {
   return problem;
 }
 
-Spread spread_of(const Plan& plan, const ScanProblem& problem, bool along_rows) {
+// A view less dst's strides between lines. It has vectors if its runs are aligned wherever dst's are.
+View relative_to(const View& dst, View view) {
+  for (int axis = 0; axis < view.strides.size() - 1; ++axis) view.strides[axis] -= dst.strides[axis];
+  return view;
+}
+
+// The totals of a block must fit in shared memory, and the epilogue is repeated for each value.
+int widest_run(const ScanProblem& problem, bool along_rows) {
+  const Map& map = problem.epilogue;
+  return std::min({kVectorBytes / std::max(size_of(problem.src.type), size_of(map.dst().type)),
+                   (along_rows ? 64 : 32) / state_bytes(problem),
+                   floor_power_of_two(100 / instruction_estimate(map))});
+}
+
+// Clearing the board costs as much as a few tiles in a row.
+constexpr int kFewTiles = 4;
+
+Spread spread_along_rows(const Plan& plan, const ScanProblem& problem) {
   const Map& map = problem.epilogue;
   const int inner = map.dims.size() - 1;
-  // The totals of a block must fit in shared memory, and the epilogue is repeated for each value.
-  const int widest = std::min({kVectorBytes / std::max(size_of(problem.src.type), size_of(map.dst().type)),
-                               (along_rows ? 64 : 32) / state_bytes(problem),
-                               floor_power_of_two(100 / instruction_estimate(map))});
-  Spread spread{.along_rows = along_rows, .lines = map.dims};
-  spread.width = plan.has_vectors(map.dst(), inner, widest) ? widest : std::min(widest, knob("ODD", 1));
-  spread.unroll = spread.width == 1 ? knob("UNROLL1", 8) : knob("UNROLL", 4);
-  spread.lines.back() = ceil_div(map.dims.back(), spread.width);
-  spread.steps = std::exchange(spread.lines[along_rows ? inner : 0], 1);
+  Spread spread{.along_rows = true, .width = widest_run(problem, true), .unroll = 2, .lines = map.dims};
+  spread.aligns_runs = plan.has_vectors(relative_to(map.dst(), map.dst()), inner, spread.width);
+  if (!spread.aligns_runs) spread.width = std::max(spread.width / 2, 1);
+  const bool starts_anywhere = spread.aligns_runs && !plan.has_vectors(map.dst(), inner, spread.width);
+  spread.steps = ceil_div(std::exchange(spread.lines.back(), 1) + (starts_anywhere ? spread.width - 1 : 0),
+                          spread.width);
+  if (spread.steps > kThreads * spread.unroll && !problem.factors) spread.unroll = 4;
+  spread.lanes = std::min(kThreads, ceil_power_of_two(ceil_div(spread.steps, spread.unroll)));
+  spread.looks_back = spread.tiles() > kFewTiles && spread.line_blocks() < 3 * facts_of(plan).multiprocessors;
+  // A block that waits for others must have all the more loads in flight.
+  if (spread.looks_back) spread.unroll = (problem.factors ? 32 : 64) / state_bytes(problem);
+  spread.prefetches = spread.looks_back && spread.line_blocks() == 1;
+  return spread;
+}
 
-  const int most_lanes = std::min(kThreads, ceil_power_of_two(ceil_div(spread.steps, spread.unroll)));
-  if (along_rows) {
-    // Two lanes fill a sector.
-    spread.lanes = std::max(std::min(most_lanes, knob("LANES", 256)), spread.steps > 2 ? 2 : 1);
-    return spread;
-  }
+Spread spread_across_rows(const Plan& plan, const ScanProblem& problem) {
+  const Map& map = problem.epilogue;
+  const int multiprocessors = facts_of(plan).multiprocessors;
+  Spread spread{.along_rows = false, .width = widest_run(problem, false), .lines = map.dims};
+  if (!plan.has_vectors(map.dst(), map.dims.size() - 1, spread.width)) spread.width = 1;
+  spread.unroll = (spread.width == 1 ? 16 : 8) / (problem.factors ? 2 : 1);
+  spread.lines.back() = ceil_div(map.dims.back(), spread.width);
+  spread.steps = std::exchange(spread.lines[0], 1);
   // Lanes cost barriers, and leave less of a row to the block.
-  const int fewest_lines = std::min(knob("LINES", 8), ceil_power_of_two(spread.lines.back()));
-  while (spread.lanes < std::min(most_lanes, kThreads / fewest_lines) &&
-         (spread.line_blocks() < blocks_to_fill(plan) ||
+  const int fewest_lines = std::min(spread.width == 1 ? kWarp : 8, ceil_power_of_two(spread.lines.back()));
+  while (spread.lanes < kThreads / fewest_lines && spread.tiles() > 1 &&
+         (spread.line_blocks() < 3 * multiprocessors / 2 ||
           kThreads / spread.lanes >= 4 * kWarp * spread.lines.back()))
     spread.lanes *= 2;
+  // A total for each line makes this dearer than along rows.
+  spread.looks_back = spread.tiles() > kFewTiles && spread.line_blocks() < multiprocessors * 3 / 4;
+  spread.prefetches = true;
   return spread;
 }
 
@@ -87,11 +111,9 @@ View add_board(Plan& plan, int64_t words) {
 void add_scan(Plan& plan, const ScanProblem& given) {
   const bool along_rows = given.is_along_rows();
   const ScanProblem problem = along_rows ? given : with_axis_first(given);
-  const Spread spread = spread_of(plan, problem, along_rows);
+  const Spread spread = along_rows ? spread_along_rows(plan, problem) : spread_across_rows(plan, problem);
   const int64_t tiles = spread.tiles();
-  // Clearing the board costs as much as a few tiles in a row.
-  const bool looks_back =
-      knob("BACK", tiles > 4 && spread.line_blocks() < blocks_to_fill(plan)) && spread.lanes > 1;
+  const bool looks_back = spread.looks_back;
   int64_t board_size = 0;
   std::optional<View> board;
   if (looks_back) {
@@ -104,35 +126,50 @@ void add_scan(Plan& plan, const ScanProblem& given) {
   KernelBuilder kernel(plan, problem.epilogue);
   kernel.access_by_rows(spread.width);
   kernel.set_loop(spread.lines, spread.width);
+  const auto choose_access = [&](Tensor& tensor) {
+    const View& view = kernel.view_of(tensor);
+    if (use_vectors(plan, spread.aligns_runs ? relative_to(problem.epilogue.dst(), view) : view,
+                    view.strides.size() - 1, spread.width)) {
+      tensor.access = Access::contiguous;
+    } else if (tensor.access == Access::contiguous) {
+      tensor.access = Access::strided;
+    }
+  };
+  std::ranges::for_each(kernel.tensors(), choose_access);
   const auto add_input = [&](const std::optional<View>& view) {
     Tensor tensor = kernel.add_tensor(view);
-    if (view && use_vectors(plan, *view, view->strides.size() - 1, spread.width))
-      tensor.access = Access::contiguous;
+    if (view) choose_access(tensor);
     return tensor;
   };
+  // The next tile of this block, or that of a block which starts when this one is about to end.
+  const int64_t tiles_ahead = looks_back ? ceil_div(facts_of(plan).multiprocessors, spread.line_blocks()) : 1;
   const Tensor source = add_input(problem.src);
   const Tensor factors = add_input(problem.factors);
   const int fast_threads = along_rows ? spread.lanes : kThreads / spread.lanes;
-  kernel.launch(scan::scan_kernel,
-                {.source = source,
-                 .factors = factors,
-                 .board = kernel.add_tensor(board),
-                 .alg = operation_for(problem.alg),
-                 .weighs_own_value = problem.weighs_own_value,
-                 .exclusive = problem.exclusive,
-                 .reverse = problem.reverse,
-                 .along_rows = along_rows,
-                 .unroll = spread.unroll},
-                {.start = Real(problem.start_bits()),
-                 .lines = spread.lines.product(),
-                 .steps = spread.steps,
-                 .fast_threads_shift = std::countr_zero(static_cast<unsigned>(fast_threads)),
-                 .line_blocks = spread.line_blocks(),
-                 .tiles = tiles,
-                 .board_size = board_size},
-                {spread.line_blocks() * (looks_back ? tiles : 1), kThreads, knob("RESIDENT", 0)},
-                text(along_rows ? "along" : "across", " rows, runs of ", spread.width, ", ", spread.lanes,
-                     " lanes", looks_back ? ", looking back" : ""));
+  kernel.launch(
+      scan::scan_kernel,
+      {.source = source,
+       .factors = factors,
+       .board = kernel.add_tensor(board),
+       .alg = operation_for(problem.alg),
+       .weighs_own_value = problem.weighs_own_value,
+       .exclusive = problem.exclusive,
+       .reverse = problem.reverse,
+       .along_rows = along_rows,
+       .aligns_runs = spread.aligns_runs,
+       .unroll = spread.unroll},
+      {.start = Real(problem.start_bits()),
+       .lines = spread.lines.product(),
+       .steps = spread.steps,
+       .fast_threads_shift = std::countr_zero(static_cast<unsigned>(fast_threads)),
+       .line_blocks = spread.line_blocks(),
+       .tiles = tiles,
+       .board_size = board_size,
+       .steps_ahead =
+           spread.prefetches && tiles_ahead < tiles ? tiles_ahead * spread.lanes * spread.unroll : 0},
+      {spread.line_blocks() * (looks_back ? tiles : 1), kThreads, 2},
+      text(along_rows ? "along" : "across", " rows, runs of ", spread.width, ", ", spread.lanes, " lanes",
+           looks_back ? ", looking back" : ""));
 }
 
 }  // namespace

@@ -1,139 +1,129 @@
-#include "common/candidate.hpp"
 #include "common/problems/lines.hpp"
-#include "common/problems/top_k.hpp"
-#include "gpu/device/contracts/top_k.hpp"
-#include "gpu/kernel/builder.hpp"
+#include "common/problems/scan.hpp"
+#include "gpu/top_k/passes.hpp"
 
 namespace fuseprim::impl::gpu {
 namespace {
 
-int knob(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // KNOB
+using namespace top_k;
 
-constexpr int kThreads = 256;
-constexpr int kMostItems = 16;
+// What a team sorts at most. It selects from twice as many, if that shrinks them fourfold.
+int64_t sorted_by(int team, const TopKProblem& problem) { return team * items_to_sort(problem); }
+bool shrinks_fourfold(int team, const TopKProblem& problem) {
+  return 2 * problem.k() <= sorted_by(team, problem);
+}
+int64_t longest_segment(int team, const TopKProblem& problem) {
+  return sorted_by(team, problem) * (shrinks_fourfold(team, problem) ? 2 : 1);
+}
 
-// A line as sorted lists, end to end. The last may be shorter.
-struct Lists {
-  int64_t length;
-  int64_t list_length;
+void add_selection(Passes& passes, const TopKProblem& problem) {
+  const int64_t length = passes.lists().length;
+  // Later passes have few segments, and a block is done with one sooner.
+  const int team =
+      length <= (length == problem.length ? longest_segment(kWarp, problem) : 4 * kWarp) ? kWarp : kThreads;
+  const int64_t segment = length <= 4 * team                   ? 4 * team
+                          : length <= sorted_by(team, problem) ? sorted_by(team, problem)
+                                                               : longest_segment(team, problem);
+  const Lists kept = passes.lists().best(segment, problem.k());
+  // A few more entries cost less to sort than to search away.
+  const int64_t enough = std::min(segment, round_up(kept.list_length * 9 / 8 + 4, kEntriesBetweenGaps));
+  const int capacity = std::max(ceil_power_of_two(enough), 4 * team);
+  const int teams = kThreads / team;
+  const int room = capacity + capacity / kEntriesBetweenGaps;
+  const int64_t segments = line_count(problem.epilogue.dims) * ceil_div(length, segment);
+  auto [kernel, config, arguments] = passes.next(kept, static_cast<int>(segment / team));
+  kernel.launch(top_k_select_kernel, {config, {.team = team, .capacity = capacity}},
+                {arguments, {.segments = segments, .enough = enough}},
+                {.blocks = ceil_div(segments, teams),
+                 .threads = kThreads,
+                 .shared_bytes = teams * 2 * room * entry_bytes(problem)},
+                text(kept.list_length, " of each ", segment, " in lines of ", length));
+}
 
-  int64_t count() const { return ceil_div(length, list_length); }
-  // After each stretch of `stretch` entries has become a list of its best k.
-  Lists best(int64_t stretch, int64_t k) const {
-    const int64_t kept = std::min(stretch, k);
-    return {length / stretch * kept + std::min(length % stretch, kept), kept};
-  }
-};
+void add_merge(Passes& passes, const TopKProblem& problem) {
+  const Lists given = passes.lists();
+  const Lists kept = given.best(2 * given.list_length, problem.k());
+  const int items = items_to_sort(problem) / 2;
+  const int64_t tiles = ceil_div(kept.list_length, kThreads * items);
+  auto [kernel, config, arguments] = passes.next(kept, items);
+  kernel.launch(top_k_merge_kernel, config,
+                {arguments, {.given_list_length = given.list_length, .tiles = tiles}},
+                {line_count(problem.epilogue.dims) * kept.count() * tiles, kThreads},
+                text(given.count(), " lists of ", given.list_length));
+}
 
 // The first pass selects from segments of src. While that shrinks them fourfold, further ones select from
 // what it kept, and otherwise they merge its lists.
-class Passes {
- public:
-  Passes(Plan& plan, const TopKProblem& problem)
-      : plan_(plan),
-        problem_(problem),
-        lines_(line_count(problem.epilogue.dims)),
-        is_wide_(size_of(problem.src.type) == 8 || problem.length > std::numeric_limits<int32_t>::max()),
-        lists_{problem.length, 1} {}
+void add_select(Plan& plan, const TopKProblem& problem) {
+  Passes passes(plan, problem);
+  add_selection(passes, problem);
+  while (passes.lists().count() > 1)
+    (shrinks_fourfold(kThreads, problem) ? add_selection : add_merge)(passes, problem);
+}
 
-  void add() {
-    select();
-    while (lists_.count() > 1) 4 * problem_.k() <= kThreads* most_items() ? select() : merge();
+// The low bytes in which the keys of device/kernels/top_k/entries.cuh differ.
+int key_bytes(DataType type) { return type == fuseprim_f16 ? 3 : is_f8(type) ? 2 : size_of(type); }
+
+std::optional<Declined> add_radix(Plan& plan, const TopKProblem& problem, const Modes& modes) {
+  const int items = items_to_sort(problem);
+  if (problem.length < kThreads * items) return Declined{"its lines are shorter than a tile"};
+  const int64_t lines = line_count(problem.epilogue.dims);
+  const int64_t tiles = ceil_div(problem.length, kThreads * items);
+  const Dims dims{lines, kDigits * tiles};
+  const View counts =
+      plan.scratchpad().reserve(dims, has_wide_entries(problem) ? fuseprim_s64 : fuseprim_s32);
+  const View first_count{.offset = counts.offset, .type = counts.type};
+  Passes passes(plan, problem);
+  const int bytes = key_bytes(problem.src.type);
+  for (int byte = 0; byte < bytes; ++byte) {
+    const auto launch = [&](Passes::Pass pass, bool scatters) {
+      pass.kernel.launch(top_k_radix_kernel,
+                         {pass.config, {.counts = pass.kernel.add_tensor(first_count), .scatters = scatters}},
+                         {pass.arguments, {.shift = 8 * byte, .tiles = tiles}}, {lines * tiles, kThreads, 2},
+                         text(scatters ? "scatter by" : "count", " byte ", byte));
+    };
+    launch(passes.beside(first_count, items), false);
+    add_best(plan,
+             ScanProblem{.alg = fuseprim_reduction_sum,
+                         .exclusive = true,
+                         .src = counts,
+                         .epilogue = Map(dims, counts, Domain::s64)},
+             modes);
+    launch(passes.next(byte == bytes - 1 ? Lists{problem.k(), problem.k()} : passes.lists(), items), true);
   }
+  return std::nullopt;
+}
 
- private:
-  struct Pass {
-    KernelBuilder kernel;
-    top_k::PassConfig config;
-    top_k::PassArguments arguments;
-  };
+// Of a pass over so many entries of each line, at `picoseconds` for 8 bytes of them on an H200.
+double microseconds(const TopKProblem& problem, int64_t length, double picoseconds) {
+  constexpr double kLaunch = 3;
+  const double entries = static_cast<double>(line_count(problem.epilogue.dims)) * static_cast<double>(length);
+  return kLaunch + entries * entry_bytes(problem) / 8 * picoseconds * 1e-6;
+}
 
-  int entry_bytes() const { return is_wide_ ? 16 : 8; }
-  // As many as leave room for three blocks that sort them all.
-  int most_items() const { return is_wide_ ? kMostItems / 2 : kMostItems; }
-
-  Pass start(const Lists& kept, int items) {
-    const bool is_last = kept.count() == 1;
-    const Dims& dims = problem_.epilogue.dims;
-    const std::optional<View> given = entries_;
-    std::swap(entries_, spare_);
-    // Lines only shrink, so two arrays serve all passes.
-    if (!is_last && !entries_) {
-      entries_ = View{.offset = plan_.scratchpad().reserve(lines_ * kept.length * entry_bytes()),
-                      .type = fuseprim_s64};
-    }
-    // Only the last kernel depends on the attributes.
-    KernelBuilder kernel(plan_,
-                         is_last ? problem_.epilogue : Map(dims, broadcast_to_rank(*entries_, dims.size())));
-    Dims counted = dims;
-    counted.back() = problem_.length;
-    const Tensor source = kernel.add_tensor(problem_.src, counted);
-    kernel.count_up_to(problem_.length);
-    counted.back() = 1;
-    kernel.set_loop(counted, 1);
-    const top_k::PassConfig config{.source = source,
-                                   .given = kernel.add_tensor(given),
-                                   .kept = kernel.add_tensor(is_last ? std::nullopt : entries_),
-                                   .indices = kernel.add_tensor(is_last ? problem_.indices : std::nullopt),
-                                   .is_dense = problem_.src.strides.back() == 1,
-                                   .smallest = problem_.smallest,
-                                   .wide_entries = is_wide_,
-                                   .items = items};
-    return {std::move(kernel),
-            config,
-            {lines_, std::exchange(lists_, kept).length, kept.length, kept.list_length}};
+double estimate_select(const Plan& /*plan*/, const TopKProblem& problem, const Modes& /*modes*/) {
+  if (shrinks_fourfold(kThreads, problem)) return microseconds(problem, problem.length, 3);
+  double total = microseconds(problem, problem.length, 26);
+  Lists lists = Lists{problem.length, 1}.best(sorted_by(kThreads, problem), problem.k());
+  while (lists.count() > 1) {
+    lists = lists.best(2 * lists.list_length, problem.k());
+    total += microseconds(problem, lists.length, 9);
   }
+  return total;
+}
 
-  void select() {
-    const int64_t length = lists_.length;
-    const int team = length <= kWarp * knob("WARPITEMS", most_items()) ? kWarp : kThreads;
-    const int items = length <= team * 4 ? 4 : knob("ITEMS", most_items());
-    const int segment = team * items;
-    const Lists kept = lists_.best(segment, problem_.k());
-    // A few more entries cost less to sort than to search away.
-    const int64_t enough =
-        std::min<int64_t>(segment, round_up(kept.list_length * 9 / 8 + 4, top_k::kEntriesBetweenGaps));
-    const int capacity = enough <= 4 * team ? 4 * team : segment;
-    const int teams = kThreads / team;
-    const int room = capacity + capacity / top_k::kEntriesBetweenGaps;
-    const int64_t segments = lines_ * ceil_div(length, segment);
-    Pass pass = start(kept, items);
-    pass.kernel.count_up_to(segments);
-    pass.kernel.launch(top_k::top_k_select_kernel, {pass.config, {.team = team, .capacity = capacity}},
-                       {pass.arguments, {.segments = segments, .enough = enough}},
-                       {.blocks = ceil_div(segments, teams),
-                        .threads = kThreads,
-                        .shared_bytes = teams * 2 * room * entry_bytes()},
-                       text(kept.list_length, " of each ", segment, " in lines of ", length));
-  }
-
-  void merge() {
-    const Lists given = lists_;
-    const Lists kept = given.best(2 * given.list_length, problem_.k());
-    const int items = most_items() / 2;
-    const int64_t tiles = ceil_div(kept.list_length, kThreads * items);
-    Pass pass = start(kept, items);
-    pass.kernel.launch(top_k::top_k_merge_kernel, pass.config,
-                       {pass.arguments, {.given_list_length = given.list_length, .tiles = tiles}},
-                       {lines_ * kept.count() * tiles, kThreads},
-                       text(given.count(), " lists of ", given.list_length));
-  }
-
-  Plan& plan_;
-  const TopKProblem& problem_;
-  int64_t lines_;
-  bool is_wide_;
-  Lists lists_;
-  std::optional<View> entries_;  // that hold the lists, after the first pass
-  std::optional<View> spare_;
-};
-
-void add_top_k(Plan& plan, const TopKProblem& problem) { Passes(plan, problem).add(); }
+double estimate_radix(const Plan& /*plan*/, const TopKProblem& problem, const Modes& /*modes*/) {
+  const int64_t tile = sorted_by(kThreads, problem);
+  if (problem.length < tile) return kNeverFastest;
+  // It takes three launches for each byte.
+  return key_bytes(problem.src.type) * 3 * microseconds(problem, round_up(problem.length, tile), 3.7);
+}
 
 }  // namespace
 
 void add_top_k_candidates(Candidates& candidates) {
-  candidates.add<TopKProblem>({{"select", always(add_top_k)}});
+  candidates.add<TopKProblem>(
+      {{"radix", add_radix, estimate_radix}, {"select", always(add_select), estimate_select}});
 }
 
 }  // namespace fuseprim::impl::gpu

@@ -87,6 +87,16 @@ TEST_P(Scan, GivesAnExtremesGradientToTheLastOfEqualValues) {
       gradient_of(max, {}, {3, 1, 3, 2, 4}, {1, 2, 4, 8, kInfinity}).expect({3, 0, 12, 0, kInfinity})));
 }
 
+TEST_P(Scan, TakesRowsThatStartAnywhere) {
+  const Tensor x{{7, 45}};
+  const Tensor pitched{x.sizes, f32, {48, 1}};
+  for (const scan_params params : {scan_params{}, kBoth}) {
+    EXPECT_TRUE(solves(
+        scan_problem(max, 1, params, x, x).then(binary_alg::add, Tensor{{45}}).then(binary_alg::mul, x)));
+    EXPECT_TRUE(solves(scan_problem(sum, 1, params, pitched, x)));
+  }
+}
+
 TEST_P(Scan, RefusesBadArguments) {
   const Tensor x{{2, 3}};
   const auto refuses = [&](status wanted, const char* message, const Problem& problem) {

@@ -73,6 +73,11 @@ TEST_P(TopK, SortsTheEdgesOfEveryType) {
   }
 }
 
+TEST_P(TopK, SortsLongLinesOfEveryType) {
+  for (const data_type type : {f64, bf16, f16, f8_e4m3, s32, s8, u8, boolean})
+    EXPECT_TRUE(solves(best_of({{2, 4200}, type}, 4200, size_of(type) == 1))) << name_of(type);
+}
+
 TEST_P(TopK, RefusesBadArguments) {
   const Tensor x{{2, 3}};
   const auto refuses = [&](status wanted, const char* message, const Tensor& dst, const Tensor& indices) {

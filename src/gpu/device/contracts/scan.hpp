@@ -11,8 +11,9 @@ struct Config {
   reduction::Alg alg;
   Flag weighs_own_value;
   Flag exclusive, reverse;
-  Flag along_rows;  // the axis is the loop's last, and otherwise its first
-  int unroll;       // the runs that a thread has in each tile
+  Flag along_rows;   // the axis is the loop's last, and otherwise its first
+  Flag aligns_runs;  // along rows, with dst's vectors, so that a row's first run may be partial too
+  int unroll;        // the runs that a thread has in each tile
 };
 struct Arguments {
   Real start;
@@ -20,8 +21,9 @@ struct Arguments {
   Count steps;               // along a line: its runs, or across rows its values
   Count fast_threads_shift;  // log2 of how many neighbouring threads are lanes, or lines
   Divisor line_blocks;
-  Count tiles;       // of a line
-  Count board_size;  // of a line, in totals
+  Count tiles;        // of a line
+  Count board_size;   // of a line, in totals
+  Count steps_ahead;  // that a thread prefetches, or 0
 };
 FP_CONTRACT(scan, scan, Config, Arguments);
 

@@ -41,4 +41,16 @@ struct MergeArguments {
 };
 FP_CONTRACT(top_k, top_k_merge, PassConfig, Joined<PassArguments, MergeArguments>);
 
+inline constexpr int kDigits = 256;
+
+struct RadixConfig {
+  Tensor counts;  // of each line, digit and tile; for scattering, their exclusive sums
+  Flag scatters;
+};
+struct RadixArguments {
+  Count shift;  // of the digit in a key
+  Divisor tiles;
+};
+FP_CONTRACT(top_k, top_k_radix, Joined<PassConfig, RadixConfig>, Joined<PassArguments, RadixArguments>);
+
 }  // namespace fuseprim::impl::gpu::top_k

@@ -11,22 +11,25 @@ constexpr int kPieces = kAlongRows ? kUnroll : 1;
 
 struct Tile {
   Run line;
-  Index first;  // this thread's steps
+  int misplaced;  // the row's start, past an aligned address
+  Index first;    // this thread's steps
   int pitch;
   RunOf<TypeOf<kConfig.source.type>, kConfig.source.access> values[kUnroll];
   RunOf<TypeOf<kConfig.factors.type>, kConfig.factors.access> factors[kUnroll];
 
-  Run run_at(int load, const Parameters& parameters) const {
-    const Index step = first + load * pitch;
+  Run run_at(int load, const Parameters& parameters, Index further = 0) const {
+    const Index step = first + load * pitch + further;
     const Index position = kConfig.reverse ? parameters.steps - 1 - step : step;
     Run run = line;
     if constexpr (kAlongRows) {
-      run.place.inner() = position * kWidth;
-      run.valid = kWidth == 1 ? 1 : valid_in_run(parameters.loop.row_length - run.place.inner());
+      const Index begin = position * kWidth - misplaced;
+      run.place.inner() = larger<Index>(begin, 0);
+      run.valid =
+          static_cast<int>(smaller<Index>(begin + kWidth, parameters.loop.row_length) - run.place.inner());
     } else {
       run.place.at[0] = position;
     }
-    if (step >= parameters.steps || line.valid == 0) run.valid = 0;
+    if (step >= parameters.steps || line.valid == 0 || run.valid < 0) run.valid = 0;
     return run;
   }
 
@@ -47,6 +50,16 @@ struct Tile {
     }
   }
 
+  // Keeps the memory busy while the lanes wait for each other, or for other blocks.
+  void prefetch(const Parameters& parameters) const {
+    if (parameters.steps_ahead == 0) return;
+#pragma unroll
+    for (int load = 0; load < kUnroll; ++load) {
+      const Run run = run_at(load, parameters, parameters.steps_ahead);
+      if (run.valid != 0) prefetch_to_l2(parameters.loop.address<kConfig.source>(run.place));
+    }
+  }
+
   // Adds a run to the totals of its piece, and gives its results.
   void add(int load, int valid, Totals& totals, T (&results)[kWidth]) const {
 #pragma unroll
@@ -55,8 +68,8 @@ struct Tile {
       State& total = totals.of[kAlongRows ? 0 : element];
       const State before = total;
       const State own = Operation::lift(to<T>(values[load][element]), to<T>(factors[load][element]));
-      // Going forward, what does not exist comes last, and changes no result.
-      if (!kConfig.reverse || !kAlongRows || element < valid) total = Operation::combine(total, own);
+      // Across rows, what does not exist comes last, and changes no result.
+      if (!kAlongRows || element < valid) total = Operation::combine(total, own);
       results[element] = Operation::result(kConfig.exclusive ? before : total);
     }
   }
@@ -80,6 +93,8 @@ FP_KERNEL(parameters) {
   const bool exists = line < parameters.lines;
   Tile tile{.line = run_in_row(exists ? line : 0, loop)};
   if (!exists) tile.line.valid = 0;
+  if constexpr (kConfig.aligns_runs)
+    tile.misplaced = static_cast<int>(tile.line.place.offset(loop.strides[0]) & (kWidth - 1));
   // Along rows a warp reads neighbouring runs, and so its pieces interleave.
   tile.pitch = kAlongRows ? smaller(1 << shift, kWarp) : 1;
   const int own_step = (lane & -tile.pitch) * kUnroll + (lane & (tile.pitch - 1));
@@ -90,6 +105,7 @@ FP_KERNEL(parameters) {
   for (Index number = kLooksBack ? block : 0; number < end; ++number) {
     tile.first = (number * kUnroll << lanes_shift) + own_step;
     tile.load(parameters);
+    tile.prefetch(parameters);
     T results[kWidth];
     Totals totals[kPieces];
 #pragma unroll

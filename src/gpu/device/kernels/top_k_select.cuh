@@ -3,6 +3,7 @@
 // on among positions.
 #include "kernels/top_k/merging.cuh"
 #include "ptx/redux.cuh"
+#include "ptx/warp.cuh"
 
 constexpr int kTeam = kConfig.team;
 constexpr int kItems = kConfig.items;
@@ -120,12 +121,12 @@ inline SharedEntries sort(SharedEntries from, SharedEntries to, int count, int m
     for (int other = 0; other < kShortList; ++other) rank += list[other].precedes(own) ? 1 : 0;
     to[rank] = own;
   }
+  Team::synchronize();
+  if (count <= kShortList) return to;
   int stretch = 1;
   while (stretch * kTeam < count) stretch *= 2;
   static_assert(kConfig.capacity <= 2 * kShortList * kTeam, "a thread's stretch must lie within one merger");
-  for (int length = kShortList;; length *= 2) {
-    Team::synchronize();
-    if (length >= count) return to;
+  for (int length = kShortList; length < count; length *= 2) {
     const SharedEntries sorted = to;
     to = from;
     from = sorted;
@@ -134,13 +135,15 @@ inline SharedEntries sort(SharedEntries from, SharedEntries to, int count, int m
     if (at < count)
       merge_stretch(from, to, begin, smaller(begin + length, count), smaller(begin + 2 * length, count), at,
                     stretch);
+    Team::synchronize();
   }
+  return to;
 }
 
 FP_KERNEL(parameters) {
   constexpr int kTeams = kThreads / kTeam;
   static_assert(kSharedBytes == kTeams * 2 * kRoom * sizeof(Entry));
-  const int in_block = kTeams == 1 ? 0 : static_cast<int>(threadIdx.x / kTeam);
+  const int in_block = kTeams == 1 ? 0 : from_first_lane(static_cast<int>(threadIdx.x / kTeam));
   Entry* const room = reinterpret_cast<Entry*>(dynamic_shared_memory<kSharedBytes>()) + in_block * 2 * kRoom;
   Index segment = static_cast<Index>(blockIdx.x) * kTeams + in_block;
   if (segment >= parameters.segments) return;
@@ -167,12 +170,12 @@ FP_KERNEL(parameters) {
     count = counts[in_block];
   }
   const SharedEntries entries{room};
-#pragma unroll 4
+#pragma unroll(kConfig.capacity > 4 * kTeam ? 4 : 1)
   for (int at = team.member; at < ((count + kShortList - 1) & -kShortList); at += kTeam)
     entries[at] = at < count ? line.entry(first + (size > enough ? places[at] : at)) : Entry{};
   Team::synchronize();
   const SharedEntries sorted = sort(entries, {room + kRoom}, count, team.member);
-#pragma unroll 2
+#pragma unroll 1
   for (int rank = team.member; rank < k; rank += kTeam)
     line.keep(segment * parameters.list_length + rank, sorted[rank]);
 }

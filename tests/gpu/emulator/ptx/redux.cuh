@@ -5,3 +5,4 @@
 
 inline u32 warp_sum(u32 value) { return sum_across<kWarp>(value); }
 inline u32 warp_max(u32 value) { return max_across<kWarp>(value); }
+inline u32 warp_ballot(bool holds) { return warp_sum(u32{holds} << threadIdx.x % kWarp); }

@@ -6,24 +6,40 @@
 using Source = TypeOf<kConfig.source.type>;
 using Key = Either<kConfig.wide_entries, u64, u32>;
 
-// The better value has the larger key. All NaNs share one, and so do both zeros.
+template <class Type>
+using BitsOf = Either<sizeof(Type) == 8, u64, u32>;
+template <class Type>
+constexpr BitsOf<Type> kMiddle = BitsOf<Type>{1} << (8 * sizeof(Type) - 1);
+
+// The better value has the larger key. All NaNs share one, and so do both zeros. Keys differ only in the
+// bytes that the planner's `key_bytes` counts.
 template <class Type>
 Key key_of(Type x) {
   if constexpr (kIsNarrowFloat<Type>) {
-    // Without the bits that are always 0, a search for a key ends sooner.
-    constexpr int kSpareBits = kSame<Type, f16> ? 13 : 16;
-    return static_cast<u32>(key_of(widen(x))) >> kSpareBits;
+    return static_cast<u32>(key_of(widen(x))) >> (kSame<Type, f16> ? 13 : 16);
   } else {
-    using Bits = Either<sizeof(Type) == 8, u64, u32>;
-    constexpr Bits kMiddle = Bits{1} << (8 * sizeof(Bits) - 1);
+    using Bits = BitsOf<Type>;
     Bits rising;
     if constexpr (kAmong<Type, f32, f64>) {
       const Bits bits = bits_as<Bits>(binary_add(x, Type{0}));
-      rising = x != x ? ~Bits{0} : bits ^ (kMiddle | -(bits / kMiddle));
+      rising = x != x ? ~Bits{0} : bits ^ (kMiddle<Type> | -(bits / kMiddle<Type>));
     } else {
-      rising = static_cast<Bits>(to<s64>(x)) ^ kMiddle;
+      rising = static_cast<Bits>(to<s64>(x)) + (kAmong<Type, u8, boolean> ? 0 : kMiddle<Type>);
     }
     return kConfig.smallest ? ~rising : rising;
+  }
+}
+
+// Spares a scattered load, where the key tells all of the value's bits.
+template <class Type>
+bool recover(Key key, Type& x) {
+  if constexpr (sizeof(Type) < 4) {
+    return false;
+  } else {
+    const auto rising = static_cast<BitsOf<Type>>(kConfig.smallest ? ~key : key);
+    constexpr bool kIsFloat = kAmong<Type, f32, f64>;
+    x = bits_as<Type>(kIsFloat && rising < kMiddle<Type> ? ~rising : rising ^ kMiddle<Type>);
+    return !kIsFloat || (x != 0 && x == x);
   }
 }
 
@@ -71,8 +87,9 @@ struct Line {
       return key_of(raw);
     }
   }
-  Entry entry(Index position) const {
-    return kConfig.given ? given()[position] : Entry::of(key_of(value(position)), position);
+  Entry entry(Index position, int further = 0) const {
+    return kConfig.given ? (given() + position)[further]
+                         : Entry::of(key_of(value(position, further)), position + further);
   }
 
   void keep(Index rank, const Entry& entry) const {
@@ -82,7 +99,8 @@ struct Line {
     } else {
       Run run{.place = place, .valid = 1};
       run.place.inner() = rank;
-      const Source result = value(entry.position());
+      Source result;
+      if (!recover(entry.key, result)) result = value(entry.position());
       finish_run(loop, run, [&](int /*element*/) { return result; });
       if constexpr (bool{kConfig.indices})
         *loop.address<kConfig.indices>(run.place) =
