@@ -211,7 +211,7 @@ def _(random):
         yield create("top_k", -1, fp.TopKParams(), dense(rows, length), *best)
 
 
-@served("sort", 16)
+@served("sort", 20)
 def _(random):
     boxes = size(random, 2, 100000)
     scores = dense(boxes, dtype="f32")

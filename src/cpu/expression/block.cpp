@@ -33,12 +33,11 @@ Workspace& workspace(size_t registers) {
   return *own;
 }
 
-// A rounding stages the whole tile in its type, and an index in s64.
+// A rounding stages the whole tile in its type.
 int widest_staging(const Map& map) {
   int widest = 0;
   for (const Node& node : map.nodes) {
     if (node.op == Op::round) widest = std::max(widest, alignment_of(node.type));
-    if (node.op == Op::index) widest = size_of(fuseprim_s64);
   }
   return widest;
 }
@@ -239,14 +238,8 @@ class BlockMap::Walk {
   }
 
   void count(const TileProgram::Instruction& instruction, TileShape shape, char* values) const {
-    auto* const numbers = reinterpret_cast<int64_t*>(space_.staging.unconverted.values);
-    map_.tensors_[instruction.index].for_each_stretch(
-        first(instruction.index), shape, values, [&](Progression stretch, char* to) {
-          int64_t* const wide = instruction.widen == nullptr ? reinterpret_cast<int64_t*>(to) : numbers;
-          for (int64_t index = 0; index < stretch.count; ++index)
-            wide[index] = stretch.first + index * stretch.step;
-          if (instruction.widen != nullptr) instruction.widen(wide, to, stretch.count);
-        });
+    map_.tensors_[instruction.index].for_each_stretch(first(instruction.index), shape, values,
+                                                      instruction.count);
   }
 
   void draw(const TileProgram::Random& random, TileShape shape, char* values) const {

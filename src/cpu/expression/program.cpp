@@ -149,7 +149,7 @@ class Lowering {
   Real index(const Node& node) {
     return emit({.kind = Instruction::Kind::index,
                  .index = add_input(map_.input(node.arguments[0])),
-                 .widen = load_converter(fuseprim_s64, map_.domain)});
+                 .count = count_kernel(map_.domain)});
   }
 
   Real random(const Node& node) {

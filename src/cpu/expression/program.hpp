@@ -26,6 +26,7 @@ struct TileProgram {
     std::array<int, 4> operands{};
     Converter narrow = nullptr;  // a rounding is these two
     Converter widen = nullptr;
+    CountKernel count = nullptr;
   };
 
   struct alignas(kCacheLine) Constant {

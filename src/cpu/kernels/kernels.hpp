@@ -96,6 +96,10 @@ struct Progression {
   int64_t count;
 };
 
+// Writes such numbers, none of them negative, in a domain's type.
+using CountKernel = void (*)(Progression numbers, void* values);
+CountKernel count_kernel(Domain domain);
+
 // Op::random at these indices, in a floating-point domain.
 using RandomKernel = void (*)(const Draw& draw, Progression indices, void* values);
 RandomKernel random_kernel(Domain domain);
