@@ -42,7 +42,7 @@ function(fuseprim_add_shards name count)
 endfunction()
 
 # Shards run side by side, so waiting threads must yield their cores.
-fuseprim_add_shards(suite_cpu 4 FILTER -*cuda* ENVIRONMENT OMP_WAIT_POLICY=passive)
+fuseprim_add_shards(suite_cpu 4 FILTER -*cuda*:Random.*_large_1/* ENVIRONMENT OMP_WAIT_POLICY=passive)
 fuseprim_add_shards(suite_cuda 8 FILTER *cuda*)
 fuseprim_add_shards(more_random_cpu 2 FILTER Random.*cpu LABEL slow
   ENVIRONMENT OMP_WAIT_POLICY=passive FUSEPRIM_TEST_SEED=2)

@@ -156,7 +156,8 @@ void check_bitwise_steps(const Map& map) {
       continue;
     fail(fuseprim_unimplemented, is_binary ? name_of(node.binary) : name_of(node.eltwise.alg),
          " takes only integers, but t is ", map.domain,
-         "; every tensor must be an integer or bool, and every step must keep t an integer");
+         "; every tensor must be an integer or bool, and every step must keep t an integer. The logical "
+         "operations take any t");
   }
 }
 

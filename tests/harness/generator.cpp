@@ -33,6 +33,12 @@ dim Generator::size(dim limit) {
   return drawn / multiple * multiple;
 }
 
+dims Generator::smaller_shape(int min_rank) {
+  dims sizes = shape(min_rank);
+  while (product_of(sizes) > std::max<dim>(budget() / 16, 8000)) *std::ranges::max_element(sizes) /= 2;
+  return sizes;
+}
+
 dims Generator::shape(int min_rank) {
   const dim highest = !is_wild() ? 4 : chance(0.15) ? FUSEPRIM_MAX_NDIMS : 5;
   dims sizes(between(std::max(min_rank, is_wild() ? 0 : 1), highest));

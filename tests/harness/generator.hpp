@@ -24,6 +24,8 @@ class Generator : public Random {
   dim budget() const { return budget_; }
 
   dims shape(int min_rank = 0);
+  // Where the reference is slow. The largest still take several threads and blocks.
+  dims smaller_shape(int min_rank = 0);
   // One size of at most `limit`, which is 0 now and then in the wild style.
   dim size(dim limit);
   // Sizes that broadcast to `sizes`.

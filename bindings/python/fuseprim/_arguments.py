@@ -19,11 +19,14 @@ def rounded_type(entry: object) -> str | None:
     return None
 
 
-def _stored_array(entry: object) -> object:
-    match entry:
-        case [str("store"), array] | [str("reduce"), _, array]:
-            return array
-    return None
+def _written_arrays(chain: object, name: str) -> list[Tensor]:
+    """Those of a chain's steps "store" or "reduce"."""
+    entries = [entry for entry in chain if isinstance(entry, list)] if isinstance(chain, list) else []
+    return [entry[-1] for entry in entries if entry[:1] == [name] and isinstance(entry[-1], Tensor)]
+
+
+def _name_of(arg: int) -> str:
+    return next((name.lower() for name, value in vars(Arg).items() if value == arg), "an operand")
 
 
 class Arguments:
@@ -45,11 +48,18 @@ class Arguments:
         chains = (options.get("pre_ops"), options.get("post_ops"))
         entries = [entry for chain in chains if isinstance(chain, list) for entry in chain]
         # These have no say in the type of t.
-        aside = [each for key, each in options.items() if "scale" in key] + list(map(_stored_array, entries))
+        aside = [each for key, each in options.items() if "scale" in key]
+        aside += [
+            each for chain in chains for name in ("store", "reduce") for each in _written_arrays(chain, name)
+        ]
         slots = {each.slot for each in aside if isinstance(each, Tensor)}
         types = {self._dtype, *(tensor.desc.dtype for tensor in tensors if tensor.slot not in slots)}
         types.update(map(rounded_type, entries))
         self._types = types
+        self._reduced_shapes = [
+            each.desc.shape for chain in chains for each in _written_arrays(chain, "reduce")
+        ]
+        self._stores_early = bool(_written_arrays(chains[0], "store"))
         self._is_wide = not types.isdisjoint(DOUBLE_TYPES)
         self._is_integer = types <= {None, *INTEGER_TYPES}
 
@@ -101,10 +111,19 @@ class Arguments:
 
     def input(self, arg: int, tensor: object, *, may_be_out: bool = False) -> MemoryDesc:
         is_packed = isinstance(tensor, list) and [type(part) for part in tensor] == [Tensor, MemoryDesc]
+        if not (is_packed or isinstance(tensor, Tensor)):
+            self.fail(f"expected an array for {_name_of(arg)}, got {type(tensor).__name__}", TypeError)
+        may_be_out = may_be_out and isinstance(tensor, Tensor) and self._is_read_in_time(arg, tensor)
         self.buffers[arg] = (
             self._packed(arg, tensor) if is_packed else self.read(tensor, may_be_out=may_be_out)
         )
         return self.buffers[arg].desc
+
+    def _is_read_in_time(self, arg: int, tensor: Tensor) -> bool:
+        """No input may share a reduce's view, and only those of the pre-ops may share their stores'."""
+        source = Arg.DIFF_DST if self.name.endswith("backward") else Arg.SRC
+        is_of_pre_ops = arg == source or Arg.pre_op(0) <= arg < Arg.multiple_src(0)
+        return tensor.desc.shape not in self._reduced_shapes and (is_of_pre_ops or not self._stores_early)
 
     def _packed(self, arg: int, weights: Any) -> Buffer:
         if arg not in (Arg.WEIGHTS, Arg.UP_WEIGHTS) or self.name not in ("matmul", "gated_matmul", "conv"):

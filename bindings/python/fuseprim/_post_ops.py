@@ -61,6 +61,8 @@ class _Entry:
 def _append_sum(chain: PostOps, entry: _Entry, dst: Shape) -> None:
     call = entry.call
     scale, zero_point = entry.take("scale", "zero_point", required=0)
+    if entry.kind == "pre-op":
+        call.fail(f"{entry.label} adds the old values of out, so it is only a post-op")
     if not isinstance(scale, int | float | None):
         call.fail(f"{entry.label}: give an array of scales as {{'scale': array}}", TypeError)
     if scale != 0 and not call.has_out:
@@ -144,5 +146,5 @@ def build(call: Arguments, option: str, shape: Shape, values: ResultType) -> tup
         before.append(values)
         values = _append(chain, entry, shape, values)
         if entry.name == "restore":
-            values = before[entry.parameters[0]]
+            values = before[entry.parameters[0]].beside(values)
     return chain, values

@@ -59,6 +59,12 @@ class ResultType(NamedTuple):
         """After a scale, a division or a real function."""
         return self._replace(is_fractional=True)
 
+    def beside(self, branch: ResultType) -> ResultType:
+        """A chain's branches share one type of t, and a floating-point one would round wide integers."""
+        if not branch.is_fractional or self.own not in ("s32", "s64"):
+            return self
+        return self.real()._replace(met_double=self.met_double or branch.met_double)
+
     def accumulated(self) -> ResultType:
         """After a sum or a product of any number of values."""
         return self._replace(own="s64", quantized="s64") if self.own in INTEGER_TYPES else self.real()

@@ -46,6 +46,29 @@ fn a_chain_stores_and_rounds() -> Result<()> {
 }
 
 #[test]
+fn a_gather_reduces_beside_its_dropout() -> Result<()> {
+    let engine = Engine::cpu(1)?;
+    let stream = Stream::new(&engine)?;
+    let chain = PostOps::new()?.reduce(ReductionAlg::Sum, &vector(1))?.dropout(1.0, 7, 0, AtRuntime::None)?;
+    let attr = Attr::new()?.post_ops(&chain)?;
+    let positions = MemoryDesc::new(&[2], DataType::S64)?;
+    let desc = PrimitiveDesc::gather(&engine, Indexing::Slices, 0, &vector(3), &positions, &vector(2), Some(&attr))?;
+    let zeros = |desc: &MemoryDesc| Memory::zeros(&engine, &stream, desc);
+    let (table, indices, total, dst) = (zeros(&vector(3))?, zeros(&positions)?, zeros(&vector(1))?, zeros(&vector(2))?);
+    table.write(&stream, &[1f32, 2.0, 4.0])?;
+    indices.write(&stream, &[-1i64, 0])?;
+    Primitive::new(&desc)?.execute(
+        &stream,
+        &[(arg::SRC, &table), (arg::INDICES, &indices), (arg::post_op(0), &total), (arg::DST, &dst)],
+    )?;
+    let mut results = [9f32; 3];
+    total.read(&stream, &mut results[..1])?;
+    dst.read(&stream, &mut results[1..])?;
+    assert_eq!(results, [5.0, 0.0, 0.0]);
+    Ok(())
+}
+
+#[test]
 fn threads_share_a_primitive_with_run_time_scales() -> Result<()> {
     let engine = Engine::cpu(1)?;
     let chain = PostOps::new()?.binary(BinaryAlg::Add, OperandOrder::Second, &vector(1))?;

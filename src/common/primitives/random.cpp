@@ -40,7 +40,12 @@ Description describe(Describer& describer, fuseprim_distribution_t distribution,
   const DataType type = describer.output().type;
   if (is_complex(type)) fail(fuseprim_unimplemented, "it draws real numbers, not ", type);
   const bool is_uniform = distribution == fuseprim_distribution_uniform;
-  require(std::isfinite(b - a), "the parameters must be finite, got ", a, " and ", b);
+  const double largest =
+      is_double(type) ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  require(std::abs(a) <= largest && std::abs(is_uniform ? b - a : b) <= largest,
+          "the parameters and a range's width must be finite in the type of t, got ", a, " and ", b);
+  require(!is_uniform || !is_integer(type) || !describer.attributes().post_ops.chain.empty(), "rounding to ",
+          type, " would halve the chances of both ends; add the post-op floor, or a comparison");
   require(!is_uniform || a <= b, "the range from ", a, " up to ", b, " is reversed");
   require(is_uniform || b >= 0, "the standard deviation must not be negative, got ", b);
   Map& map = describer.epilogue();

@@ -174,10 +174,7 @@ bool is_better_split(const RowsLoop& loop) {
 std::optional<Declined> add_resident_rows(Plan& plan, const RowsProblem& problem, int variant) {
   const DeviceFacts& device = facts_of(plan);
   if (problem.has_given_statistics) return Declined{"the statistics are given, so no row need be held"};
-  const Preference preferred = kPreferences.at(getenv("FP_V1")   ? 1
-                                               : getenv("FP_V2") ? 2
-                                               : getenv("FP_V3") ? 3
-                                                                 : variant);  // TUNE
+  const Preference preferred = kPreferences.at(variant);
   RowsProblem rest = problem;
   if (!has_gradients_by_row(problem)) {
     if (problem.has_channels) return Declined{"the sums for the weights' gradient serve the rows too"};

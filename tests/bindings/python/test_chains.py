@@ -21,8 +21,8 @@ def test_a_product_gives_its_statistics(lib):
 
 
 def test_restore_brings_back_the_type_too(lib):
-    x, roots = lib.put(np.array([4, 9], np.int32)), empty(lib, 2)
-    lib.check(fp.reorder(x, post_ops=["sqrt", ("store", roots), ("restore", 0)]), np.array([4, 9], np.int32))
+    x, roots = lib.put(np.array([4, 9], np.int8)), empty(lib, 2)
+    lib.check(fp.reorder(x, post_ops=["sqrt", ("store", roots), ("restore", 0)]), np.array([4, 9], np.int8))
     lib.check(roots, f32([2, 3]))
 
 
@@ -105,3 +105,28 @@ def test_bad_entries_are_named(options, kind, message):
 def test_other_functions_take_no_pre_ops():
     with pytest.raises(TypeError, match="pre_ops"):
         fp.matmul(f32([1]), f32([1]), pre_ops=["relu"])
+
+
+def test_restore_counts_the_callers_steps_in_a_normalized_fft(lib):
+    y = fp.ifft(lib.put(np.ones(4, np.complex64)), post_ops=[("mul", 2), ("mul", 3), ("restore", 1)])
+    lib.check(y, np.complex64([2, 0, 0, 0]))
+
+
+def test_a_real_branch_makes_wide_integers_real(lib):
+    branch = [("mul", 0.5), ("store", empty(lib, 1)), ("restore", 0)]
+    lib.check(fp.reorder(lib.put(np.array([123456789])), post_ops=branch), f32([123456789]))
+    lib.check(fp.reorder(lib.put(np.uint8([201])), post_ops=branch), np.uint8([201]))
+
+
+def test_operands_are_read_before_a_reduce_or_an_early_store_writes_them(lib):
+    scale = lib.put(f32([2]))
+    y = fp.reorder(lib.put(f32([1, -6])), post_ops=[("div", scale), ("reduce", "abs_max", scale)])
+    lib.check(y, f32([0.5, -3]))
+    lib.check(scale, f32([3]))
+
+    kept = lib.put(f32([10, 20]))
+    lib.check(
+        fp.softmax(lib.put(f32([1, 1])), pre_ops=[("store", kept)], post_ops=[("add", kept)]),
+        f32([10.5, 20.5]),
+    )
+    lib.check(kept, f32([1, 1]))

@@ -61,7 +61,7 @@ TYPE_ERRORS = {
     "unsupported dtype half": lambda: fp.reorder(X, dtype="half"),
     "MaskedArray": lambda: fp.reorder(np.ma.array(X)),
     "no argument is an array": lambda: fp.reorder([1.0, 2.0]),
-    "matmul: expected an array, got list": lambda: fp.matmul(X, [1.0] * 32),
+    "matmul: expected an array for weights, got list": lambda: fp.matmul(X, [1.0] * 32),
     "a number, a name or a list, got": lambda: fp.reorder(X, scales={1.0}),
     "expected a NumPy, PyTorch or CuPy array, got list": lambda: fp.reorder(X, out=[]),
     "unexpected keyword argument 'weights_scale'": lambda: fp.reorder(X, weights_scale=2),

@@ -47,6 +47,9 @@ def test_pad_crops_and_holds_its_value(lib):
         (lambda: fp.pad(f32([1, 2]), 1, "mirror"), "mirror"),
         (lambda: fp.iota(f32([1, 2]), 1), "axis 1 is outside"),
         (lambda: fp.uniform(f32([0]), 1, low=2), "reversed"),
+        (lambda: fp.uniform(f32([0]), 1, low=-3e38, high=3e38), "width must be finite"),
+        (lambda: fp.uniform(np.empty(2, np.int32), 1, high=4), "add the post-op floor"),
+        (lambda: fp.pad(f32([0]), 2**62), "too large"),
         (lambda: fp.normal(f32([0]), 1, std=-1), "must not be negative"),
     ],
 )

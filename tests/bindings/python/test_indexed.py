@@ -200,3 +200,8 @@ def test_a_bad_index_in_a_replay(gpu):
 def test_errors(call, kind, message):
     with pytest.raises(kind, match=message):
         call(integers(5, 2), places(4, 3))
+
+
+def test_a_whole_float_adds_to_integers_exactly(lib):
+    out = fp.scatter(lib.put(np.array([123456789])), lib.put(np.array([0])), 1.0, alg="add")
+    lib.check(out, np.array([123456790]))

@@ -38,7 +38,7 @@ CALLS = {
     "rotary": lambda x: fp.rotary(x, x.real[..., :1], x.real[..., :1]),
     "gate_backward": lambda x: fp.gate_backward(x, x, x),
     "gated_matmul": lambda x: fp.gated_matmul(x, x, x),
-    "random": lambda x: fp.uniform(x, 1),
+    "random": lambda x: fp.uniform(x, 1, post_ops=["floor"]),
     "fft": fp.fft,
     "scan": lambda x: fp.scan("sum", x),
     "top_k": lambda x: fp.top_k(x, 1),

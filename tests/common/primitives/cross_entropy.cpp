@@ -73,7 +73,7 @@ class Formula {
 };
 
 Problem random_problem(Generator& draw, bool is_backward) {
-  dims sizes = shape_of_rows(draw, 1);
+  dims sizes = draw.smaller_shape(1);
   const int rank = static_cast<int>(sizes.size());
   const int axis = draw.chance(0.6) ? rank - 1 : static_cast<int>(draw.between(0, rank - 1));
   const dim classes = sizes[axis] = std::max<dim>(sizes[axis], 1);

@@ -21,7 +21,7 @@ Problem random_gate_gradient(Generator& draw) {
     return [f, &in = inputs.arithmetic, g = inputs.operand(arg::gate), dy = inputs.operand(arg::diff_dst)](
                const dims& at) { return in.step(binary_alg::mul, dy(at), apply(in, f, g(at))); };
   };
-  const dims sizes = draw.shape();
+  const dims sizes = draw.smaller_shape();
   const Tensor diff_gate = draw.output(sizes, draw.real_type());
   Problem problem{{describe, of_gate, false, {{arg::diff_up, of_up}}},
                   {{arg::diff_gate, diff_gate}, {arg::diff_up, draw.output(sizes, diff_gate.type)}},

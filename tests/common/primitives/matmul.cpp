@@ -201,7 +201,10 @@ Problem bare_matmul(Generator& draw, bool is_real) {
 
 Problem random_gated_matmul(Generator& draw) {
   const Problem matmul = bare_matmul(draw, true);
-  const Function f = draw.chance(0.6) ? Function{eltwise_alg::swish, 1} : draw.function();
+  const Function f = draw.chance(0.8)
+                         ? draw.pick({Function{eltwise_alg::swish, 1}, Function{eltwise_alg::relu},
+                                      Function{eltwise_alg::logistic}})
+                         : draw.function();
   Problem problem = gated(matmul, f, draw.chance(0.3));
   if (Tensor& up = problem.tensors.at(arg::up_weights); draw.chance(0.15))
     up.strides = draw.input(up.sizes, up.type).strides;

@@ -217,7 +217,7 @@ void make_variance_positive(const Problem& /*problem*/, Buffers& buffers) {
 
 Problem random_problem(Generator& draw, bool is_backward) {
   Normalization how{.alg = draw.among(Alg::layer, Alg::batch), .epsilon = draw.pick({1e-5, 1e-5, 0.25, 0.0})};
-  const dims sizes = shape_of_rows(draw, has_channels(how.alg) ? 2 : 1);
+  const dims sizes = draw.smaller_shape(has_channels(how.alg) ? 2 : 1);
   if (how.alg == Alg::group) {
     how.params.groups = draw.spread(1, std::max<dim>(sizes[1], 1));
     while (sizes[1] % how.params.groups != 0) --how.params.groups;

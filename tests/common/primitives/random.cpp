@@ -42,7 +42,7 @@ Problem random_problem(distribution kind, double a, double b, Seeding seeding, c
 namespace {
 
 Problem random_random(Generator& draw) {
-  const dims sizes = draw.shape();
+  const dims sizes = draw.smaller_shape();
   const Tensor dst = draw.output(sizes, draw.real_type());
   const distribution kind = draw.pick({distribution::uniform, distribution::normal});
   const double a = draw.pick({0.0, 0.0, -1.5});
@@ -50,7 +50,9 @@ Problem random_random(Generator& draw) {
   const Seeding seeding = draw.seeding(seeded, arg::dst);
   Problem problem = random_problem(kind, a, draw.pick({1.0, 1.0, 100.0}), seeding, dst);
   problem.tensors.merge(seeded.tensors);
-  return draw.with_attributes(problem, false);
+  problem = draw.with_attributes(problem, false);
+  if (is_integer(dst.type) && problem.post_ops.empty()) problem.then({eltwise_alg::floor});
+  return problem;
 }
 
 const bool kRegistered = add_random_tests({{"random", primitive_kind::random, random_random, 1}});

@@ -32,7 +32,7 @@ namespace {
 
 template <bool kIsBackward>
 Problem random_rotary(Generator& draw) {
-  const dims pairs = draw.shape(1);
+  const dims pairs = draw.smaller_shape(1);
   dims sizes = pairs;
   sizes.back() *= 2;
   const Tensor dst = draw.output(sizes);

@@ -180,7 +180,7 @@ namespace {
 
 template <bool kIsGradient>
 Problem random_scan(Generator& draw) {
-  const Tensor dst = draw.output(shape_of_rows(draw, 1));
+  const Tensor dst = draw.output(draw.smaller_shape(1));
   const Alg alg = draw.pick({Alg::sum, Alg::sum, Alg::product, Alg::min, Alg::max});
   const int axis = draw.chance(0.3) ? -1 : static_cast<int>(draw.between(-dst.rank(), dst.rank() - 1));
   const scan_params params{.exclusive = draw.chance(0.4), .reverse = draw.chance(0.4)};

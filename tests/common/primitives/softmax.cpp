@@ -112,12 +112,6 @@ Problem softmax_gradient_problem(softmax_alg alg, int axis, Tensor dst, Tensor d
           arg::diff_src};
 }
 
-dims shape_of_rows(Generator& draw, int min_rank) {
-  dims sizes = draw.shape(min_rank);
-  while (product_of(sizes) > std::max<dim>(draw.budget() / 16, 8000)) *std::ranges::max_element(sizes) /= 2;
-  return sizes;
-}
-
 std::function<Real(const dims&)> values_in_domain(const Inputs& inputs, int id) {
   // The pre-ops that tests draw are exact, but for the signs of zeros and what may be flushed to zero.
   if (id == inputs.problem.source_id) {
@@ -139,7 +133,7 @@ Tensor input_like(Generator& draw, const Tensor& output) {
 }
 
 Problem random_softmax(Generator& draw) {
-  const Tensor dst = draw.output(shape_of_rows(draw, 1));
+  const Tensor dst = draw.output(draw.smaller_shape(1));
   const Tensor src = input_like(draw, dst);
   const int axis = random_axis(draw, dst.rank());
   return draw.with_attributes(
@@ -149,7 +143,7 @@ Problem random_softmax(Generator& draw) {
 }
 
 Problem random_softmax_gradient(Generator& draw) {
-  const Tensor diff_src = draw.output(shape_of_rows(draw, 1));
+  const Tensor diff_src = draw.output(draw.smaller_shape(1));
   const Tensor dst = input_like(draw, diff_src);
   const Tensor diff_dst = input_like(draw, diff_src);
   const int axis = random_axis(draw, dst.rank());

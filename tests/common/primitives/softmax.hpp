@@ -12,9 +12,6 @@ Problem softmax_gradient_problem(softmax_alg alg, int axis, Tensor dst, Tensor d
 Problem random_softmax(Generator& draw);
 Problem random_softmax_gradient(Generator& draw);
 
-// Smaller than usual, since the reference is slow. The largest still take several threads and blocks.
-dims shape_of_rows(Generator& draw, int min_rank);
-
 // An element, converted to the type of t.
 std::function<Real(const dims&)> values_in_domain(const Inputs& inputs, int id);
 

@@ -19,7 +19,9 @@ def cross_entropy(
     **options: Unpack[Options],
 ) -> ArrayT:
     """The loss of each row, as PyTorch's with `reduction="none"`. The classes lie along `axis`."""
-    result: ArrayT = dispatch(_plan, (logits, labels, ignore_index, label_smoothing, weight, axis), options)
+    result: ArrayT = dispatch(
+        _plan_cross_entropy, (logits, labels, ignore_index, label_smoothing, weight, axis), options
+    )
     return result
 
 
@@ -37,12 +39,14 @@ def cross_entropy_backward(
 ) -> Any:
     """The gradient of the logits. With `return_loss=True` it returns `(gradient, loss)`, from one pass."""
     arguments = (logits, labels, ignore_index, label_smoothing, weight, axis, diff_dst, return_loss)
-    return dispatch(_plan_backward, arguments, options)
+    return dispatch(_plan_cross_entropy_backward, arguments, options)
 
 
 def _params(call: Call, ignore_index: object, label_smoothing: object) -> CrossEntropyParams:
     if ignore_index is not None and not isinstance(ignore_index, int):
         call.fail(f"ignore_index must be an int or None, got {type(ignore_index).__name__}", TypeError)
+    if abs(ignore_index or 0) > 1 << 53:
+        call.fail(f"ignore_index is {ignore_index}, whose magnitude is over 2^53")
     return CrossEntropyParams(
         label_smoothing=call.number("label_smoothing", label_smoothing),
         ignore_index=ignore_index or 0,
@@ -54,7 +58,7 @@ def _loss_type(call: Call) -> str:
     return "f64" if call.type_of(Arg.SRC).name() == "f64" else "f32"
 
 
-def _plan(
+def _plan_cross_entropy(
     call: Call,
     logits: Tensor,
     labels: Tensor,
@@ -70,7 +74,7 @@ def _plan(
     return partial(PrimitiveDesc.cross_entropy, call.engine, *how, src, given, weights, dst, call.attr)
 
 
-def _plan_backward(
+def _plan_cross_entropy_backward(
     call: Call,
     logits: Tensor,
     labels: Tensor,

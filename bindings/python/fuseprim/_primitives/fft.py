@@ -117,6 +117,13 @@ def _resized(call: Call, source: Buffer, shape: Shape) -> Buffer:
     return padded
 
 
+def _one_step_later(entry: object) -> object:
+    match entry:
+        case [str("restore"), int(step)] if step >= 0:
+            return ["restore", step + 1]
+    return entry
+
+
 def _normalize(call: Call, alg: str, norm: object, points: int) -> None:
     """Through a post-op, since output scales are only f32."""
     if norm not in (None, "backward", "ortho", "forward"):
@@ -126,7 +133,7 @@ def _normalize(call: Call, alg: str, norm: object, points: int) -> None:
         factor = 1 / (math.sqrt(points) if norm == "ortho" else points)
         post_ops = call.options.get("post_ops", [])
         if isinstance(post_ops, list):
-            call.options["post_ops"] = [["mul", factor], *post_ops]
+            call.options["post_ops"] = [["mul", factor], *map(_one_step_later, post_ops)]
 
 
 def _describe(call: Call, alg: str, axes: list[int], buffers: dict[int, Buffer], attr: Attr) -> Problem:

@@ -149,7 +149,11 @@ def _plan_scatter(
     if not call.has_out:
         call.fail("out must be an array, got None", TypeError)
     index = call.input(Arg.INDICES, indices)
-    src = call.input(Arg.SRC, updates) if isinstance(updates, Tensor) else call.operand(Arg.SRC, updates)
+    src = (
+        call.input(Arg.SRC, updates)
+        if isinstance(updates, Tensor)
+        else call.operand(Arg.SRC, call.exact(updates))
+    )
     call.quantize(Arg.SRC, "src", src.shape)
     dst = call.output((), ResultType.of(src.dtype))
     [along] = call.axes([axis], dst.shape)
