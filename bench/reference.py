@@ -61,7 +61,10 @@ class Reference:
         if is_peer and self._is_random:
             return math.nan
         for written, expected in [] if is_peer else self._further:
-            if not (error := float((written - expected).norm() / expected.norm())) <= _TOLERANCES["bf16"]:
+            if (
+                not (error := float((torch.as_tensor(written) - expected).norm() / expected.norm()))
+                <= _TOLERANCES["bf16"]
+            ):
                 raise ArithmeticError(f"wrong further output: relative error {error:.3g}")
         errors = (self._expected - _widened(actual)).abs()
         tolerance = self._tolerance

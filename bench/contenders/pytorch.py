@@ -102,9 +102,10 @@ def _chain(
                 kept.append(further)
         elif alg == "restore":
             t = before[operand]
+        elif alg == "dropout":
+            t = _dropout(t, operand)
         else:
-            function = _dropout if alg == "dropout" else FUNCTIONS[alg]
-            t = function(t) if operand is None else function(t, operand)
+            t = FUNCTIONS[alg](t) if operand is None else FUNCTIONS[alg](t, operand)
     return t
 
 

@@ -92,6 +92,6 @@ def _plan_cross_entropy_backward(
         src.shape, call.type_of(Arg.SRC).real(), leading_order(src.shape, [src]), Arg.DIFF_SRC
     )
     loss = call.side_output(Arg.DST, given.shape, _loss_type(call)) if returns_loss else None
-    how = call.axes([axis], src.shape)[0], _params(call, ignore_index, label_smoothing)
+    [along], params = call.axes([axis], src.shape), _params(call, ignore_index, label_smoothing)
     tensors = (src, given, weights, incoming, gradient, loss)
-    return partial(PrimitiveDesc.cross_entropy_backward, call.engine, *how, *tensors, call.attr)
+    return partial(PrimitiveDesc.cross_entropy_backward, call.engine, along, params, *tensors, call.attr)

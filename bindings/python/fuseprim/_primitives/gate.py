@@ -97,9 +97,9 @@ def _plan_gated_matmul(
         call.side_output(arg, shape, values.name()) if returns_products else None
         for arg in (Arg.GATE, Arg.UP)
     ]
-    function = alpha_and_beta(call, alg, alpha, beta)
+    first, second = alpha_and_beta(call, alg, alpha, beta)
     tensors = (src, *weights, first_bias, second_bias, dst, products[0], products[1])
-    return partial(PrimitiveDesc.gated_matmul, call.engine, alg, *function, *tensors, call.attr)
+    return partial(PrimitiveDesc.gated_matmul, call.engine, alg, first, second, *tensors, call.attr)
 
 
 def _plan_gate_backward(

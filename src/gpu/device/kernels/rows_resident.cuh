@@ -64,6 +64,23 @@ inline void prefetch(const Rows& rows) {
   }
 }
 
+// 16-bit values are compared in pairs, as they lie.
+template <class Half>
+T largest_of_halves(const Chunk& chunk, const auto& values) {
+  T largest = kNoLead;
+  auto pair = Packed<Half, 2>::rounded({kNoLead, kNoLead});  // -inf
+#pragma unroll
+  for (int step = 0; step < Chunk::kSteps; ++step) {
+    if (!chunk.position(step).exists) continue;
+    if (step >= kConfig.runs) largest = lead(largest, values[step].src.at(0));
+#pragma unroll
+    for (const u32 word : values[step].src.run.words) {
+      if (step < kConfig.runs) pair.words[0] = max_or_nan_of_pairs<kSame<Half, bf16>>(pair.words[0], word);
+    }
+  }
+  return lead(largest, lead(to<T>(pair[0]), to<T>(pair[1])));
+}
+
 // For moments, the mean of each lane's first run is near enough: its squared distance from the whole mean is
 // at most about one variance for each run. That spares a pass, which is worth counting the values if it would
 // unpack them.
@@ -72,8 +89,13 @@ inline void choose_pivots(State (&states)[kOwnRows], Chunk& chunk, const KnownRo
   T leads[kOwnRows];
 #pragma unroll
   for (T& value : leads) value = kNoLead;
-  chunk.for_each<(kSamples ? 1 : Chunk::kSteps)>(
-      known, [&](const Element& element, int row) { leads[row] = lead(leads[row], element.x); });
+  if constexpr (kTakesExponentials && kAlongRows && kWidth > 1 && is_vector(Source::kAccess) &&
+                kAmong<Source::Type, bf16, f16> && !Prologue::kExists) {
+    leads[0] = largest_of_halves<Source::Type>(chunk, chunk.values);
+  } else {
+    chunk.for_each<(kSamples ? 1 : Chunk::kSteps)>(
+        known, [&](const Element& element, int row) { leads[row] = lead(leads[row], element.x); });
+  }
   if constexpr (kSamples) {
     T counts[kConfig.is_clustered ? 2 : 1] = {static_cast<T>(chunk.count<1>())};
     if constexpr (kConfig.is_clustered) counts[kConfig.is_clustered] = static_cast<T>(chunk.count());

@@ -32,6 +32,14 @@ FP_INSTRUCTION(f32, "f", quick_reciprocal, f32, "f", "rcp.approx.ftz.f32")
 FP_INSTRUCTION_2(f32, "f", max_or_nan, "max.NaN.f32")
 FP_INSTRUCTION_2(f32, "f", min_or_nan, "min.NaN.f32")
 
+// The same for each half of two words.
+template <bool kIsBf16>
+u32 max_or_nan_of_pairs(u32 x, u32 y) {
+  if constexpr (kIsBf16) asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+  if constexpr (!kIsBf16) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+  return x;
+}
+
 // To nearest, saturating. What a NaN gives depends on the types.
 FP_INSTRUCTION(s32, "r", round_to_s32, f32, "f", "cvt.rni.s32.f32")
 FP_INSTRUCTION(s32, "r", round_to_s32, f64, "d", "cvt.rni.s32.f64")

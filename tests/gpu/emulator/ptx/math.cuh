@@ -56,3 +56,10 @@ inline unsigned round_to_bf16_pair(float high, float low) {
   };
   return bits(high) << 16 | bits(low);
 }
+
+template <bool kIsBf16>
+u32 max_or_nan_of_pairs(u32 x, u32 y) {
+  const auto value = [](u32 half) { return !kIsBf16 ? widen_f16(half) : bits_as<float>(half << 16); };
+  const auto larger = [&](u32 a, u32 b) { return value(a) > value(b) || value(a) != value(a) ? a : b; };
+  return larger(x >> 16, y >> 16) << 16 | larger(x & 0xFFFF, y & 0xFFFF);
+}

@@ -6,6 +6,7 @@
 
 #ifdef FP_PROLOGUE_INPUTS
 struct Prologue {
+  static constexpr bool kExists = true;
 #define FP_PROLOGUE_OPERAND(number) Operand<kTensorAt[number]> x##number;
   FP_PROLOGUE_INPUTS(FP_PROLOGUE_OPERAND)
   T values[kWidth];
@@ -34,6 +35,8 @@ struct Prologue {
 };
 #else
 struct Prologue {
+  static constexpr bool kExists = false;
+
   void for_each(const auto& /*visit*/) {}
   template <int kCount>
   void run(const Rows& /*rows*/, const Position& /*at*/, const auto& /*source*/) {}
