@@ -19,11 +19,14 @@ primitive_desc describe(const engine& on, const std::string& subject, dim rows, 
     return primitive_desc::reduction(on, reduction_alg::sum, 1 << 1, matrix, {{rows}, data_type::bf16}, attr);
   }
   if (subject == "matmul") {
+    // Other weights would be another layer.
     constexpr dim kDepth = 768;
+    constexpr dim kFeatures = 3072;
     const memory_desc src({rows, kDepth}, data_type::bf16);
-    const memory_desc weights({kDepth, columns}, data_type::bf16, {1, kDepth});
+    const memory_desc weights({kDepth, kFeatures}, data_type::bf16, {1, kDepth});
     attr.set_post_ops(post_ops().append_eltwise(eltwise_alg::gelu_erf));
-    return primitive_desc::matmul(on, src, weights, row, matrix, attr);
+    return primitive_desc::matmul(on, src, weights, memory_desc({kFeatures}, data_type::bf16),
+                                  {{rows, kFeatures}, data_type::bf16}, attr);
   }
   if (subject == "softmax") return primitive_desc::softmax(on, softmax_alg::plain, 1, matrix, matrix, attr);
   if (subject == "layer_norm") {

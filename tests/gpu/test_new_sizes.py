@@ -62,6 +62,25 @@ def test_a_later_process_finds_the_whole_family_on_disk(tmp_path_factory):
     assert serve("bert", 1000, later, cache=cache)[1] == 0
 
 
+MASKED = """
+import os
+import fuseprim as fp
+
+os.dup2(1, 2)
+engine = fp.Engine("cuda")
+for length in range(101, 181, 2):
+    scores, chain = fp.MemoryDesc((32, length), "f32"), fp.PostOps()
+    chain.append_binary("add", fp.MemoryDesc((length,), "f32"))
+    fp.PrimitiveDesc.reorder(engine, scores, scores, fp.Attr().set_post_ops(chain))
+"""
+
+
+def test_searches_stop_where_requests_change_what_looks_like_channels():
+    variables = {"LD_LIBRARY_PATH": EMULATOR, "PYTHONPATH": BUILD / "python", "FUSEPRIM_CACHE_DIR": ""}
+    log = run(sys.executable, "-c", MASKED, FUSEPRIM_COMPILE_AHEAD=1, FUSEPRIM_VERBOSE=1, **variables)
+    assert 0 < log.count("found a family") < 15
+
+
 def test_every_primitive_is_served(tmp_path):
     served = {kind for name in SERVED for kind in serve(name, 0, tmp_path, compile_ahead=0)[2]}
     creators = {name for name, member in vars(fp.PrimitiveDesc).items() if type(member).__name__ == "nb_func"}

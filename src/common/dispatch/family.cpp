@@ -1,5 +1,6 @@
 #include "common/dispatch/family.hpp"
 
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -26,14 +27,43 @@ bool is_turned_off() {
 }
 
 // No kernel has a chain's constants in it, so the summary counts without its digits.
-std::string key_of(const fuseprim_engine& engine, const Attributes& attributes, const Description& largest) {
+std::string key_without_sizes(const fuseprim_engine& engine, const Attributes& attributes,
+                              const Description& largest) {
   const Modes& modes = attributes.modes;
   Text key = largest.problem.summary().lines;
   std::erase_if(key.chars, [](char letter) { return std::isalpha(letter) == 0; });
   write(key, engine.description, modes.math, modes.nan, modes.pointer_alignment, attributes.implementation);
-  for (const Argument& argument : largest.arguments) write(key, " ", argument.id, argument.desc);
+  for (const Argument& argument : largest.arguments) {
+    const Dims strides = argument.desc.strides_over(argument.desc.dims).value_or(Dims{});
+    write(key, " ", argument.id, argument.desc.type, " ");
+    for (const int64_t stride : strides) write(key, std::min<int64_t>(stride, 2));
+  }
   return std::move(key.chars);
 }
+
+// Families that differ only in sizes which seemed fixed. Requests may decide those too, as they do the length
+// of a mask that looks like a bias, and each would then pay for a search.
+class Relatives {
+ public:
+  bool are_exhausted() const {
+    const std::lock_guard lock(mutex_);
+    return fruitless_searches_ >= kMostFruitless;
+  }
+
+  void add(const std::vector<KernelSource>& found) {
+    const std::lock_guard lock(mutex_);
+    const size_t before = kernels_.size();
+    for (const KernelSource& kernel : found) kernels_.insert(std::hash<std::string>{}(kernel.text));
+    fruitless_searches_ = kernels_.size() == before ? fruitless_searches_ + 1 : 0;
+  }
+
+ private:
+  static constexpr int kMostFruitless = 6;
+
+  mutable std::mutex mutex_;
+  std::set<size_t> kernels_;
+  int fruitless_searches_ = 0;
+};
 
 std::optional<Plans> plan_sample(const Device& device, const Attributes& attributes,
                                  const KernelFamily::Sampler& sampler, int sample) try {
@@ -70,14 +100,15 @@ std::vector<KernelSource> list_kernels(const Device& device, const Attributes& a
   return kernels;
 }
 
-std::shared_ptr<KernelFamily> known_as(std::string key) {
+template <class Known>
+std::shared_ptr<Known> known_as(std::string key) {
   static auto* const mutex = new std::mutex;
-  static auto* const known = new std::unordered_map<std::string, std::shared_ptr<KernelFamily>>;
+  static auto* const all = new std::unordered_map<std::string, std::shared_ptr<Known>>;
   const std::lock_guard lock(*mutex);
-  if (known->size() == kMostFamilies) known->clear();
-  std::shared_ptr<KernelFamily>& family = (*known)[std::move(key)];
-  if (!family) family = std::make_shared<KernelFamily>();
-  return family;
+  if (all->size() == kMostFamilies) all->clear();
+  std::shared_ptr<Known>& known = (*all)[std::move(key)];
+  if (!known) known = std::make_shared<Known>();
+  return known;
 }
 
 }  // namespace
@@ -87,17 +118,25 @@ std::shared_ptr<KernelFamily> KernelFamily::of(const fuseprim_engine& engine, co
   if (attributes.modes.tuning != fuseprim_tuning_mode_heuristic || engine.place.kind == fuseprim_cpu ||
       is_turned_off())
     return nullptr;
-  std::string key;
+  Description largest;
   try {
-    key = key_of(engine, attributes, sampler(0));
+    largest = sampler(0);
   } catch (const Error&) {
     return nullptr;
   }
-  std::shared_ptr<KernelFamily> family = known_as(text(engine.place, key));
+  const std::string kind = key_without_sizes(engine, attributes, largest);
+  Text key{kind};
+  for (const Argument& argument : largest.arguments) write(key, " ", argument.desc);
+  // The layers of a model have many shapes of weights, each with kernels of its own.
+  const auto relatives =
+      largest.problem.summary().multiply_adds == 0 ? known_as<Relatives>(text(engine.place, kind)) : nullptr;
+  std::shared_ptr<KernelFamily> family = known_as<KernelFamily>(text(engine.place, key.chars));
   std::call_once(family->listed_, [&] {
-    family->record_ = {engine.device->origin_of_kernels(), text("family ", key)};
-    if (!disk_cache::find(family->record_).value)
-      family->kernels_ = list_kernels(*engine.device, attributes, sampler);
+    if (relatives && relatives->are_exhausted()) return;
+    family->record_ = {engine.device->origin_of_kernels(), text("family ", key.chars)};
+    if (disk_cache::find(family->record_).value) return;
+    family->kernels_ = list_kernels(*engine.device, attributes, sampler);
+    if (relatives) relatives->add(family->kernels_);
   });
   return family;
 }

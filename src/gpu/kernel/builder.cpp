@@ -143,8 +143,9 @@ std::string KernelBuilder::describe_tensors() {
   write_list(out, "INPUTS", inputs());
   write_list(out, "STAGED", inputs(), [](const Tensor& input) { return input.access == Access::staged; });
   if (prologue_) {
-    write_list(out, "PROLOGUE_OUTPUTS", prologue_tensors().first(prologue_->outputs.size()).subspan(1));
-    write_list(out, "PROLOGUE_INPUTS", prologue_tensors().last(prologue_->inputs.size()));
+    const size_t outputs = prologue_->outputs.size();
+    write_list(out, "PROLOGUE_OUTPUTS", prologue_tensors().first(outputs).subspan(1));
+    write_list(out, "PROLOGUE_INPUTS", prologue_tensors().subspan(outputs));
   }
   return std::move(out.chars);
 }

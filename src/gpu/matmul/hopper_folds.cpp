@@ -24,7 +24,7 @@ HopperFolds::HopperFolds(Plan& plan, Map& epilogue, const HopperTile& tile, cons
     const View& output = epilogue.outputs[number];
     const bool folds_rows = ignores(output, first_row_axis, inner);
     if (epilogue.domain != Domain::f32 || is_complex(output.type) || width == 1 || count == kMostFolds ||
-        !(folds_rows || output.strides[inner] == 0))
+        (!folds_rows && output.strides[inner] != 0))
       return false;
     ++count;
     vary_by_column_alone = vary_by_column_alone && ignores(output, 0, inner);

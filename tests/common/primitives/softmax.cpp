@@ -7,7 +7,7 @@ namespace {
 
 // Calls `summarize` once for each line along the axis, and keeps what it gives.
 template <class Summarize>
-auto by_line(const dims& sizes, int axis, Summarize summarize) {
+auto by_line(const dims& sizes, int axis, const Summarize& summarize) {
   const size_t along = axis < 0 ? axis + sizes.size() : axis;
   using Result = decltype(summarize(std::vector<dims>{}));
   return [=, known = std::make_shared<std::map<dims, Result>>()](dims index) {
