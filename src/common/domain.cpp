@@ -184,7 +184,7 @@ void add_types(std::vector<DataType>& types, const Map& map) {
     const bool holds_values = !input.is_index() && !(input.is_parameter && is_integer(input.type));
     if (holds_values) types.push_back(input.type);
   }
-  types.push_back(map.dst().type);
+  if (!map.dst().is_index()) types.push_back(map.dst().type);
   for (const Node& node : map.nodes) {
     if (node.op == Op::round) types.push_back(node.type);
   }

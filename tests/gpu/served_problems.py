@@ -157,7 +157,7 @@ def _(random):
     yield create("reorder", heads(batch, 12, length, 64), dense(batch, 12, length, 64))
 
 
-@served("concat", 8)
+@served("concat", 12)
 def _(random):
     batch, length = tokens(random)
     yield create(
@@ -256,7 +256,7 @@ def _(random):
     yield convolve(images(random, 64), 64, 3, layout=dense, dtype="f32")
 
 
-@served("convolution_nchw", 20)
+@served("convolution_nchw", 24)
 def _(random):
     yield convolve(images(random, 64), 128, 3, layout=dense)
 
@@ -373,6 +373,7 @@ def _(random):
     )
     queries, table = dense(batch, length, 32, 64), dense(length, 1, 32, dtype="f32")
     yield create("rotary", "halves", queries, table, table, queries)
+    yield create("rotary_backward", "halves", queries, table, table, queries)
 
 
 @served("training_chains", 32)

@@ -233,6 +233,12 @@ Problem Generator::with_pre_ops(Problem problem, int source_id) {
     }
   }
   problem.as_pre_ops(source_id);
+  // Their values reach the operation's sums, so they must stay as far from the ends of the range as the
+  // source's.
+  const dim combined = std::max<dim>(problem.tensors.at(source_id).combined, 2);
+  for (auto& [id, tensor] : problem.tensors) {
+    if (id >= arg::pre_op(0) && id < arg::pre_op_condition(0)) tensor.combined = combined;
+  }
   share_memory(problem, [&](int /*store*/, int id) { return id == source_id || id >= arg::pre_op(0); });
   return problem;
 }

@@ -48,7 +48,9 @@ Sorted add_sort(Plan& plan, const ScatterProblem& problem) {
                     kernel.add_tensor(to.positions), kernel.add_tensor(counts)}},
                   {lists_of(problem),
                    {lists * problem.list_length(), group_keys, tiles, first_bit, end_bit, scans ? 1 : 0}},
-                  {blocks, kDigits}, text("bits ", first_bit, " to ", end_bit - 1));
+                  // Left to itself, the compiler for sm_100 spills.
+                  {blocks, kDigits, facts_of(plan).architecture >= 100 ? 2 : 0},
+                  text("bits ", first_bit, " to ", end_bit - 1));
   };
   if (tiles == 1) {
     launch(sort_move_kernel, 0, bits, groups);

@@ -99,15 +99,17 @@ std::optional<Declined> add_folding(Plan& plan, Map map, std::optional<Map> endi
   kernel.access_by_rows(width);
   kernel.set_loop(spread.counted, width);
   const int fast_threads = along_rows ? spread.lanes : kThreads / spread.lanes;
-  kernel.launch(map::map_reduce_kernel, {.along_rows = along_rows, .unroll = unroll},
-                {.lines = spread.counted.product(),
-                 .steps = spread.steps,
-                 .steps_per_part = spread.steps_per_part,
-                 .blocks_per_part = spread.blocks_per_part,
-                 .fast_threads_shift = std::countr_zero(static_cast<unsigned>(fast_threads))},
-                {spread.blocks_per_part * spread.parts(), kThreads},
-                text(along_rows ? "along" : "across", " rows, ", unroll, " runs of ", width, ", ",
-                     spread.lanes, " lanes x ", spread.parts(), " blocks for each"));
+  kernel.launch(
+      map::map_reduce_kernel, {.along_rows = along_rows, .unroll = unroll},
+      {.lines = spread.counted.product(),
+       .steps = spread.steps,
+       .steps_per_part = spread.steps_per_part,
+       .blocks_per_part = spread.blocks_per_part,
+       .fast_threads_shift = std::countr_zero(static_cast<unsigned>(fast_threads))},
+      // Left to itself, the compiler for sm_100 spills.
+      {spread.blocks_per_part * spread.parts(), kThreads, facts_of(plan).architecture >= 100 ? 2 : 0},
+      text(along_rows ? "along" : "across", " rows, ", unroll, " runs of ", width, ", ", spread.lanes,
+           " lanes x ", spread.parts(), " blocks for each"));
   add_totals(plan, totals);
   return std::nullopt;
 }
