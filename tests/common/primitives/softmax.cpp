@@ -115,9 +115,13 @@ Problem softmax_gradient_problem(softmax_alg alg, int axis, Tensor dst, Tensor d
 std::function<Real(const dims&)> values_in_domain(const Inputs& inputs, int id) {
   // The pre-ops that tests draw are exact, but for the signs of zeros and what may be flushed to zero.
   if (id == inputs.problem.source_id) {
-    return [source = inputs.source(id)](const dims& index) {
+    return [&inputs, source = inputs.source(id)](const dims& index) -> Real {
       const Range t = source(index).real;
-      return t.nan ? kNaN : -t.lo > t.hi ? t.lo : t.hi;
+      if (t.nan) return kNaN;
+      // Next to the largest number a range also reaches infinity, and its other end tells if that is meant.
+      if (std::isinf(t.lo) != std::isinf(t.hi))
+        return stored(inputs.arithmetic.type(), std::isinf(t.lo) ? t.hi : t.lo);
+      return -t.lo > t.hi ? t.lo : t.hi;
     };
   }
   return [&inputs, &buffer = inputs.buffer(id)](const dims& index) {
