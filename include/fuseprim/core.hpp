@@ -169,6 +169,9 @@ class memory_desc : public detail::value_handle<fuseprim_memory_desc, fuseprim_m
   static memory_desc any(const fuseprim::dims& sizes, fuseprim::data_type type) {
     return memory_desc(detail::create(fuseprim_memory_desc_create_any, sizes.size(), sizes.data(), type));
   }
+  static memory_desc mask_summary(const memory_desc& mask) {
+    return memory_desc(detail::create(fuseprim_memory_desc_create_mask_summary, mask.get()));
+  }
   static memory_desc copy_of(const_fuseprim_memory_desc_t existing) {
     return memory_desc(detail::create(fuseprim_memory_desc_clone, existing));
   }

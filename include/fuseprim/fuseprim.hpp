@@ -5,11 +5,8 @@
 #include <fuseprim/core.hpp>
 #include <fuseprim/generated/params.hpp>
 #include <initializer_list>
-#include <optional>
 
 namespace fuseprim {
-
-using optional_desc = std::optional<memory_desc>;
 
 class primitive_desc
     : public detail::shared_handle<fuseprim_primitive_desc, fuseprim_primitive_desc_destroy> {
@@ -39,9 +36,6 @@ class primitive_desc
   std::string plan() const { return detail::get(fuseprim_primitive_desc_get_plan, get()); }
 
  private:
-  static const_fuseprim_memory_desc_t or_null(const optional_desc& desc) {
-    return desc ? desc->get() : nullptr;
-  }
   static std::vector<const_fuseprim_memory_desc_t> handles_of(const std::vector<memory_desc>& descs) {
     std::vector<const_fuseprim_memory_desc_t> handles;
     handles.reserve(descs.size());

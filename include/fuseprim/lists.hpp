@@ -1,11 +1,20 @@
-// Copies the lists of a params struct into the arrays of its C counterpart. Include <fuseprim/fuseprim.hpp>,
+// Takes the lists and descriptors of a params struct to its C counterpart. Include <fuseprim/fuseprim.hpp>,
 // not this.
 #pragma once
 
 #include <algorithm>
 #include <fuseprim/core.hpp>
+#include <optional>
+
+namespace fuseprim {
+using optional_desc = std::optional<memory_desc>;
+}  // namespace fuseprim
 
 namespace fuseprim::detail {
+
+inline const_fuseprim_memory_desc_t or_null(const optional_desc& desc) {
+  return desc ? desc->get() : nullptr;
+}
 
 // A list with an entry for each spatial dimension of the tensor. A rank that has no place in the array is the
 // library's to refuse.

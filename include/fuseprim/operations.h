@@ -57,6 +57,7 @@ typedef FUSEPRIM_ENUM{
   fuseprim_top_k = 36,
   fuseprim_cross_entropy = 37,
   fuseprim_cross_entropy_backward = 38,
+  fuseprim_mask_summary = 39,
 } fuseprim_primitive_kind_t;
 
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_get_kind(const_fuseprim_primitive_desc_t desc,
@@ -103,6 +104,15 @@ FUSEPRIM_API fuseprim_status_t fuseprim_engine_get_implementation(const_fuseprim
 #define FUSEPRIM_ARG_COS 32
 #define FUSEPRIM_ARG_SIN 33
 #define FUSEPRIM_ARG_LABELS 34
+#define FUSEPRIM_ARG_SLOPES 35
+#define FUSEPRIM_ARG_SINKS 36
+#define FUSEPRIM_ARG_QUERY_ENDS 37
+#define FUSEPRIM_ARG_KEY_ENDS 38
+#define FUSEPRIM_ARG_PAGE_TABLE 39
+#define FUSEPRIM_ARG_MASK_SUMMARY 40
+#define FUSEPRIM_ARG_DIFF_MASK 41
+#define FUSEPRIM_ARG_DIFF_SLOPES 42
+#define FUSEPRIM_ARG_DIFF_SINKS 43
 /* The operand of post-op `index`, and the condition of a select post-op. */
 #define FUSEPRIM_ARG_POST_OP(index) (0x1000 + (index))
 #define FUSEPRIM_ARG_POST_OP_CONDITION(index) (0x2000 + (index))
@@ -113,7 +123,8 @@ FUSEPRIM_API fuseprim_status_t fuseprim_engine_get_implementation(const_fuseprim
 /* The f32 input scales, and the s32 zero point, of another argument. */
 #define FUSEPRIM_ARG_SCALES(arg) (0x100000 | (arg))
 #define FUSEPRIM_ARG_ZERO_POINT(arg) (0x200000 | (arg))
-/* The s64 run-time seed and offset of a dropout's POST_OP or PRE_OP, or of a random fill's DST. */
+/* The s64 run-time seed and offset of a dropout's POST_OP or PRE_OP, or of the DST of a random fill or of
+ * attention. */
 #define FUSEPRIM_ARG_SEED(arg) (0x400000 | (arg))
 #define FUSEPRIM_ARG_OFFSET(arg) (0x800000 | (arg))
 
@@ -414,16 +425,43 @@ typedef FUSEPRIM_ENUM{
   fuseprim_causal_bottom_right = 2 /* i + S - L */
 } fuseprim_causal_t;
 
+/* The sides on which a sliding window ends. */
+typedef FUSEPRIM_ENUM{
+  fuseprim_window_sides_none = 0,
+  fuseprim_window_sides_left = 1,
+  fuseprim_window_sides_right = 2,
+  fuseprim_window_sides_both = 3
+} fuseprim_window_sides_t;
+
+/* A query's position p is the last key that the causal rule shows it, or that bottom_right would. Each
+ * descriptor may be null, and otherwise describes the argument of the same name. */
 typedef struct {
   size_t struct_size;
   fuseprim_causal_t causal;
   int32_t reserved;
+  fuseprim_window_sides_t window_sides;
+  fuseprim_at_runtime_t dropout_at_runtime;
+  fuseprim_dim_t window_left;  /* a query sees the keys from p - window_left */
+  fuseprim_dim_t window_right; /* to p + window_right */
+  double softcap;              /* unless it is 0, a product s becomes softcap tanh(s / softcap) */
+  double dropout_p;            /* of the weights */
+  int64_t dropout_seed;
+  int64_t dropout_offset;
+  const_fuseprim_memory_desc_t slopes;       /* [H] or [B, H]: ALiBi adds -slope |p - key| */
+  const_fuseprim_memory_desc_t sinks;        /* the same dims: a score that only joins the softmax's sum */
+  const_fuseprim_memory_desc_t query_ends;   /* [B], cumulative: QUERY and its like are [tokens, H, depth] */
+  const_fuseprim_memory_desc_t key_ends;     /* the same for KEY and VALUE */
+  const_fuseprim_memory_desc_t page_table;   /* [B, pages]: KEY and VALUE are [all pages, Hk, size, depth] */
+  const_fuseprim_memory_desc_t mask_summary; /* MASK's, from the primitive below; it only saves time */
+  const_fuseprim_memory_desc_t diff_mask;    /* these three are further outputs of the gradient alone */
+  const_fuseprim_memory_desc_t diff_slopes;
+  const_fuseprim_memory_desc_t diff_sinks;
 } fuseprim_attention_params_t;
 
 /* DST [B, H, L, Dv] = softmax(scale QUERY KEY^T + MASK) VALUE, for QUERY [B, H, L, D], KEY [B, Hk, S, D] and
  * VALUE [B, Hk, S, Dv], where Hk divides H. MASK broadcasts to [B, H, L, S]: a bool is true where a query
  * attends, and a floating-point value is added. KEY_LENGTHS [B], s32 or s64, says how many keys count.
- * LOG_SUM_EXP [B, H, L] is written for the gradient. */
+ * LOG_SUM_EXP [B, H, L] is written for the gradient. KEY and VALUE take input scales. */
 FUSEPRIM_API fuseprim_status_t fuseprim_attention_primitive_desc_create(
     fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, double scale,
     const fuseprim_attention_params_t* params, const_fuseprim_memory_desc_t query,
@@ -441,6 +479,13 @@ FUSEPRIM_API fuseprim_status_t fuseprim_attention_backward_primitive_desc_create
     const_fuseprim_memory_desc_t diff_dst, const_fuseprim_memory_desc_t diff_query,
     const_fuseprim_memory_desc_t diff_key, const_fuseprim_memory_desc_t diff_value,
     const_fuseprim_primitive_attr_t attr);
+/* DST = what attention has to know of MASK to pass over the parts that it hides or shows whole. The layers
+ * that share a mask can share that. dst comes from the function below, and attr changes no value. */
+FUSEPRIM_API fuseprim_status_t fuseprim_mask_summary_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, const_fuseprim_memory_desc_t mask,
+    const_fuseprim_memory_desc_t dst, const_fuseprim_primitive_attr_t attr);
+FUSEPRIM_API fuseprim_status_t fuseprim_memory_desc_create_mask_summary(fuseprim_memory_desc_t* desc,
+                                                                        const_fuseprim_memory_desc_t mask);
 
 /* ---- FFT --------------------------------------------------------------------------------------------- */
 

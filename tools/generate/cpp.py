@@ -72,6 +72,8 @@ def _conversion(struct: Struct) -> Iterator[str]:
             yield f'  copy_spatial("{label}", {given}, {field}, tensor);'
         elif each.count:
             yield f"  params.{each.count} = copy_counted({given}, {field});"
+        elif each.is_optional:
+            yield f"  {field} = or_null({given});"
         else:
             yield f"  {field} = static_cast<{each.c_type}>({given});"
     yield "  return params;\n}"
@@ -103,7 +105,7 @@ def _factory(interface: Interface, operation: Operation) -> Iterator[str]:
         elif each.count:
             passed += [f"{name}.size()", f"handles_of({name}).data()"]
         elif each.is_optional:
-            passed.append(f"or_null({name})")
+            passed.append(f"detail::or_null({name})")
         else:
             passed.append(f"{name}.get()" if is_object else name)
     yield f"static primitive_desc {operation.name}("

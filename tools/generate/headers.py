@@ -102,7 +102,10 @@ class Struct:
     @property
     def settings(self) -> list[Variable]:
         """The fields that a wrapper's caller sets."""
-        return _with_counts([each for each in self.fields if each.name not in ("struct_size", "reserved")])
+        fields = [each for each in self.fields if each.name not in ("struct_size", "reserved")]
+        return _with_counts(
+            [replace(each, comment="or null") if each.c_type == MEMORY_DESC else each for each in fields]
+        )
 
 
 @dataclass(frozen=True)

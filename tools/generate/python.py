@@ -13,19 +13,17 @@ def _default(interface: Interface, field: Variable) -> object:
     """As in C, it is 0."""
     if field.extent:
         return ()
+    if field.is_optional:
+        return None
     if enum := interface.enum_of(field):
         return next(value.name for value in enum.values if value.number == 0)
     return False if field.is_flag else 0
 
 
 def _in_cpp(default: object) -> str:
-    return (
-        f'"{default}"'
-        if isinstance(default, str)
-        else "nb::tuple()"
-        if default == ()
-        else str(default).lower()
-    )
+    if isinstance(default, str):
+        return f'"{default}"'
+    return "nb::none()" if default is None else "nb::tuple()" if default == () else str(default).lower()
 
 
 def bindings(interface: Interface) -> Iterator[str]:

@@ -88,9 +88,12 @@ def params(interface: Interface) -> Iterator[str]:
     yield "params! {"
     for struct in interface.params:
         yield f"    {camel_case(struct.name)} = {struct.c_name} {{"
-        for each in sorted(struct.settings, key=lambda each: (not each.is_spatial, not each.count)):
+        for each in sorted(
+            struct.settings, key=lambda each: (not each.is_spatial, not each.count, not each.is_optional)
+        ):
             form = "spatial" if each.is_spatial else f"counted({each.count})" if each.count else "plain"
-            yield f"        {form} {each.name}: {_safe_type(each)};"
+            typed = f"{form} {each.name}: {_safe_type(each)}"
+            yield f"        {f'tensor {each.name}' if each.is_optional else typed};"
         yield "    }"
     yield "}"
 

@@ -86,6 +86,7 @@ void bind_memory(nb::module_& module) {
           "shape"_a, "dtype"_a, "strides"_a = nb::none())
       .def_static("pitched", &memory_desc::pitched, "shape"_a, "dtype"_a, "pitch_bytes"_a)
       .def_static("any", &memory_desc::any, "shape"_a, "dtype"_a)
+      .def_static("mask_summary", &memory_desc::mask_summary, "mask"_a)
       .def_static(
           "from_array", [](nb::handle array) { return read_array(array).desc(); }, "array"_a)
       .def_prop_ro("shape", [](const memory_desc& self) { return as_tuple(self.dims()); })

@@ -87,6 +87,10 @@ impl MemoryDesc {
         })
         .map(Self)
     }
+    /// What the summary of this mask of attention is kept in.
+    pub fn mask_summary(mask: &Self) -> Result<Self> {
+        get(|out| unsafe { sys::fuseprim_memory_desc_create_mask_summary(out, mask.0) }).map(Self)
+    }
     pub fn dims(&self) -> &[i64] {
         let mut rank = 0;
         let first = get(|out| unsafe { sys::fuseprim_memory_desc_get_dims(self.0, &mut rank, out) })

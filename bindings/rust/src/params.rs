@@ -1,8 +1,9 @@
 //! The parameters of the larger primitives. Start from `default()`; `operations.h` says what each means.
 
 use crate::enums::*;
-use crate::handle::{Error, Result, ToC};
+use crate::handle::{get, Error, Result, ToC};
 use crate::{sys, MemoryDesc};
+use std::sync::Arc;
 
 fn copy_list<T: Copy + Default>(name: &str, values: &[T], to: &mut [T]) -> Result<()> {
     if values.len() > to.len() {
@@ -18,13 +19,17 @@ macro_rules! params {
     ($($name:ident = $c:ident {
         $(spatial $list:ident: $entry:ty;)*
         $(counted($count:ident) $counted:ident: $item:ty;)*
+        $(tensor $tensor:ident;)*
         $(plain $field:ident: $kind:ty;)*
     })*) => {$(
         #[derive(Clone, Debug, Default)]
         pub struct $name {
             raw: sys::$c,
             $($list: usize,)* // how many entries were given
+            $($tensor: Option<Arc<MemoryDesc>>,)* // which `raw` points to
         }
+        unsafe impl Send for $name {}
+        unsafe impl Sync for $name {}
 
         impl $name {
             $(
@@ -40,6 +45,15 @@ macro_rules! params {
                 pub fn $counted(mut self, values: &[$item]) -> Result<Self> {
                     copy_list(stringify!($counted), values, &mut self.raw.$counted)?;
                     self.raw.$count = values.len() as _;
+                    Ok(self)
+                }
+            )*
+            $(
+                /// It keeps a copy of the descriptor.
+                pub fn $tensor(mut self, desc: &MemoryDesc) -> Result<Self> {
+                    let copy = get(|out| unsafe { sys::fuseprim_memory_desc_clone(out, desc.to_c()) })?;
+                    self.raw.$tensor = copy;
+                    self.$tensor = Some(Arc::new(MemoryDesc(copy)));
                     Ok(self)
                 }
             )*

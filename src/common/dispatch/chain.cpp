@@ -124,15 +124,21 @@ class Describer::Chain {
   std::vector<Value> before_steps_;
 };
 
+std::optional<View> Describer::added_at_runtime(fuseprim_at_runtime_t which, int id, const Seeding& seeding) {
+  if ((seeding.at_runtime & which) == 0) return std::nullopt;
+  return declare(which == fuseprim_at_runtime_seed ? FUSEPRIM_ARG_SEED(id) : FUSEPRIM_ARG_OFFSET(id),
+                 Role::parameter, MemoryDesc::dense({}, fuseprim_s64));
+}
+
 Node Describer::draw(Map& map, int id, const Seeding& seeding) {
-  const auto added = [&](fuseprim_at_runtime_t which, int argument) {
-    if ((seeding.at_runtime & which) == 0) return Value::constant(0);
-    return map.load(declare(argument, Role::parameter, MemoryDesc::dense({}, fuseprim_s64)));
+  const auto added = [&](fuseprim_at_runtime_t which) {
+    const std::optional<View> view = added_at_runtime(which, id, seeding);
+    return view ? map.load(*view) : Value::constant(0);
   };
   const Dims strides = MemoryDesc::dense(map.dims, fuseprim_u8).strides_over(map.dims).value_or(Dims{});
   return {.op = Op::random,
-          .arguments = {map.load(index_view(strides)), added(fuseprim_at_runtime_seed, FUSEPRIM_ARG_SEED(id)),
-                        added(fuseprim_at_runtime_offset, FUSEPRIM_ARG_OFFSET(id))},
+          .arguments = {map.load(index_view(strides)), added(fuseprim_at_runtime_seed),
+                        added(fuseprim_at_runtime_offset)},
           .draw = {seeding.seed, seeding.offset}};
 }
 

@@ -82,6 +82,14 @@ View Describer::input(int id, const MemoryDesc& desc) {
   return declare(id, Role::input, desc);
 }
 
+View Describer::steering_input(int id, const MemoryDesc& desc, std::function<int64_t(int64_t)> sample) {
+  if (desc.type != fuseprim_s32 && desc.type != fuseprim_s64)
+    fail(fuseprim_unimplemented, ArgName{id}, " must be s32 or s64, got ", desc.type);
+  const View view = input(id, desc);
+  description_.arguments.back().sample = std::move(sample);
+  return view;
+}
+
 View Describer::in_place_input(int id, const MemoryDesc& desc) {
   View view = input(id, desc);
   if (desc.dims == output().dims) mark_elementwise(view);

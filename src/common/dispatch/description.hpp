@@ -20,6 +20,8 @@ struct Argument {
   int elementwise_view = 0;
   // The source or an argument of the pre-ops. What those store is written before other inputs are read.
   bool is_of_pre_ops = false;
+  // For integers that steer the work: what tuning gives the element at each row-major index.
+  std::function<int64_t(int64_t)> sample;
 };
 
 // A box of the output, and what it starts from.
@@ -55,6 +57,8 @@ class Describer {
 
   // Declares an input that the primitive walks in its own way; the view is over its own dims.
   View input(int id, const MemoryDesc& desc);
+  // The same for one of s32 or s64 whose values steer the work.
+  View steering_input(int id, const MemoryDesc& desc, std::function<int64_t(int64_t)> sample);
   // The same for one that may be the very same view as the output.
   View in_place_input(int id, const MemoryDesc& desc);
   // The same for weights, which may have been packed for this kind of primitive.
@@ -75,6 +79,8 @@ class Describer {
   // t times the function's derivative at `forward`.
   void append_gradient(const Eltwise& function, Value forward);
 
+  // Declares what is added at run time to the seed or to the offset of `id`, if anything is.
+  std::optional<View> added_at_runtime(fuseprim_at_runtime_t which, int id, const Seeding& seeding);
   // Draws a number for each element of a map, by its row-major index. `id` names any run-time arguments.
   Node draw(Map& map, int id, const Seeding& seeding);
 

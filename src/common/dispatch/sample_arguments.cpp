@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstring>
 #include <random>
 
 namespace fuseprim::impl {
@@ -40,11 +41,17 @@ void require_host_memory(const Description& description) {
   }
 }
 
-// Key lengths are clamped, so these time a full cache, where the choice matters most.
-void fill_lengths(Queue& queue, const MemoryDesc& desc, void* address) {
-  if (address == nullptr) return;
-  const std::vector<char> highest(desc.bytes().size(), 0x7F);
-  queue.write(static_cast<char*>(address) + desc.bytes().begin, highest.data(), highest.size());
+void fill_steering(Queue& queue, const Argument& argument, void* address) {
+  const MemoryDesc& desc = argument.desc;
+  std::vector<char> bytes(desc.bytes().size());
+  for (int64_t index = 0; index < desc.elements(); ++index) {
+    int64_t offset = 0;
+    for (int64_t axis = desc.rank() - 1, rest = index; axis >= 0; rest /= desc.dims[axis--])
+      offset += rest % desc.dims[axis] * desc.strides[axis];
+    const int64_t value = argument.sample(index);
+    std::memcpy(&bytes[offset * size_of(desc.type) - desc.bytes().begin], &value, size_of(desc.type));
+  }
+  queue.write(static_cast<char*>(address) + desc.bytes().begin, bytes.data(), bytes.size());
 }
 
 }  // namespace
@@ -55,8 +62,8 @@ SampleArguments::SampleArguments(const fuseprim_engine& engine, const Descriptio
 
   for (const Argument& argument : description.arguments) {
     slots_.push_back(argument.desc.elements() == 0 ? nullptr : random_tensor(argument.desc));
-    if (argument.id == FUSEPRIM_ARG_KEY_LENGTHS)
-      fill_lengths(stopwatch_->queue(), argument.desc, slots_.back());
+    if (argument.sample && slots_.back() != nullptr)
+      fill_steering(stopwatch_->queue(), argument, slots_.back());
   }
 }
 

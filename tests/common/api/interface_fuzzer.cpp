@@ -111,6 +111,12 @@ class Arguments {
     for (int edits = byte() % 8; edits > 0; --edits) {
       words_[1 + byte() % (sizeof(Params) / 8 - 1)] = draw<uint64_t>() << (rare() ? 32 : 0);
     }
+    if constexpr (std::is_same_v<Params, fuseprim_attention_params_t>) {
+      for (size_t word = offsetof(Params, slopes) / 8; word < sizeof(Params) / 8; ++word)
+        words_[word] = words_[word] == 0 ? 0 : reinterpret_cast<uintptr_t>(memory_desc());
+      // A size that cuts a pointer in two is no caller's.
+      words_[0] -= words_[0] % 8;
+    }
     return reinterpret_cast<const Params*>(words_.data());
   }
 
