@@ -23,8 +23,10 @@ struct Pace {
 
 template <class Family>
 double estimate(const DeviceFacts& device, const Family& problem, const Pace& pace) {
-  const double bytes = static_cast<double>(problem.key_rows(1).product() + problem.query_rows(1).product()) *
-                       static_cast<double>(problem.depth + problem.value_depth) * size_of(problem.key.type);
+  const auto pairs = static_cast<double>(attention::pairs_of(problem));
+  const auto line_bytes = static_cast<double>(attention::keys_in_sight(problem) * size_of(problem.key.type) +
+                                              attention::rows_of(problem) * size_of(problem.query.type));
+  const double bytes = pairs * line_bytes * static_cast<double>(problem.depth + problem.value_depth);
   const DataType type = pace.has_tensor_cores ? fuseprim_bf16 : fuseprim_f32;
   return pace.start_us +
          std::max(multiply_time(device, type, false, summarize(problem).multiply_adds) /
@@ -34,14 +36,16 @@ double estimate(const DeviceFacts& device, const Family& problem, const Pace& pa
 
 template <class Family>
 Candidate<Family> candidate(const char* name, int variants, Pace pace, AddAttention<Family> add) {
-  const auto add_with_depth = [add](Plan& plan, Family problem, const Modes& modes) {
+  const auto add_prepared = [add](Plan& plan, Family problem, const Modes& modes) {
     if (const auto zero = fill_empty_depth(problem, plan.scratchpad())) add_map(plan, *zero);
+    if (const auto summary = with_mask_summary(problem, plan.scratchpad()))
+      attention::add_mask_summary(plan, *summary);
     return add(plan, problem, modes.variant);
   };
   const auto time = [pace](const Plan& plan, const Family& problem, const Modes& /*modes*/) {
     return estimate(facts_of(plan), problem, pace);
   };
-  return {name, add_with_depth, time, variants};
+  return {name, add_prepared, time, variants};
 }
 
 template <class Family>
@@ -50,10 +54,7 @@ void add_general_candidates(Candidates& candidates) {
   Candidate hopper = candidate<Family>("hopper", kHopperVariants, {true, 0.85, 1.05}, add_hopper);
   hopper.is_for_aligned_pointers = true;
   hopper.estimate = [time = hopper.estimate](const Plan& plan, const Family& problem, const Modes& modes) {
-    // It loads a mask ahead of its products only in aligned pairs.
-    const bool waits =
-        std::is_same_v<Family, AttentionProblem> && problem.mask && !plan.has_vectors(*problem.mask, 3, 2);
-    return facts_of(plan).architecture == 90 ? (waits ? 2 : 1) * time(plan, problem, modes) : kNeverFastest;
+    return facts_of(plan).architecture == 90 ? time(plan, problem, modes) : kNeverFastest;
   };
   // Hopper and its successors reach their full rate only with instructions of their own.
   candidates.add<Family>(
@@ -82,6 +83,7 @@ void add_attention_candidates(Candidates& candidates) {
 #endif
   add_general_candidates<AttentionProblem>(candidates);
   add_general_candidates<AttentionBackwardProblem>(candidates);
+  candidates.add<MaskSummaryProblem>({{"strips", always(add_mask_summary)}});
 }
 
 }  // namespace fuseprim::impl::gpu

@@ -2,8 +2,7 @@
 
 #include "gpu/cudnn/plan.hpp"
 
-// cuDNN recognizes attention by its graph: two products with a softmax of single operations between them. Its
-// SDPA operation has no causal mask in the versions that we support.
+// cuDNN recognizes attention by its graph: two products with a softmax of single operations between them.
 namespace fuseprim::impl::gpu::attention {
 namespace {
 
@@ -59,40 +58,20 @@ Id add_row_reduction(Graph& graph, cudnnReduceTensorOp_t operation, Id scores) {
   return result;
 }
 
-// The pattern fixes these nodes' types, which `Graph::pointwise` would choose otherwise.
-struct Pointwise {
-  cudnnPointwiseMode_t mode;
-  DataType result;
-  Id first;
-  std::optional<Id> second;
-  std::optional<int64_t> axis;
-};
-
-Id add_node(Graph& graph, const Pointwise& node) {
-  const Id result = graph.intermediate(Dims(graph.tensors()[node.first].dims), node.result);
+// The pattern fixes this node's type, which `Graph::pointwise` would choose otherwise.
+Id add_quotient(Graph& graph, Id weights, Id sums, DataType type) {
+  const Id result = graph.intermediate(Dims(graph.tensors()[weights].dims), type);
   graph.add([=](std::span<const Descriptor> tensors) {
     Descriptor function(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
-    function.set(CUDNN_ATTR_POINTWISE_MODE, node.mode);
-    function.set(CUDNN_ATTR_POINTWISE_MATH_PREC,
-                 node.result == fuseprim_bool ? CUDNN_DATA_BOOLEAN : CUDNN_DATA_FLOAT);
-    if (node.axis) function.set(CUDNN_ATTR_POINTWISE_AXIS, *node.axis);
+    function.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_POINTWISE_DIV);
+    function.set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT);
     Descriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize());
-    operation.set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, tensors[node.first]);
-    if (node.second) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, tensors[*node.second]);
+    operation.set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, tensors[weights]);
+    operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, tensors[sums]);
     return operation.set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, tensors[result]).finalize();
   });
   return result;
-}
-
-Id add_causal_mask(Graph& graph, Id scores) {
-  const Id query = add_node(
-      graph, {.mode = CUDNN_POINTWISE_GEN_INDEX, .result = fuseprim_s32, .first = scores, .axis = 2});
-  const Id key = add_node(
-      graph, {.mode = CUDNN_POINTWISE_GEN_INDEX, .result = fuseprim_s32, .first = scores, .axis = 3});
-  const Id is_seen = add_node(graph, {CUDNN_POINTWISE_CMP_GE, fuseprim_bool, query, key});
-  return graph.pointwise(CUDNN_POINTWISE_BINARY_SELECT,
-                         {scores, graph.constant(-std::numeric_limits<double>::infinity()), is_seen});
 }
 
 std::optional<Declined> check_attention(const AttentionProblem& problem) {
@@ -102,9 +81,12 @@ std::optional<Declined> check_attention(const AttentionProblem& problem) {
       problem.value.type != type || epilogue.dst().type != type)
     return Declined{"the tensors are not all bf16, nor all f16"};
   if (!epilogue.is_bare()) return Declined{"it would round before the epilogue"};
-  if (problem.mask || problem.key_lengths ||
-      (problem.causal == fuseprim_causal_bottom_right && problem.queries != problem.keys))
-    return Declined{"it takes no mask or key lengths, and only the top left corner"};
+  // Under its causal rule, a hidden NaN would reach the results.
+  if (problem.mask || problem.key_lengths || problem.left || problem.right)
+    return Declined{"some keys are hidden"};
+  if (problem.is_packed() || problem.pages || problem.key.scales || problem.value.scales ||
+      problem.softcap != 0 || problem.slopes || problem.sinks || problem.dropout)
+    return Declined{"it takes only plain attention"};
   if (problem.scale <= 0) return Declined{"the scale is not positive"};
   if (problem.queries == 1 || problem.keys == 1) return Declined{"there is one query or one key"};
   if (std::max(problem.batch, problem.heads) > kMostBlocks)
@@ -135,8 +117,7 @@ std::optional<Declined> add_cudnn(Plan& plan, const AttentionProblem& problem, i
   const Id value = graph.input(plan, problem.value, problem.key_rows(problem.value_depth));
 
   const Id products = add_product(graph, query, key, problem.query_rows(problem.keys));
-  Id scores = graph.pointwise(CUDNN_POINTWISE_MUL, {products, graph.constant(problem.scale)});
-  if (problem.causal != fuseprim_causal_none) scores = add_causal_mask(graph, scores);
+  const Id scores = graph.pointwise(CUDNN_POINTWISE_MUL, {products, graph.constant(problem.scale)});
   const Id maxima = add_row_reduction(graph, CUDNN_REDUCE_TENSOR_MAX, scores);
   const Id weights =
       graph.pointwise(CUDNN_POINTWISE_EXP, {graph.pointwise(CUDNN_POINTWISE_SUB, {scores, maxima})});
@@ -145,7 +126,7 @@ std::optional<Declined> add_cudnn(Plan& plan, const AttentionProblem& problem, i
   const Id log_sum_exp =
       graph.pointwise(CUDNN_POINTWISE_ADD, {maxima, graph.pointwise(CUDNN_POINTWISE_LOG, {sums})});
   if (problem.log_sum_exp) graph.store(plan, log_sum_exp, *problem.log_sum_exp);
-  const Id probabilities = add_node(graph, {CUDNN_POINTWISE_DIV, problem.query.type, weights, sums});
+  const Id probabilities = add_quotient(graph, weights, sums, problem.query.type);
   graph.store(plan, add_product(graph, probabilities, value, problem.epilogue.dims), problem.epilogue.dst());
   return add_graph(plan, graph, variant, text("attention in ", problem.query.type));
 }

@@ -1,5 +1,4 @@
 #include "gpu/attention/candidates.hpp"
-#include "gpu/attention/launch.hpp"
 
 namespace fuseprim::impl::gpu::attention {
 namespace {
@@ -9,17 +8,22 @@ constexpr int kBand = 16;
 
 using Shape = FlashShape;
 
-int tile_bytes(int lines, int64_t depth) { return 2 * lines * (padded(depth) + kWidth); }
-
 int shared_bytes(const Job& job, const Shape& shape) {
-  const int64_t depth = job.problem.depth;
-  const int64_t value_depth = job.problem.value_depth;
-  const int stage = tile_bytes(shape.walked, depth) + tile_bytes(shape.walked, value_depth) +
-                    8 * (job.owns_keys() ? shape.walked : 2);
-  const int own =
-      tile_bytes(shape.own(), depth) + tile_bytes(job.needs_diff_scores() ? shape.own() : 1, value_depth);
-  const int results = shape.warps * kBand * 4 * (padded(std::max(depth, value_depth)) + kWidth);
-  return std::max(own + shape.stages * stage, results);
+  const Attention& problem = job.problem;
+  const Depths depths = depths_of(problem);
+  const auto side_bytes = [&](bool of_keys, int lines, bool has_v) {
+    const auto line = [&](const View& cache, int depth) {
+      return depth * (of_keys ? size_of(cache.type) : 2) + kVectorBytes;
+    };
+    return lines * line(problem.key, depths.depth) +
+           (has_v ? lines : 1) * line(problem.value, depths.value_depth);
+  };
+  const bool has_lines = job.owns_keys() || problem.key.scales || problem.value.scales;
+  const int stage = side_bytes(!job.owns_keys(), shape.walked, true) +
+                    (has_lines ? shape.walked : 2) * statistics_bytes(problem);
+  const int results = shape.warps * kBand * 4 * (std::max(depths.depth, depths.value_depth) + kWidth);
+  return std::max(side_bytes(job.owns_keys(), shape.own(), job.needs_diff_scores()) + shape.stages * stage,
+                  results);
 }
 
 int resident_blocks(const DeviceFacts& device, const Job& job, const Shape& shape) {
@@ -40,9 +44,7 @@ Shape fitted(const DeviceFacts& device, const Job& job, Shape shape) {
 void add_job(Plan& plan, const Job& job, const Shape& shape) {
   const Attention& problem = job.problem;
   KernelBuilder kernel(plan, job.epilogue);
-  const bool has_vectors =
-      use_vectors(plan, {problem.query, problem.key, problem.value, job.diff_dst.value_or(problem.query)},
-                  {problem.depth, problem.value_depth}, kWidth);
+  const bool has_vectors = use_whole_vectors(plan, job);
   if (job.diff_value) plan.rely_on_vectors(*job.diff_value, kWidth);
   const Arguments arguments = arguments_of(job, {shape.own(), job.partial_count});
   kernel.launch(
@@ -52,15 +54,20 @@ void add_job(Plan& plan, const Job& job, const Shape& shape) {
       text("tiles of ", shape.own(), " x ", shape.walked, ", ", shape.stages, " stages", splits_of(job)));
 }
 
-// Two bands halve the loads from shared memory for each product, but leave no registers for a mask.
+bool has_few_options(const Attention& problem) {
+  return has_light_scores(problem) && !problem.mask && !problem.is_packed() && !problem.pages &&
+         size_of(problem.key.type) == 2 && size_of(problem.value.type) == 2;
+}
+
+// Two bands halve the loads from shared memory for each product, but leave no registers for options.
 bool suits_two_bands(const DeviceFacts& device, const Job& job) {
-  return is_shallow(job.problem) && !job.problem.mask && job.own_lines() > 4 * kBand &&
+  return is_shallow(job.problem) && has_few_options(job.problem) && job.own_lines() > 4 * kBand &&
          pairs_of(job.problem) * ceil_div(job.own_lines(), 8 * kBand) >= device.multiprocessors;
 }
 
 Shape forward_shape(const DeviceFacts& device, const Job& job, int variant) {
   const int walked = is_shallow(job.problem) ? 64 : 32;
-  const int bands = is_shallow(job.problem) && !job.problem.mask ? 2 : 1;
+  const int bands = is_shallow(job.problem) && has_few_options(job.problem) ? 2 : 1;
   const std::array<Shape, kFlashVariants> shapes{{{4, suits_two_bands(device, job) ? 2 : 1, walked},
                                                   {8, 1, walked},
                                                   {4, bands, 32, 3},
@@ -71,12 +78,11 @@ Shape forward_shape(const DeviceFacts& device, const Job& job, int variant) {
 // The gradients hold two sets of scores, and those of the keys two accumulators as well.
 Shape backward_shape(const DeviceFacts& device, const Job& job, int variant) {
   const Attention& problem = job.problem;
-  const bool is_tiny = std::max(problem.depth, problem.value_depth) <= 64 && !problem.mask;
-  const bool has_room = is_tiny || (is_shallow(problem) && !job.owns_keys() && !problem.mask);
-  const std::array<Shape, kFlashVariants> shapes{{{4, 1, has_room ? 64 : 32},
-                                                  {8, 1, has_room ? 64 : 32},
-                                                  {4, has_room ? 2 : 1, 32},
-                                                  {8, has_room ? 2 : 1, 32}}};
+  const bool is_tiny = std::max(problem.depth, problem.value_depth) <= 64 && has_light_scores(problem);
+  const bool has_room = is_tiny || (is_shallow(problem) && !job.owns_keys() && has_light_scores(problem));
+  const int bands = has_room && has_few_options(problem) ? 2 : 1;
+  const std::array<Shape, kFlashVariants> shapes{
+      {{4, 1, has_room ? 64 : 32}, {8, 1, has_room ? 64 : 32}, {4, bands, 32}, {8, bands, 32}}};
   return fitted(device, job, shapes.at(variant));
 }
 
@@ -95,9 +101,27 @@ std::optional<Declined> add_flash(Plan& plan, const AttentionProblem& problem, i
 std::optional<Declined> add_flash(Plan& plan, const AttentionBackwardProblem& problem, int variant) {
   if (auto declined = check_half_precision(problem)) return declined;
   const DeviceFacts& device = facts_of(plan);
-  add_backward(plan, problem, joins_key_and_value(plan, problem),
-               [&](const Job& job) { add_job(plan, job, backward_shape(device, job, variant)); });
+  const int64_t tiles =
+      ceil_div(rows_of(problem), backward_shape(device, {problem, Pass::for_query}, variant).own());
+  add_backward(plan, problem, splits_for(problem, tiles, 2 * device.multiprocessors),
+               joins_key_and_value(plan, problem), [&](const Job& job) {
+                 job.pass == Pass::for_mask ? add_flash_diff_mask(plan, job)
+                                            : add_job(plan, job, backward_shape(device, job, variant));
+               });
   return std::nullopt;
+}
+
+void add_flash_diff_mask(Plan& plan, const Job& whole) {
+  const Shape shape = fitted(facts_of(plan), whole, {4, 1, 64, 1});
+  add_mask_sums(plan, whole, shape.own(), shape.walked, [&](const Job& job, const auto& arguments) {
+    KernelBuilder kernel(plan, job.epilogue);
+    kernel.launch(
+        attention_flash_diff_mask_kernel,
+        {add_tensors(kernel, job, 1), depths_of(job.problem), shape, {use_whole_vectors(plan, job)}},
+        arguments,
+        {.blocks = arguments.tasks, .threads = shape.warps * kWarp, .shared_bytes = shared_bytes(job, shape)},
+        text("tiles of ", shape.own(), " x ", shape.walked));
+  });
 }
 
 // All the rows of a key head are in one block, so each key is read once. Blocks are small, and the keys are

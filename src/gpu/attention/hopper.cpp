@@ -1,5 +1,6 @@
+#include <numeric>
+
 #include "gpu/attention/candidates.hpp"
-#include "gpu/attention/launch.hpp"
 
 // The host's side of device/kernels/hopper_attention.cuh.
 namespace fuseprim::impl::gpu::attention {
@@ -15,6 +16,7 @@ constexpr int64_t kMostStride = int64_t{1} << 39;
 
 struct Shape : HopperShape {
   double step_time;  // as measured for 128 walked lines; only the ratios count
+  bool stages_mask = false;
 
   int threads() const { return groups * kWarpgroup + (groups == 1 ? 32 : kWarpgroup); }
   // What each thread that multiplies can have. A lone group's producer cannot lend it any.
@@ -26,11 +28,14 @@ int line_bytes(int64_t depth) { return 2 * static_cast<int>(round_up(depth, kSla
 int shared_bytes(const Job& job, const Shape& shape) {
   const int deep = line_bytes(job.problem.depth);
   const int values = line_bytes(job.problem.value_depth);
-  const int statistics = 8 * (job.owns_keys() ? shape.walked : 1);
-  constexpr int kBarrierBytes = 544;  // with the queued tasks, at 6 stages and with 64-bit indices
+  const int statistics = statistics_bytes(job.problem) * (job.owns_keys() ? shape.walked : 1);
+  const int mask = !shape.stages_mask ? 0
+                   : job.owns_keys()  ? shape.walked * line_bytes(shape.own())
+                                      : shape.own() * line_bytes(shape.walked);
+  constexpr int kBarrierBytes = 640;  // with the queued tasks, at 6 stages and with 64-bit indices
   return shape.own_slots * shape.own() * (deep + (job.needs_diff_scores() ? values : 0)) +
-         static_cast<int>(
-             round_up(shape.stages * (shape.walked * (deep + values) + statistics) + kBarrierBytes, 1024));
+         static_cast<int>(round_up(
+             shape.stages * (shape.walked * (deep + values) + mask + statistics) + kBarrierBytes, 1024));
 }
 
 // Those that hold accumulators, scores and operands at the same time.
@@ -42,10 +47,12 @@ int tile_registers(const Job& job, const Shape& shape) {
          (shape.own_in_registers ? (deep + (job.needs_diff_scores() ? values : 0)) / 4 : 0);
 }
 
-// For addresses, the softmax, and a step's part of the mask.
+// For addresses, the softmax and the options.
 int spare_registers(const Job& job, const Shape& shape) {
-  if (job.problem.mask) return size_of(job.problem.mask->type) > 2 ? 96 : 64;
-  return shape.registers() < 240 ? 28 : 44;
+  const Attention& problem = job.problem;
+  const bool keeps_slopes = problem.softcap != 0 && job.needs_diff_scores();
+  return (shape.registers() < 240 ? 28 : 44) + (problem.adds_mask() && !shape.stages_mask ? 32 : 0) +
+         (problem.dropout ? 16 : 0) + (keeps_slopes ? shape.walked / 2 : 0);
 }
 
 // Shortens the steps until the shape fits, and gives the rings what shared memory there is.
@@ -58,14 +65,19 @@ Shape fitted(const DeviceFacts& device, const Job& job, Shape shape) {
   };
   // The gradients multiply by two stages at once.
   shape.stages = job.pass == Pass::forward ? 2 : 3;
+  const Attention& problem = job.problem;
+  // A step of keys takes whole words of dropout's bits.
+  const int unit = problem.dropout && !job.owns_keys() ? 2 * kUnit : kUnit;
   while (shape.walked > kUnit &&
          (!fits(1, shape.stages) ||
           tile_registers(job, shape) + spare_registers(job, shape) > shape.registers()))
-    shape.walked -= kUnit;
-  // Equal steps waste less past the end, but causal ones should line up with the tiles.
-  const int64_t steps = ceil_div(job.walked_lines(), shape.walked);
-  if (steps == 1 || (job.problem.causal == fuseprim_causal_none && !job.owns_keys()))
-    shape.walked = padded(ceil_div(job.walked_lines(), steps));
+    shape.walked = std::max(shape.walked - unit, kUnit);
+  // Equal steps waste less past the end, but causal ones should line up with the tiles, and others with
+  // pages.
+  const int64_t lines = job.owns_keys() ? problem.group() * problem.queries : problem.keys;
+  const int64_t steps = ceil_div(lines, shape.walked);
+  if (steps == 1 || (!problem.right && !problem.pages && !problem.key_ends && !job.owns_keys()))
+    shape.walked = std::min(shape.walked, static_cast<int>(round_up(ceil_div(lines, steps), unit)));
   if (!shape.own_in_registers && fits(2, shape.stages)) shape.own_slots = 2;
   while (shape.stages < kMostStages && fits(shape.own_slots, shape.stages + 1)) ++shape.stages;
   if (fits(2, shape.stages)) shape.own_slots = 2;
@@ -81,11 +93,12 @@ int64_t tiles_of(const Job& job, int groups) {
 }
 
 // Shallow heads spend as long on the softmax as on the products, and need more warps to overlap them.
-std::vector<Shape> shapes_for(const Job& job) {
-  const bool has_room = is_shallow(job.problem) && !job.problem.mask;
-  const bool is_tiny = has_room && std::max(job.problem.depth, job.problem.value_depth) <= kSlab;
+std::vector<Shape> shapes_for(const Job& job, bool stages_mask) {
+  const Attention& problem = job.problem;
+  const bool has_room = is_shallow(problem) && !problem.dropout && (!problem.adds_mask() || stages_mask);
+  const bool is_tiny = has_room && std::max(problem.depth, problem.value_depth) <= kSlab;
   if (job.pass != Pass::forward) {
-    const int walked = job.owns_keys() || is_tiny ? 128 : 64;
+    const int walked = job.owns_keys() || std::max(problem.depth, problem.value_depth) <= kSlab ? 128 : 64;
     return {{{2, walked, has_room && !job.owns_keys()}, 1.6}, {{1, walked}, 1.15}};
   }
   if (is_tiny)
@@ -99,31 +112,44 @@ std::vector<Shape> shapes_for(const Job& job) {
 double relative_time(const DeviceFacts& device, const Job& job, const Shape& shape) {
   const double waves = static_cast<double>(pairs_of(job.problem) * tiles_of(job, shape.groups)) /
                        (device.multiprocessors * shape.resident);
-  const bool is_triangle =
-      job.problem.causal != fuseprim_causal_none && 2 * job.problem.queries > job.problem.keys;
+  const Attention& problem = job.problem;
+  const bool is_triangle = problem.right && !problem.left && 2 * problem.mean_queries() > problem.mean_keys();
   const double mean_share = 0.5 + 0.5 / static_cast<double>(tiles_of(job, shape.groups));
   return shape.step_time * (is_triangle ? std::max(waves * mean_share, 1.0) : std::ceil(waves));
 }
 
+bool suits_tma(const Plan& plan, const View& view) {
+  return plan.has_vectors(view, 3, kLineUnit) && std::ranges::all_of(view.strides, [](int64_t stride) {
+           return stride >= 0 && stride < kMostStride;
+         });
+}
+
 // The variants go from the likeliest shape to the least likely.
-Shape shape_of(const DeviceFacts& device, const Job& job, int variant) {
-  std::vector<Shape> shapes = shapes_for(job);
+Shape shape_of(const Plan& plan, const Job& job, int variant) {
+  const DeviceFacts& device = facts_of(plan);
+  // A box starts at a multiple of 16 bytes, which a packed sequence's keys need not.
+  const std::optional<View>& mask = job.problem.mask;
+  const bool stages_mask =
+      mask && size_of(mask->type) == 2 && !job.problem.key_ends && suits_tma(plan, *mask);
+  std::vector<Shape> shapes = shapes_for(job, stages_mask);
+  for (Shape& shape : shapes) shape.stages_mask = stages_mask;
   std::ranges::sort(shapes, {}, [&](const Shape& shape) { return relative_time(device, job, shape); });
   return fitted(device, job, shapes.at(std::min<size_t>(variant, shapes.size() - 1)));
 }
 
 // With the heads inside the lines, a box lists a group's rows in their order.
-TensorMapLayout boxes_of(const Job& job, bool is_own, bool is_qk, int lines) {
-  const Attention& problem = job.problem;
-  const bool of_keys = is_own == job.owns_keys();
-  const int64_t depth = is_qk ? problem.depth : problem.value_depth;
-  const View& of_rows = is_qk || !job.diff_dst ? problem.query : *job.diff_dst;
-  View view = !of_keys ? of_rows : is_qk ? problem.key : problem.value;
-  Dims dims = of_keys ? problem.key_rows(depth) : problem.query_rows(depth);
+TensorMapLayout boxes_of(View view, Dims dims, int64_t lines, int64_t heads) {
   std::swap(view.strides[1], view.strides[2]);
   std::swap(dims[1], dims[2]);
-  const int64_t heads = of_keys ? 1 : problem.group();
   return {view, dims, {lines / heads, heads, kSlab}};
+}
+TensorMapLayout boxes_of(const Job& job, bool is_own, bool is_qk, int lines) {
+  const Attention& problem = job.problem;
+  const int64_t depth = is_qk ? problem.depth : problem.value_depth;
+  if (is_own == job.owns_keys())
+    return boxes_of(is_qk ? problem.key : problem.value, problem.key_rows(depth), lines, 1);
+  return boxes_of(is_qk || !job.diff_dst ? problem.query : *job.diff_dst, problem.query_rows(depth), lines,
+                  problem.group());
 }
 
 View add_task_counter(Plan& plan) {
@@ -141,41 +167,47 @@ void add_job(Plan& plan, Job job, const Shape& shape) {
   const DeviceFacts& device = facts_of(plan);
   const Attention& problem = job.problem;
   Division division{own_lines_used(job, shape.groups), job.partial_count};
-  const int64_t tiles = tiles_of(job, shape.groups);
   const int blocks = device.multiprocessors * shape.resident;
-  const int64_t tasks = pairs_of(problem) * tiles * division.splits;
+  const int64_t tasks = arguments_of(job, division).tasks.value;
   if (tasks > kMostTasks)
     fail(fuseprim_out_of_memory, "the problem is too large: it has over ", kMostTasks, " tiles");
   // Causal tasks go from the longest to the shortest within as many pairs as L2 holds, but there must be
-  // enough of them for the short ones to fill the gaps.
-  const int64_t walked_bytes = 2 * job.walked_lines() * (problem.depth + problem.value_depth);
-  const bool is_causal = problem.causal != fuseprim_causal_none;
+  // enough of them for the short ones to fill the gaps. A mask that varies along the queries is often causal.
+  const bool is_causal = problem.right || (problem.mask && problem.mask->strides[2] != 0);
+  const int64_t walked_bytes = 2 * (job.owns_keys() ? problem.group() * problem.queries : problem.keys) *
+                               (problem.depth + problem.value_depth);
+  const int64_t tiles =
+      problem.is_packed() ? ceil_div(tasks, problem.key_heads) : tiles_of(job, shape.groups);
   division.most_section_pairs =
       is_causal ? std::max(device.l2_bytes / 3 / walked_bytes, ceil_div(3 * blocks, tiles)) : 1;
   const bool is_sorted =
-      !problem.key_lengths &&
+      !problem.key_lengths && !problem.mask && !problem.is_packed() &&
       (!is_causal || division.most_section_pairs >= pairs_of(problem) || job.own_lines() <= shape.own());
   if (!is_sorted && tasks > blocks) job.task_counter = add_task_counter(plan);
 
   KernelBuilder kernel(plan, job.epilogue);
-  for (const View& view : {problem.query, problem.key, problem.value, job.diff_dst.value_or(problem.query)})
-    plan.rely_on_vectors(view, kLineUnit);
+  use_whole_vectors(plan, job);
   if (job.diff_value) plan.rely_on_vectors(*job.diff_value, kWidth);
-  // A producer that is one thread, and not a warp, cannot use the warp's common registers.
-  const int lent = shape.groups == 2 && !job.owns_keys() ? 8 : 0;
+  const View mask = problem.mask.value_or(View{});
+  if (shape.stages_mask) plan.rely_on_vectors(mask, kLineUnit);
+  // A producer that is one thread cannot use the warp's common registers, and one that searches needs more.
+  const int lent = shape.groups == 2 && (!job.owns_keys() || problem.mask || problem.is_packed()) ? 8 : 0;
+  const int box_keys =
+      problem.pages ? static_cast<int>(std::gcd(problem.pages->size, shape.walked)) : shape.walked;
   const HopperConfig config{
       .own_qk = kernel.add_tensor_map(boxes_of(job, true, true, shape.own())),
-      .walked_qk = kernel.add_tensor_map(boxes_of(job, false, true, shape.walked)),
-      .walked_v = kernel.add_tensor_map(boxes_of(job, false, false, shape.walked)),
+      .walked_qk = kernel.add_tensor_map(boxes_of(job, false, true, box_keys)),
+      .walked_v = kernel.add_tensor_map(boxes_of(job, false, false, box_keys)),
       .own_v = job.needs_diff_scores() ? kernel.add_tensor_map(boxes_of(job, true, false, shape.own()))
+                                       : TensorMapId{},
+      .mask_values = shape.stages_mask ? kernel.add_tensor_map(boxes_of(
+                                             mask, problem.query_rows(problem.keys),
+                                             job.owns_keys() ? shape.walked : shape.own(), problem.group()))
                                        : TensorMapId{},
       .blocks = blocks,
       .group_heads = static_cast<int>(problem.group()),
-      // Only a positive scale keeps the order of the scores, and -inf.
-      .scales_first = problem.mask || problem.scale < 0x1p-100 || problem.scale > 0x1p100,
-      // With key lengths a step may start at an odd key.
-      .mask_has_pairs = problem.mask && !job.owns_keys() && !problem.key_lengths &&
-                        size_of(problem.mask->type) <= 4 && gpu::use_vectors(plan, *problem.mask, 3, 2),
+      .box_keys = box_keys,
+      .stages_mask = shape.stages_mask,
       .consumer_registers = shape.registers() - lent,
       .producer_registers = shape.groups == 2 ? 24 + 2 * lent : 32,
       .input_bytes = shape.registers() < 240 ? 32 : 128};
@@ -189,17 +221,25 @@ void add_job(Plan& plan, Job job, const Shape& shape) {
 
 std::optional<Declined> check_boxes(const Plan& plan, const Attention& problem, const View& diff_dst) {
   if (facts_of(plan).architecture != 90) return Declined{"the device is no Hopper"};
-  const auto suits_tma = [&](const View& view) {
-    return plan.has_vectors(view, 3, kLineUnit) && std::ranges::all_of(view.strides, [](int64_t stride) {
-             return stride >= 0 && stride < kMostStride;
-           });
-  };
+  if (size_of(problem.key.type) != 2 || size_of(problem.value.type) != 2 || problem.key.scales ||
+      problem.value.scales)
+    return Declined{"the cache is quantized"};
   if (problem.depth % kLineUnit != 0 || problem.value_depth % kLineUnit != 0 ||
-      !std::ranges::all_of(std::array{problem.query, problem.key, problem.value, diff_dst}, suits_tma))
+      !std::ranges::all_of(std::array<View, 4>{problem.query, problem.key, problem.value, diff_dst},
+                           [&](const View& view) { return suits_tma(plan, view); }))
     return Declined{"the lines are not dense, aligned to 16 bytes, and in rising order"};
+  constexpr int kSwizzledLines = 8;
+  if (problem.pages && problem.pages->size % kSwizzledLines != 0)
+    return Declined{text("the page size is no multiple of ", kSwizzledLines)};
   if (problem.group() > kGroupLines) return Declined{text("over ", kGroupLines, " heads share a key head")};
   if (std::max(problem.batch, problem.heads) > kMostTasks) return Declined{"a size is beyond 2^30"};
   return std::nullopt;
+}
+
+int64_t count_splits(const Plan& plan, const Job& job, int variant) {
+  const Shape shape = shape_of(plan, job, variant);
+  return splits_for(job.problem, tiles_of(job, shape.groups),
+                    int64_t{facts_of(plan).multiprocessors} * shape.resident);
 }
 
 }  // namespace
@@ -207,25 +247,22 @@ std::optional<Declined> check_boxes(const Plan& plan, const Attention& problem, 
 std::optional<Declined> add_hopper(Plan& plan, const AttentionProblem& problem, int variant) {
   if (auto declined = check_half_precision(problem)) return declined;
   if (auto declined = check_boxes(plan, problem, problem.query)) return declined;
-  const DeviceFacts& device = facts_of(plan);
-  const Job whole{problem, Pass::forward};
-  const Shape shape = shape_of(device, whole, variant);
-  add_forward(plan, problem,
-              splits_for(problem, tiles_of(whole, shape.groups), device.multiprocessors * shape.resident),
-              [&](const Job& job) { add_job(plan, job, shape); });
+  add_forward(plan, problem, count_splits(plan, {problem, Pass::forward}, variant),
+              [&](const Job& job) { add_job(plan, job, shape_of(plan, job, variant)); });
   return std::nullopt;
 }
 
 std::optional<Declined> add_hopper(Plan& plan, const AttentionBackwardProblem& problem, int variant) {
   if (auto declined = check_half_precision(problem)) return declined;
   if (auto declined = check_boxes(plan, problem, problem.diff_dst)) return declined;
-  const DeviceFacts& device = facts_of(plan);
   const bool joins = joins_key_and_value(plan, problem);
-  const int step =
-      shape_of(device, {problem, joins ? Pass::for_key_and_value : Pass::for_key}, variant).walked;
+  const int step = shape_of(plan, {problem, joins ? Pass::for_key_and_value : Pass::for_key}, variant).walked;
   if (problem.group() > step) return Declined{text("over ", step, " heads share a key head")};
-  add_backward(plan, problem, joins,
-               [&](const Job& job) { add_job(plan, job, shape_of(device, job, variant)); });
+  add_backward(plan, problem, count_splits(plan, {problem, Pass::for_query}, variant), joins,
+               [&](const Job& job) {
+                 job.pass == Pass::for_mask ? add_flash_diff_mask(plan, job)
+                                            : add_job(plan, job, shape_of(plan, job, variant));
+               });
   return std::nullopt;
 }
 

@@ -2,18 +2,21 @@
 
 #include <numbers>
 
+#include "gpu/runtime/bad_indices.hpp"
+
 namespace fuseprim::impl::gpu::attention {
 namespace {
 
-constexpr int kSmallThreads = 128;
-constexpr int64_t kLeastSplitKeys = 128;
-// Kernels count lines and columns in 32 bits, a little past their ends.
+// Kernels count lines and columns in 32 bits, a little past their ends, and add up two such counts.
 constexpr int64_t kMostLines = int64_t{1} << 30;
 constexpr int64_t kMostHalfDepth = 256;
 
 // In f32, powers of 2 are one instruction. But an added mask may be too low to be scaled.
-bool is_base_two(const Job& job) {
-  return job.epilogue.domain == Domain::f32 && (!job.problem.mask || job.problem.mask->type == fuseprim_bool);
+bool is_base_two(const Job& job) { return job.epilogue.domain == Domain::f32 && !job.problem.adds_mask(); }
+
+bool value_scales_vary(const Attention& problem) {
+  const std::optional<View>& scales = problem.value.scales;
+  return scales && (scales->strides[2] != 0 || (problem.pages && scales->strides[0] != 0));
 }
 
 int64_t section_of(int64_t pairs, int64_t most) {
@@ -22,42 +25,53 @@ int64_t section_of(int64_t pairs, int64_t most) {
   return section;
 }
 
-std::optional<Declined> check_operands(const Attention& problem, Domain domain, DataType further_type) {
+std::optional<Declined> check_operands(const Attention& problem, Domain domain, bool takes_bytes,
+                                       DataType further_type) {
   const DataType type = problem.query.type;
-  if ((type != fuseprim_bf16 && type != fuseprim_f16) || problem.key.type != type ||
-      problem.value.type != type || further_type != type)
+  const auto suits = [&](const View& cache) {
+    return cache.type == type || (takes_bytes && size_of(cache.type) == 1);
+  };
+  if ((type != fuseprim_bf16 && type != fuseprim_f16) || !suits(problem.key) || !suits(problem.value) ||
+      further_type != type)
     return Declined{"the operands are not all bf16, nor all f16"};
+  if (value_scales_vary(problem) && problem.value.type == fuseprim_f16)
+    return Declined{"the weights times their scales may not fit f16"};
   if (domain != Domain::f32) return Declined{"it sums in f32"};
   if (std::max(problem.depth, problem.value_depth) > kMostHalfDepth)
     return Declined{text("a depth is over ", kMostHalfDepth)};
   return std::nullopt;
 }
 
-void add_statistics(Plan& plan, const AttentionBackwardProblem& problem, Job job) {
-  constexpr int kRun = 8;
-  constexpr int kLanes = 8;
-  job.saved_dst = problem.dst;
-  job.log_sum_exp = problem.log_sum_exp;
-  KernelBuilder kernel(plan, job.epilogue);
-  const int run = use_vectors(plan, {problem.dst, problem.diff_dst}, {problem.value_depth}, kRun) ? kRun : 1;
-  const Arguments arguments = arguments_of(job, {kSmallThreads / kLanes});
-  kernel.launch(attention_statistics_kernel, {add_tensors(kernel, job, 1), {.lanes = kLanes, .run = run}},
-                arguments, {arguments.tasks, kSmallThreads}, "each row's delta");
+DropoutArguments dropout_arguments(const std::optional<Dropout>& given, Domain domain) {
+  const Dropout dropout = given.value_or(Dropout{});
+  return {dropout.threshold, dropout.seeding.seed, dropout.seeding.offset, dropout.row_strides,
+          real_in(domain, dropout.scale)};
 }
 
 }  // namespace
 
-int64_t Job::own_lines() const { return owns_keys() ? problem.keys : rows_of(problem); }
-int64_t Job::walked_lines() const { return owns_keys() ? rows_of(problem) : problem.keys; }
+int64_t Job::own_lines() const { return owns_keys() ? problem.mean_keys() : rows_of(problem); }
+int64_t Job::walked_lines() const { return owns_keys() ? rows_of(problem) : problem.mean_keys(); }
+
+int64_t keys_in_sight(const Attention& problem) {
+  const int64_t queries = problem.mean_queries();
+  const int64_t keys = problem.mean_keys();
+  if (problem.counts_from_top_left()) return std::min(keys, queries);
+  return std::min(keys, queries + problem.left.value_or(keys));
+}
 
 TaskConfig add_tensors(KernelBuilder& kernel, const Job& job, int width) {
   const Attention& problem = job.problem;
-  if (std::max({rows_of(problem), problem.keys, problem.depth, problem.value_depth}) > kMostLines) {
+  if (std::max({problem.group() * problem.queries, problem.keys, problem.depth, problem.value_depth,
+                problem.is_packed() ? 2 * problem.batch : 0, problem.pages ? problem.pages->count : 0}) >
+      kMostLines) {
     fail(fuseprim_out_of_memory,
-         "the problem is too large: a depth, the keys, or the queries for one key head pass ", kMostLines);
+         "the problem is too large: a depth, the keys, the pages, or the queries for one key head pass ",
+         kMostLines);
   }
   kernel.access_by_rows(width);
   kernel.set_loop(job.epilogue.dims, width);
+  kernel.count_up_to(pairs_of(problem));
   // Those of the scratchpad have no dims here, and their kernels know their layouts.
   const auto add = [&](std::optional<View> view, const Dims& dims = {}) {
     while (view && view->strides.size() < job.epilogue.dims.size()) view->strides.push_back(0);
@@ -65,123 +79,122 @@ TaskConfig add_tensors(KernelBuilder& kernel, const Job& job, int width) {
     return kernel.add_tensor(view, dims);
   };
   const Dims results = problem.query_rows(problem.value_depth);
-  return {.query = add(problem.query, problem.query_rows(problem.depth)),
-          .key = add(problem.key, problem.key_rows(problem.depth)),
-          .value = add(problem.value, problem.key_rows(problem.value_depth)),
-          .mask = add(problem.mask, problem.query_rows(problem.keys)),
-          .key_lengths = add(problem.key_lengths, {problem.batch}),
-          .log_sum_exp = add(job.log_sum_exp, problem.query_rows(1)),
-          .saved_dst = add(job.saved_dst, results),
-          .diff_dst = add(job.diff_dst, results),
-          .diff_value = add(job.diff_value, problem.key_rows(problem.value_depth)),
-          .statistics = add(job.statistics),
-          .partials = add(job.partials),
-          .task_counter = add(job.task_counter),
-          .pass = job.pass,
-          .is_grouped = problem.group() > 1,
-          .is_causal = problem.causal != fuseprim_causal_none,
-          .is_bottom_right = problem.causal == fuseprim_causal_bottom_right,
-          .is_base_two = is_base_two(job)};
+  const Dims rows = problem.query_rows(1);
+  const std::optional<MaskSummary>& summary = problem.mask_summary;
+  const std::optional<Pages>& pages = problem.pages;
+  if (summary) kernel.count_up_to(summary->size());
+  const bool reports = problem.is_packed() || pages;
+  return {
+      .query = add(problem.query, problem.query_rows(problem.depth)),
+      .key = add(problem.key, problem.key_rows(problem.depth)),
+      .value = add(problem.value, problem.key_rows(problem.value_depth)),
+      .mask = add(problem.mask, problem.query_rows(problem.keys)),
+      .summary = summary ? add(summary->records(), {1}) : Tensor{},
+      .key_lengths = add(problem.key_lengths, {problem.batch}),
+      .query_ends = add(problem.query_ends, {problem.batch}),
+      .key_ends = add(problem.key_ends, {problem.batch}),
+      .page_table = pages ? add(pages->table, {problem.batch, problem.keys / pages->size}) : Tensor{},
+      .key_scales = add(problem.key.scales, problem.key_rows(1)),
+      .value_scales = add(problem.value.scales, problem.key_rows(1)),
+      .slopes = add(problem.slopes, rows),
+      .sinks = add(problem.sinks, rows),
+      .seed = problem.dropout ? add(problem.dropout->seed) : Tensor{},
+      .offset = problem.dropout ? add(problem.dropout->offset) : Tensor{},
+      .bad_index = reports ? add(bad_index_record()) : Tensor{},
+      .log_sum_exp = add(job.log_sum_exp, rows),
+      .saved_dst = add(job.saved_dst, results),
+      .diff_dst = add(job.diff_dst, results),
+      .diff_value = add(job.diff_value, problem.key_rows(problem.value_depth)),
+      .statistics = add(job.statistics),
+      .partials = add(job.partials),
+      .task_counter = add(job.task_counter),
+      .slope_terms = add(job.slope_terms, rows),
+      .sink_terms = add(job.sink_terms, rows),
+      .pass = job.pass,
+      .is_grouped = problem.group() > 1,
+      .has_left = problem.left.has_value(),
+      .has_right = problem.right.has_value(),
+      .is_bottom_right = !problem.counts_from_top_left() && (problem.left || problem.right || problem.slopes),
+      .has_softcap = problem.softcap != 0,
+      .has_dropout = problem.dropout.has_value(),
+      .has_dense_mask = problem.mask && problem.mask->strides[3] == 1,
+      .value_scales_vary = value_scales_vary(problem),
+      .is_base_two = is_base_two(job),
+      // Only a positive scale keeps the order of the scores, and -inf.
+      .scales_first =
+          problem.softcap != 0 || problem.slopes || problem.scale < 0x1p-100 || problem.scale > 0x1p100};
 }
 
 Arguments arguments_of(const Job& job, const Division& division) {
   const Attention& problem = job.problem;
-  const int64_t section = section_of(pairs_of(problem), division.most_section_pairs);
-  const Dims grid{pairs_of(problem) / section, ceil_div(job.own_lines(), division.own_lines), section,
-                  division.splits, division.chunks};
+  const int64_t rows = problem.group() * problem.queries;
+  const int64_t lines = job.owns_keys() ? problem.keys : rows;
+  // Each packed sequence may end within a tile, and so may the lines past the last.
+  const bool is_packed = (job.owns_keys() ? problem.key_ends : problem.query_ends).has_value();
+  const int64_t tiles =
+      is_packed ? lines / division.own_lines + problem.batch + 1 : ceil_div(lines, division.own_lines);
+  const int64_t key_heads = division.key_heads != 0 ? division.key_heads : problem.key_heads;
+  const int64_t pairs = (is_packed ? 1 : division.batch != 0 ? division.batch : problem.batch) * key_heads;
+  const int64_t section = section_of(pairs, division.most_section_pairs);
+  const Dims grid{pairs / section, tiles, section, division.splits, division.chunks};
+
+  const Domain domain = job.epilogue.domain;
+  const double unit = is_base_two(job) ? std::numbers::log2e : 1;
+  const std::optional<MaskSummary>& summary = problem.mask_summary;
+  const auto kind = job.pass == Pass::forward ? fuseprim_attention : fuseprim_attention_backward;
   return {.grid = grid,
-          .key_heads = problem.key_heads,
+          .grid_heads = key_heads,
           .group = problem.group(),
+          .tile_lines = division.own_lines,
+          .page_size = problem.pages ? problem.pages->size : 1,
           .tasks = grid.product(),
-          .rows = rows_of(problem),
+          .batch = problem.batch,
+          .key_heads = problem.key_heads,
+          .rows = rows,
           .queries = problem.queries,
           .keys = problem.keys,
           .depth = problem.depth,
           .value_depth = problem.value_depth,
           .partials = job.partial_count,
-          .scale = real_in(job.epilogue.domain, problem.scale),
-          .score_scale =
-              real_in(job.epilogue.domain, problem.scale * (is_base_two(job) ? std::numbers::log2e : 1))};
+          .left = problem.left.value_or(0),
+          .right = problem.right.value_or(0),
+          .cells = summary ? summary->cells() : 0,
+          .row_cells = summary && summary->dims[2] != 1 ? summary->cells() : 0,
+          .scale = real_in(domain, problem.scale),
+          .score_scale = real_in(domain, (problem.softcap != 0 ? problem.softcap : problem.scale) * unit),
+          .cap_scale = real_in(domain, problem.softcap != 0 ? problem.scale / problem.softcap : 0),
+          .dropout = dropout_arguments(problem.dropout, domain),
+          .query_end_limits = limits_of(end_range(kind, problem, false)),
+          .key_end_limits = limits_of(end_range(kind, problem, true)),
+          .page_limits = limits_of(page_range(problem))};
 }
 
 std::string splits_of(const Job& job) {
   return job.partial_count == 1 ? "" : text(", keys in ", job.partial_count, " splits");
 }
 
-bool use_vectors(Plan& plan, std::initializer_list<View> views, std::initializer_list<int64_t> depths,
-                 int width) {
-  if (std::ranges::any_of(depths, [&](int64_t depth) { return depth % width != 0; }) ||
-      !std::ranges::all_of(views, [&](const View& view) { return plan.has_vectors(view, 3, width); }))
-    return false;
-  for (const View& view : views) plan.rely_on_vectors(view, width);
+bool has_whole_vectors(const Plan& plan, const View& view, int64_t depth) {
+  const int width = kVectorBytes / size_of(view.type);
+  return depth % width == 0 && plan.has_vectors(view, 3, width);
+}
+
+bool use_whole_vectors(Plan& plan, const Job& job) {
+  const Attention& problem = job.problem;
+  std::vector<std::pair<View, int64_t>> operands{
+      {problem.query, problem.depth}, {problem.key, problem.depth}, {problem.value, problem.value_depth}};
+  if (job.diff_dst) operands.emplace_back(*job.diff_dst, problem.value_depth);
+  for (const auto& [view, depth] : operands) {
+    if (!has_whole_vectors(plan, view, depth)) return false;
+  }
+  for (const auto& [view, depth] : operands) plan.rely_on_vectors(view, kVectorBytes / size_of(view.type));
   return true;
 }
 
 std::optional<Declined> check_half_precision(const AttentionProblem& problem) {
-  return check_operands(problem, problem.epilogue.domain, problem.query.type);
+  return check_operands(problem, problem.epilogue.domain, true, problem.query.type);
 }
 std::optional<Declined> check_half_precision(const AttentionBackwardProblem& problem) {
-  return check_operands(problem, problem.epilogue.domain, problem.diff_dst.type);
-}
-
-bool joins_key_and_value(Plan& plan, const AttentionBackwardProblem& problem) {
-  constexpr int kRun = 8;
-  return is_shallow(problem) && problem.value_depth % kRun == 0 &&
-         plan.has_vectors(problem.diff_value, 3, kRun);
-}
-
-void add_forward(Plan& plan, const AttentionProblem& problem, int64_t splits, const AddJob& add) {
-  Job job{problem, Pass::forward, problem.epilogue, problem.log_sum_exp};
-  if (splits == 1) return add(job);
-  const Domain domain = problem.epilogue.domain;
-  job.partials = plan.scratchpad().reserve(
-      {pairs_of(problem), rows_of(problem), splits, partial_length(problem.value_depth)}, type_of(domain));
-  job.partial_count = splits;
-  // The first kernel has no use for the chain, and so serves all of them.
-  Job first = job;
-  first.epilogue = Map(problem.epilogue.dims, *job.partials, domain);
-  first.log_sum_exp.reset();
-  add(first);
-  // Few rows need all the warps that they can have.
-  const int run = pairs_of(problem) * rows_of(problem) < 1024 ? 1 : 4;
-  KernelBuilder kernel(plan, job.epilogue);
-  const Arguments arguments = arguments_of(
-      job, {.own_lines = kSmallThreads / kWarp, .chunks = ceil_div(problem.value_depth, kWarp * run)});
-  kernel.launch(attention_merge_kernel, add_tensors(kernel, job, run), arguments,
-                {arguments.tasks, kSmallThreads}, text(splits, " partial sums"));
-}
-
-void add_backward(Plan& plan, const AttentionBackwardProblem& problem, bool joins_key_and_value,
-                  const AddJob& add) {
-  const Domain domain = problem.epilogue.domain;
-  const View statistics = plan.scratchpad().reserve(problem.query_rows(2), type_of(domain));
-  const auto job = [&](Pass pass, Map epilogue) {
-    return Job{.problem = problem,
-               .pass = pass,
-               .epilogue = std::move(epilogue),
-               .diff_dst = problem.diff_dst,
-               .statistics = statistics};
-  };
-  add_statistics(plan, problem, job(Pass::for_query, Map(problem.query_rows(2), statistics, domain)));
-  add(job(Pass::for_query, problem.epilogue));
-
-  Job for_key = job(joins_key_and_value ? Pass::for_key_and_value : Pass::for_key,
-                    Map(problem.key_rows(problem.depth), problem.diff_key, domain));
-  if (joins_key_and_value) for_key.diff_value = problem.diff_value;
-  add(for_key);
-  if (!joins_key_and_value)
-    add(job(Pass::for_value, Map(problem.key_rows(problem.value_depth), problem.diff_value, domain)));
-}
-
-int64_t splits_for(const Attention& problem, int64_t blocks_per_pair, int64_t wanted_blocks,
-                   bool has_tensor_cores) {
-  // For tensor cores, storing and merging a row's partial sums takes as long as several keys do.
-  const int64_t least_keys =
-      std::clamp<int64_t>(has_tensor_cores ? 6 * rows_of(problem) : 0, kLeastSplitKeys, 6 * kLeastSplitKeys);
-  const int64_t seen =
-      problem.causal == fuseprim_causal_top_left ? std::min(problem.keys, problem.queries) : problem.keys;
-  return std::max<int64_t>(std::min(wanted_blocks / (pairs_of(problem) * blocks_per_pair), seen / least_keys),
-                           1);
+  return check_operands(problem, problem.epilogue.domain, false, problem.diff_dst.type);
 }
 
 }  // namespace fuseprim::impl::gpu::attention

@@ -19,16 +19,21 @@ struct Job {
   std::optional<View> statistics;
   std::optional<View> partials;
   std::optional<View> task_counter;
+  std::optional<View> slope_terms;
+  std::optional<View> sink_terms;
   int64_t partial_count = 1;  // for each row
 
   bool owns_keys() const { return attention::owns_keys(pass); }
   bool needs_diff_scores() const { return attention::needs_diff_scores(pass); }
+  // For one pair; of packed sequences, the mean.
   int64_t own_lines() const;
   int64_t walked_lines() const;
 };
 
 inline int64_t pairs_of(const Attention& problem) { return problem.batch * problem.key_heads; }
-inline int64_t rows_of(const Attention& problem) { return problem.group() * problem.queries; }
+inline int64_t rows_of(const Attention& problem) { return problem.group() * problem.mean_queries(); }
+// The most keys that a pair's rows can see.
+int64_t keys_in_sight(const Attention& problem);
 
 // How the blocks divide one pair's work.
 struct Division {
@@ -37,6 +42,10 @@ struct Division {
   int64_t chunks = 1;
   // The pairs whose tasks run side by side. Their keys and values should stay in L2.
   int64_t most_section_pairs = 8;
+  // If set, only so many of the batch entries and of the key heads have tasks, which also do the others'
+  // work.
+  int64_t batch = 0;
+  int64_t key_heads = 0;
 };
 
 // Also sets the loop, for an epilogue that takes runs of `width`.
@@ -45,9 +54,10 @@ Arguments arguments_of(const Job& job, const Division& division);
 // For the plan's text.
 std::string splits_of(const Job& job);
 
-// Whether the lines of all these tensors are whole aligned runs of `width`. If so, the plan relies on it.
-bool use_vectors(Plan& plan, std::initializer_list<View> views, std::initializer_list<int64_t> depths,
-                 int width);
+// Whether the lines of a tensor are whole aligned runs of 16 bytes.
+bool has_whole_vectors(const Plan& plan, const View& view, int64_t depth);
+// The same for all that a job multiplies. If so, the plan relies on it.
+bool use_whole_vectors(Plan& plan, const Job& job);
 
 // For the kernels that use tensor cores.
 std::optional<Declined> check_half_precision(const AttentionProblem& problem);
@@ -55,25 +65,20 @@ std::optional<Declined> check_half_precision(const AttentionBackwardProblem& pro
 
 inline int padded(int64_t depth) { return static_cast<int>(round_up(depth, 16)); }
 inline Depths depths_of(const Attention& problem) {
-  return {padded(problem.depth), padded(problem.value_depth)};
+  const auto in_steps = [](int64_t depth, DataType type) {
+    return static_cast<int>(round_up(depth, 32 / size_of(type)));
+  };
+  return {in_steps(problem.depth, problem.key.type), in_steps(problem.value_depth, problem.value.type)};
 }
+// Whether scores need no more registers than their accumulators, and a few for bits.
+inline bool has_light_scores(const Attention& problem) {
+  return !problem.adds_mask() && problem.softcap == 0 && !problem.slopes && !problem.dropout;
+}
+inline int statistics_bytes(const Attention& problem) { return 4 * statistics_length(problem.adds_mask()); }
 
 // Up to this depth, both diff_key and diff_value fit in a thread's registers.
 inline bool is_shallow(const Attention& problem) {
   return std::max(problem.depth, problem.value_depth) <= 128;
 }
-bool joins_key_and_value(Plan& plan, const AttentionBackwardProblem& problem);
-
-using AddJob = std::function<void(const Job&)>;
-
-// With more than one split, the job leaves partial sums, which a second launch merges.
-void add_forward(Plan& plan, const AttentionProblem& problem, int64_t splits, const AddJob& add);
-// The rows' statistics, then one job for diff_query, and one or two for diff_key and diff_value.
-void add_backward(Plan& plan, const AttentionBackwardProblem& problem, bool joins_key_and_value,
-                  const AddJob& add);
-
-// Into how many parts to cut the keys, so that there are about `wanted_blocks`.
-int64_t splits_for(const Attention& problem, int64_t blocks_per_pair, int64_t wanted_blocks,
-                   bool has_tensor_cores = true);
 
 }  // namespace fuseprim::impl::gpu::attention

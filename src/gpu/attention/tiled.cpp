@@ -1,5 +1,4 @@
 #include "gpu/attention/candidates.hpp"
-#include "gpu/attention/launch.hpp"
 
 namespace fuseprim::impl::gpu::attention {
 namespace {
@@ -9,8 +8,9 @@ constexpr int kWidth = 4;
 
 // Values of f64 need twice the registers. Large tiles halve the loads from shared memory for each product.
 struct Shape : TiledShape {
-  Shape(const Job& job, bool is_large, bool is_small = false) : size(size_of(type_of(job.epilogue.domain))) {
-    runs = job.epilogue.dims.back() <= kSide * kWidth || size == 8 ? 1 : 2;
+  Shape(const Job& job, bool is_large, bool is_small = false)
+      : size(size_of(type_of(job.epilogue.domain))), draws(job.problem.dropout.has_value()) {
+    runs = job.pass == Pass::for_mask || job.epilogue.dims.back() <= kSide * kWidth || size == 8 ? 1 : 2;
     own = is_small || job.own_lines() <= kSide ? 1 : (is_large ? 32 : 16) / size;
     walked = (is_large && runs == 1 && !job.needs_diff_scores() ? 32 : 16) / size;
     chunks = ceil_div(job.epilogue.dims.back(), kSide * kWidth * runs);
@@ -21,10 +21,12 @@ struct Shape : TiledShape {
     const auto matrix = [](int lines, int length) { return lines * (length + kWidth); };
     const int walking = matrix(kSide * own, kSide * walked) + std::max(matrix(kSide * (own + walked), kSlice),
                                                                        matrix(kSlice, kSide * kWidth * runs));
-    return size * std::max(walking, kThreads * own * runs * kWidth);
+    const int kept = 16 + (draws ? kSide * std::max(own, 2) * kSide * walked / 8 : 0);
+    return std::max(size * walking + kept, size * kThreads * own * runs * kWidth);
   }
 
   int size;
+  bool draws;
   int64_t chunks;
 };
 
@@ -33,9 +35,10 @@ Shape shape_of(const DeviceFacts& device, const Job& job, int variant) {
   const Shape large(job, true);
   const bool is_filled = std::min(job.own_lines(), job.walked_lines()) > 6 * kSide &&
                          pairs_of(job.problem) * large.blocks_per_pair(job) >= 2 * device.multiprocessors;
-  const bool fits = large.size == 4 && !job.problem.mask && (large.runs == 1 || job.pass == Pass::forward) &&
+  const bool fits = large.size == 4 && !job.problem.mask && has_light_scores(job.problem) &&
+                    !job.problem.pages && (large.runs == 1 || job.pass == Pass::forward) &&
                     large.shared_bytes() <= device.shared_memory_per_block;
-  // A gradient is not split along its walk, so only small tiles can spread a small one over the device.
+  // A walk over rows is not split, so only small tiles can spread a small one over the device.
   const bool is_scarce =
       job.pass != Pass::forward &&
       3 * pairs_of(job.problem) * Shape(job, false).blocks_per_pair(job) <= device.multiprocessors;
@@ -55,20 +58,42 @@ void add_job(Plan& plan, const Job& job, const Shape& shape) {
                 text("tiles of ", kSide * shape.own, " x ", kSide * shape.walked, splits_of(job)));
 }
 
+void add_diff_mask(Plan& plan, const Job& whole) {
+  const Shape shape(whole, false);
+  add_mask_sums(
+      plan, whole, kSide * shape.own, kSide * shape.walked, [&](const Job& job, const auto& arguments) {
+        KernelBuilder kernel(plan, job.epilogue);
+        kernel.launch(attention_tiled_diff_mask_kernel, {add_tensors(kernel, job, 1), shape}, arguments,
+                      {.blocks = arguments.tasks,
+                       .threads = kThreads,
+                       .resident_blocks = 1,
+                       .shared_bytes = shape.shared_bytes()},
+                      text("tiles of ", kSide * shape.own, " x ", kSide * shape.walked));
+      });
+}
+
+int64_t count_splits(const DeviceFacts& device, const Job& job, int variant) {
+  const Shape shape = shape_of(device, job, variant);
+  return splits_for(job.problem, shape.blocks_per_pair(job),
+                    (shape.own == 1 ? 6 : 2) * int64_t{device.multiprocessors}, false);
+}
+
 }  // namespace
 
 std::optional<Declined> add_tiled(Plan& plan, const AttentionProblem& problem, int variant) {
-  const Job whole{problem, Pass::forward, problem.epilogue};
-  const Shape shape = shape_of(facts_of(plan), whole, variant);
-  const int wanted_blocks = (shape.own == 1 ? 6 : 2) * facts_of(plan).multiprocessors;
-  add_forward(plan, problem, splits_for(problem, shape.blocks_per_pair(whole), wanted_blocks, false),
-              [&](const Job& job) { add_job(plan, job, shape); });
+  const DeviceFacts& device = facts_of(plan);
+  add_forward(plan, problem, count_splits(device, {problem, Pass::forward, problem.epilogue}, variant),
+              [&](const Job& job) { add_job(plan, job, shape_of(device, job, variant)); });
   return std::nullopt;
 }
 
 std::optional<Declined> add_tiled(Plan& plan, const AttentionBackwardProblem& problem, int variant) {
-  add_backward(plan, problem, false,
-               [&](const Job& job) { add_job(plan, job, shape_of(facts_of(plan), job, variant)); });
+  const DeviceFacts& device = facts_of(plan);
+  add_backward(plan, problem, count_splits(device, {problem, Pass::for_query, problem.epilogue}, variant),
+               false, [&](const Job& job) {
+                 job.pass == Pass::for_mask ? add_diff_mask(plan, job)
+                                            : add_job(plan, job, shape_of(device, job, variant));
+               });
   return std::nullopt;
 }
 

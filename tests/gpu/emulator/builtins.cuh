@@ -35,12 +35,27 @@ Value __shfl_up_sync(unsigned mask, Value value, int distance) {
 inline unsigned __ballot_sync(unsigned /*mask*/, bool holds) { return emulator_vote(holds); }
 inline bool __any_sync(unsigned /*mask*/, bool holds) { return emulator_vote(holds) != 0; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline int __clz(unsigned bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return (static_cast<unsigned long long>(high) << 32 | low) >> shift % 32;
+}
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned result = 0;
+  for (int byte = 0; byte < 4; ++byte) result |= (bytes >> (selector >> 4 * byte & 7) * 8 & 0xff) << 8 * byte;
+  return result;
+}
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 inline int min(int x, int y) { return x < y ? x : y; }
 inline int max(int x, int y) { return x > y ? x : y; }
 inline int atomicAdd(int* sum, int term) { return (*sum += term) - term; }
 
+inline unsigned atomicOr(unsigned* word, unsigned bits) {
+  const unsigned old = *word;
+  *word |= bits;
+  return old;
+}
 template <class Word>
 Word atomicMax(Word* word, Word value) {
   const Word old = *word;

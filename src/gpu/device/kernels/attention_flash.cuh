@@ -1,85 +1,90 @@
 // Attention and its gradients for bf16 and f16 on tensor cores. A block keeps its own lines in shared memory,
 // and the walked ones stream through a ring of stages. Scores never leave the registers.
+#include "kernels/attention/gradient.cuh"
+#include "kernels/attention/softmax.cuh"
+#include "kernels/attention/specials.cuh"
 #include "kernels/attention/warp_products.cuh"
 #include "pipeline/cp_async_ring.cuh"
+#include "ptx/barriers.cuh"
 
-struct Stage {
-  Tile<kWalked, kDepth> qk;
-  Tile<kWalked, kValueDepth> v;
-  RowStatistics statistics[kOwnsKeys ? kWalked : 2];
+constexpr bool kHasScales = kConfig.key_scales || kConfig.value_scales_vary;
+
+struct alignas(8) KeyScales {
+  f32 of_key;
+  f32 of_value;
+};
+
+struct Stage : Side<!kOwnsKeys, kWalked> {
+  Either<kHasScales, KeyScales, RowStatistics> of_lines[kOwnsKeys || kHasScales ? kWalked : 1];
 };
 
 struct Shared {
-  Tile<kOwn, kDepth> qk;
-  Tile<kNeedsDiffScores ? kOwn : 1, kValueDepth> v;
+  Side<kOwnsKeys, kOwn, kNeedsDiffScores> own;
   Stage stages[kConfig.stages];
 };
 static_assert(sizeof(Shared) <= kSharedBytes);
 
-inline void load_stage(const Task& task, Stage& stage, int first, int end) {
-  load_tile<kOwnsKeys ? kConfig.query : kConfig.key, !kOwnsKeys>(task, stage.qk, first, end,
-                                                                 task.parameters.depth.value);
-  load_tile<kOwnsKeys ? kConfig.diff_dst : kConfig.value, !kOwnsKeys>(task, stage.v, first, end,
-                                                                      task.parameters.value_depth.value);
-  if constexpr (kOwnsKeys) {
-    static_assert(kWalked <= kThreads || !kOwnsKeys);
-    const int row = first + threadIdx.x;
-    if (threadIdx.x < kWalked)
-      copy_async<sizeof(RowStatistics)>(&stage.statistics[threadIdx.x],
-                                        task.statistics() + (row < end ? row : 0), row < end);
+template <class Line>
+void load_line(const Task& task, Line& line, int number, bool exists) {
+  if constexpr (kHasScales) {
+    if constexpr (kConfig.key_scales)
+      copy_async<4>(&line.of_key, task.line<kConfig.key_scales, true>(number), exists);
+    if constexpr (kConfig.value_scales_vary)
+      copy_async<4>(&line.of_value, task.line<kConfig.value_scales, true>(number), exists);
+  } else {
+    copy_async<sizeof(RowStatistics)>(&line, task.statistics() + number, exists);
   }
 }
 
-// Away from the edges, every line meets every other.
-template <bool kAtEdge>
-void scale_and_mask(const Task& task, int first, Accumulator<kWalked>& products) {
+inline void load_stage(const Task& task, Stage& stage, const Walk& walk) {
+  stage.load(task, walk.first, walk.end);
+  if constexpr (kOwnsKeys || kHasScales) {
 #pragma unroll
-  for (int line = 0; line < kLinesEach; ++line) {
-    const int own = task.tile * kOwn + own_line(line);
-    const Task::Sight sight = task.sight_of(own);
-#pragma unroll
-    for (int column = 0; column < kWalked / 4; ++column) {
-      const int walked = first + accumulator_column(column);
-      f32& value = products(line, column);
-      value = task.score(value, own, walked, !kAtEdge || sight.has(walked));
+    for (int above = 0; above < kWalked; above += kThreads) {
+      const int line = above + threadIdx.x;
+      const bool exists = walk.first + line < walk.end;
+      if (line < kWalked) load_line(task, stage.of_lines[line], exists ? walk.first + line : 0, exists);
     }
   }
 }
 
-// Makes one row's scores weights. Its output is only made relative to a new maximum once that is well
-// above the old one, which is rare after the first steps.
-inline void weigh(int line, Accumulator<kWalked>& scores, f32& maximum, f32& total,
-                  Accumulator<kValueDepth>& output) {
-  f32 highest = maximum;
-#pragma unroll
-  for (int column = 0; column < kWalked / 4; ++column) highest = fmax(highest, scores(line, column));
-  highest = max_across<4>(highest);
-  constexpr f32 kSlack = 4;
-  if (highest > maximum + kSlack) {
-    const f32 correction = weight_of(maximum, highest);
-    maximum = highest;
-    total *= correction;
-#pragma unroll
-    for (int column = 0; column < kValueDepth / 4; ++column) output(line, column) *= correction;
+// Lines past the walk's end are 0 here, so lengths alone hide nothing that could be special.
+template <bool kAddsThem, class Type, int kLength>
+void add_weighted_in_sight(const Walk& walk, const Scores& weights, Tile<Type, kWalked, kLength>& tile,
+                           Accumulator<kLength>& accumulator) {
+  if constexpr ((kHasBand || kConfig.mask) && kIsNarrowFloat<Type>) {
+    if (walk.is_partial() && vote_at_named_barrier<kThreads>(1, sees_special<kThreads>(tile))) {
+      if constexpr (kAddsThem) {
+        add_specials<Weight>(
+            accumulator,
+            [&](u32(&words)[4], int band, int step) {
+              round_to_operand<Weight>(words, weights.fragments[band], step);
+            },
+            [&](u32(&words)[4], int step, int square) {
+              WeightedLines(tile).load(words, step, square, false);
+            });
+        __syncthreads();
+      }
+      clear_specials<kThreads>(tile);
+      __syncthreads();
+    }
   }
-  const f32 offset = offset_for(maximum);
-#pragma unroll
-  for (int column = 0; column < kWalked / 4; ++column) {
-    f32& value = scores(line, column);
-    total += value = weight_of(value, offset);
-  }
+  add_weighted(weights, tile, accumulator);
 }
 
 // Passes an accumulator through shared memory, a band of each warp at a time, so that threads get runs of
-// kWidth neighbours and `take(own, column, results)` is compiled once.
-template <int kLength, class Take>
-void finish_tile(const Task& task, char* memory, const Accumulator<kLength>& accumulator,
-                 const f32 (&scales)[kLinesEach], const Take& take) {
+// kWidth neighbours and the epilogue is compiled once.
+template <bool kToDiffValue, int kLength, class ScaleOf>
+void finish_tile(const Task& task, void* memory, const Accumulator<kLength>& accumulator,
+                 const ScaleOf& scale_of) {
   struct alignas(16) Line {
     f32 at[kLength + 8];
   };
   static_assert(kThreads / 2 * sizeof(Line) <= kSharedBytes);
-  Line* lines = reinterpret_cast<Line*>(memory) + threadIdx.x / 32 * 16;
+  f32 scales[kLinesEach];
+#pragma unroll
+  for (int line = 0; line < kLinesEach; ++line) scales[line] = scale_of(line);
+  Line* lines = static_cast<Line*>(memory) + threadIdx.x / 32 * 16;
 #pragma unroll 1
   for (int band = 0; band < kConfig.bands; ++band) {
     __syncthreads();
@@ -88,7 +93,7 @@ void finish_tile(const Task& task, char* memory, const Accumulator<kLength>& acc
       if (line / 2 != band) continue;
 #pragma unroll
       for (int column = 0; column < kLength / 4; ++column)
-        lines[own_line(line) % 16].at[accumulator_column(column)] =
+        lines[own_line(line) % 16].at[result_column(column)] =
             scaled_or_zero(accumulator(line, column), scales[line]);
     }
     __syncthreads();
@@ -96,103 +101,115 @@ void finish_tile(const Task& task, char* memory, const Accumulator<kLength>& acc
 #pragma unroll 1
     for (int run = threadIdx.x % 32; run < 16 * kRuns; run += 32) {
       const int column = run % kRuns * kWidth;
-      take(task.tile * kOwn + warp_line() + band * 16 + run / kRuns, column, &lines[run / kRuns].at[column]);
+      const int own = task.tile * kOwn + warp_line() + band * 16 + run / kRuns;
+      const f32* results = &lines[run / kRuns].at[column];
+      kToDiffValue ? store_diff_value(task, own, column, results) : deliver(task, own, column, results);
     }
   }
 }
 
-FP_KERNEL(parameters) {
-  char* const memory = dynamic_shared_memory<kSharedBytes>();
-  Shared& shared = *reinterpret_cast<Shared*>(memory);
-  follow_previous_kernel();
-  const Task task(parameters);
-  const Task::Walk walk = task.walk(kOwn, kWalked);
-
-  const int own_end = kOwnsKeys ? task.length : task.rows();
-  load_tile<kOwnsKeys ? kConfig.key : kConfig.query, kOwnsKeys>(task, shared.qk, task.tile * kOwn, own_end,
-                                                                parameters.depth.value);
-  if constexpr (kNeedsDiffScores)
-    load_tile<kOwnsKeys ? kConfig.value : kConfig.diff_dst, kOwnsKeys>(task, shared.v, task.tile * kOwn,
-                                                                       own_end, parameters.value_depth.value);
-  const auto fill = [&](int stage, int first) {
-    if (first < walk.end) load_stage(task, shared.stages[stage], first, walk.end);
+// Calls take(walk, stage, scores) for each step.
+template <class SharedMemory, class Take>
+void for_each_step(const Task& task, SharedMemory& shared, const Take& take) {
+  shared.own.load(task, task.tile * kOwn, kOwnsKeys ? task.length : task.rows());
+  if (threadIdx.x < kWarp) task.check_pages();
+  Walk walk = Walk::of(task);
+  Walk ahead = walk;
+  const auto fill = [&](int stage, auto...) {
+    if (!ahead.has_step()) return;
+    load_stage(task, shared.stages[stage], ahead);
+    ahead.advance(task);
   };
   CpAsyncRing<kConfig.stages> ring;
-  ring.start([&](int stage, int step) { fill(stage, walk.begin + step * kWalked); });
-
-  [[maybe_unused]] Accumulator<kDepth> qk_accumulator = {};
-  [[maybe_unused]] Accumulator<kValueDepth> v_accumulator = {};
-  [[maybe_unused]] RowStatistics of_own[kLinesEach] = {};
-  [[maybe_unused]] f32 totals[kLinesEach] = {};
-  [[maybe_unused]] f32 maxima[kLinesEach];
-#pragma unroll
-  for (int line = 0; line < kLinesEach; ++line) {
-    maxima[line] = minus_infinity();
-    const int row = task.tile * kOwn + own_line(line);
-    if (kPass == Pass::for_query && row < task.rows()) of_own[line] = task.statistics()[row];
-  }
-
-  for (int first = walk.begin; first < walk.end; first += kWalked, ring.advance()) {
+  ring.start(fill);
+  for (; walk.has_step(); walk.advance(task), ring.advance()) {
+    StepScores scores(task.parameters, task, walk);
+    scores.values = {};
     ring.wait();
-    ring.refill([&](int stage) { fill(stage, first + (kConfig.stages - 1) * kWalked); });
-    const Stage& stage = shared.stages[ring.current()];
-    [[maybe_unused]] const auto statistics_at = [&](int line, int column) {
-      return kOwnsKeys ? stage.statistics[accumulator_column(column)] : of_own[line];
-    };
-
-    Accumulator<kWalked> weights = {};
-    multiply_lines(shared.qk, stage.qk, weights);
-    if (kConfig.mask || walk.crosses_edge(first, kWalked)) {
-      scale_and_mask<true>(task, first, weights);
-    } else {
-      scale_and_mask<false>(task, first, weights);
+    ring.refill(fill);
+    auto& stage = shared.stages[ring.current()];
+    scores.draw_bits(task, walk);
+    multiply_lines(shared.own.qk, stage.qk, scores.values);
+    if constexpr (kConfig.key_scales) {
+      scores.values.for_each(
+          [&](f32& value, int, int column) { value *= stage.of_lines[accumulator_column(column)].of_key; });
     }
-#pragma unroll
-    for (int line = 0; line < kLinesEach; ++line) {
-      if constexpr (kPass == Pass::forward) {
-        weigh(line, weights, maxima[line], totals[line], v_accumulator);
-      } else {
-#pragma unroll
-        for (int column = 0; column < kWalked / 4; ++column) {
-          f32& value = weights(line, column);
-          value = weight_of(value, statistics_at(line, column).offset);
-        }
-      }
-    }
-    [[maybe_unused]] Accumulator<kWalked> diff_scores = {};
-    if constexpr (kNeedsDiffScores) multiply_lines(shared.v, stage.v, diff_scores);
-    if constexpr (kAccumulatesV) add_weighted(weights, stage.v, v_accumulator);
-    if constexpr (kNeedsDiffScores) {
-      diff_scores.for_each([&](f32& value, int line, int column) {
-        value = weights(line, column) * (value - statistics_at(line, column).delta);
-      });
-      add_weighted(diff_scores, stage.qk, qk_accumulator);
-    }
+    scores.make(task.parameters, task, walk,
+                [&](f32 unit) { add_mask_from_memory(task, walk, unit, scores.values); });
+    take(walk, stage, scores);
   }
   // Without any step, the own lines are still on their way into the memory that the results will use.
   wait_for_copies<0>();
+}
 
-  f32 scales[kLinesEach];
-  const auto choose_scales = [&](bool is_scaled) {
-#pragma unroll
-    for (int line = 0; line < kLinesEach; ++line) {
-      const int own = task.tile * kOwn + own_line(line);
-      scales[line] = kPass == Pass::forward ? task.close_row(own, maxima[line], sum_across<4>(totals[line]),
-                                                             threadIdx.x % 4 == 0)
-                                            : task.gradient_scale(own, is_scaled);
+template <class SharedMemory>
+void attend(const Task& task, SharedMemory& shared) {
+  Accumulator<kValueDepth> output = {};
+  OnlineSoftmax softmax;
+  for_each_step(task, shared, [&](const Walk& walk, auto& stage, StepScores& scores) {
+    f32 corrections[kLinesEach];
+    softmax.weigh(scores, corrections);
+    rescale(output, corrections);
+    if constexpr (kConfig.value_scales_vary) {
+      scores.values.for_each([&](f32& value, int, int column) {
+        value = scaled_or_zero(stage.of_lines[accumulator_column(column)].of_value, value);
+      });
     }
-  };
-  const auto deliver = [&](int own, int column, const f32* results) { task.deliver(own, column, results); };
-  if constexpr (kPass == Pass::for_key_and_value) {
-    choose_scales(false);
-    finish_tile(task, memory, v_accumulator, scales, [&](int key, int column, const f32* results) {
-      store_diff_value(task, key, column, results);
-    });
+    add_weighted_in_sight<true>(walk, scores.values, stage.v, output);
+  });
+  finish_tile<false>(task, &shared, output,
+                     [&](int line) { return close_line(task, line, softmax.rows[line]); });
+}
+
+template <class SharedMemory>
+void differentiate(const Task& task, SharedMemory& shared) {
+  [[maybe_unused]] Accumulator<kDepth> diff_qk = {};
+  [[maybe_unused]] Accumulator<kValueDepth> diff_v = {};
+  GradientSums sums;
+  RowStatistics of_own[kLinesEach] = {};
+#pragma unroll
+  for (int line = 0; line < kLinesEach; ++line) {
+    if (!kOwnsKeys) of_own[line] = task.statistics()[smaller(own_number(task, line), task.rows() - 1)];
   }
-  choose_scales(kNeedsDiffScores);
-  if constexpr (kNeedsDiffScores) {
-    finish_tile(task, memory, qk_accumulator, scales, deliver);
+  for_each_step(task, shared, [&](const Walk& walk, auto& stage, StepScores& scores) {
+    const auto statistics_at = [&](int line, int column) {
+      return kOwnsKeys ? stage.of_lines[accumulator_column(column)] : of_own[line];
+    };
+    sums.weigh(walk, scores, statistics_at);
+    if constexpr (kNeedsDiffScores) {
+      Scores diff_scores = {};
+      multiply_lines(shared.own.v, stage.v, diff_scores);
+      walk.is_partial() ? sums.differentiate<true>(task, walk, scores, diff_scores, statistics_at)
+                        : sums.differentiate<false>(task, walk, scores, diff_scores, statistics_at);
+      f32 corrections[kLinesEach];
+      sums.fit(scores, diff_scores, corrections);
+      if constexpr (GradientSums::kMayOverflow) rescale(diff_qk, corrections);
+      // A special query or key has made all its diff_scores NaN or 0 already.
+      add_weighted_in_sight<false>(walk, diff_scores, stage.qk, diff_qk);
+    } else if constexpr (kConfig.has_dropout) {
+      scores.kept.clear_unset(scores.values, 0);
+    }
+    if constexpr (kAccumulatesV) add_weighted_in_sight<true>(walk, scores.values, stage.v, diff_v);
+  });
+  if constexpr (kAccumulatesV)
+    finish_tile<kNeedsDiffScores>(task, &shared, diff_v,
+                                  [&](int line) { return sums.close(task, line, true); });
+  if constexpr (kNeedsDiffScores)
+    finish_tile<false>(task, &shared, diff_qk, [&](int line) { return sums.close(task, line, false); });
+}
+
+template <class SharedMemory>
+void run(const Task& task, SharedMemory& shared) {
+  if constexpr (kPass == Pass::forward) {
+    attend(task, shared);
   } else {
-    finish_tile(task, memory, v_accumulator, scales, deliver);
+    differentiate(task, shared);
   }
+}
+
+FP_KERNEL(parameters) {
+  Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<kSharedBytes>());
+  follow_previous_kernel();
+  const Task task(parameters);
+  if (!task.is_idle()) run(task, shared);
 }

@@ -1,6 +1,6 @@
 // Prepares the gradient's rows: delta, the sum of dst times diff_dst, and the log-sum-exp as an offset.
 // A few neighbouring threads take each row.
-#include "kernels/attention/task.cuh"
+#include "kernels/attention/results.cuh"
 
 using Saved = TypeOf<kConfig.saved_dst.type>;
 using DiffDst = TypeOf<kConfig.diff_dst.type>;
@@ -8,6 +8,7 @@ using DiffDst = TypeOf<kConfig.diff_dst.type>;
 FP_KERNEL(parameters) {
   follow_previous_kernel();
   const Task task(parameters);
+  if (task.is_idle()) return;
   const int row = task.tile * (kThreads / kConfig.lanes) + threadIdx.x / kConfig.lanes;
   const int lane = threadIdx.x % kConfig.lanes;
   T delta = 0;

@@ -1,107 +1,26 @@
-// Attention and its gradients on any types, strides and depths, without tensor cores. The threads form a
-// square of 16 x 16, and each has some own lines against some walked ones. Both products go
-// through shared memory in slices, and a block keeps a few runs of 64 columns of the result.
-#include "kernels/attention/task.cuh"
+// Attention and its gradients without tensor cores. A block keeps a few runs of 64 columns of the result.
+#include "kernels/attention/scalar_products.cuh"
 
-constexpr int kOwn = kSide * kConfig.own;
-constexpr int kWalked = kSide * kConfig.walked;
-constexpr int kColumns = kSide * kWidth * kConfig.runs;
-constexpr int kQuad = 4;
-
-struct alignas(16) Quad {
-  T at[kQuad];
-};
-
-// The padding puts the quads of eight neighbouring lines in different banks.
-template <int kLines, int kLength>
-struct Matrix {
-  Quad quads[kLines][kLength / kQuad + 1];
-
-  T& at(int line, int column) { return quads[line][column / kQuad].at[column % kQuad]; }
-};
-
-struct Shared {
-  Matrix<kOwn, kWalked> weights;
-  union {
-    struct {
-      Matrix<kOwn, kSlice> own;
-      Matrix<kWalked, kSlice> walked;
-    } operands;
-    Matrix<kSlice, kColumns> weighted;
-  };
-};
-static_assert(sizeof(Shared) <= kSharedBytes);
-
-// A part of a tensor on its way from memory, as it is, so that nothing waits for it yet. What lies past `end`
-// or the depth is 0.
-template <Tensor kTensor, bool kOfKeys, int kLines, int kLength>
-struct Fetched {
-  using Type = TypeOf<kTensor.type>;
-  static constexpr int kLoads = kLines * kLength / kThreads;
-  Type values[kLoads];
-
-  static int line_of(int load) { return load * (kThreads / kLength) + threadIdx.x / kLength; }
-
-  void fetch(const Task& task, int first, int end, int first_column, s64 depth) {
-    const int column = first_column + threadIdx.x % kLength;
-    const Type* top =
-        task.lines<kTensor, kOfKeys>() + (column < depth ? column : 0) * task.stride<kTensor>(3);
-    const int line = first + line_of(0);
-    const int lines_left = column < depth ? end - line : 0;
-    constexpr int kStep = kThreads / kLength;
-    if constexpr (kOfKeys || !kConfig.is_grouped) {
-      const s64 step = s64{task.stride<kTensor>(2)} * kStep;
-      top += s64{task.stride<kTensor>(2)} * line;
-#pragma unroll
-      for (int load = 0; load < kLoads; ++load, top += step)
-        values[load] = load * kStep < lines_left ? *top : Type{};
-    } else {
-#pragma unroll
-      for (int load = 0; load < kLoads; ++load)
-        values[load] = load * kStep < lines_left
-                           ? top[task.offset_of_line<kTensor, false>(line + load * kStep)]
-                           : Type{};
-    }
-  }
-  void publish(Matrix<kLines, kLength>& matrix) const {
-#pragma unroll
-    for (int load = 0; load < kLoads; ++load)
-      matrix.at(line_of(load), threadIdx.x % kLength) = to<T>(values[load]);
-  }
-};
-
-inline int own_line(int index) { return threadIdx.x / kSide * kConfig.own + index; }
-inline int walked_line(int index) { return index * kSide + threadIdx.x % kSide; }
-
-using Products = T[kConfig.own][kConfig.walked];
+static_assert(kWidth == kQuad);
 using Accumulator = T[kConfig.own][kConfig.runs][kWidth];
 
-// The product of two tensors, of which one has rows and the other keys.
-template <Tensor kOfRows, Tensor kOfKeys>
-void multiply_lines(const Task& task, Shared& shared, int first, int end, s64 depth, Products& products) {
-  Fetched<kOwnsKeys ? kOfKeys : kOfRows, kOwnsKeys, kOwn, kSlice> own;
-  Fetched<kOwnsKeys ? kOfRows : kOfKeys, !kOwnsKeys, kWalked, kSlice> walked;
-  const auto fetch = [&](int column) {
-    own.fetch(task, task.tile * kOwn, kOwnsKeys ? task.length : task.rows(), column, depth);
-    walked.fetch(task, first, end, column, depth);
-  };
-  fetch(0);
-  for (int column = 0; column < depth; column += kSlice) {
-    __syncthreads();
-    own.publish(shared.operands.own);
-    walked.publish(shared.operands.walked);
-    __syncthreads();
-    if (column + kSlice < depth) fetch(column + kSlice);
-#pragma unroll 2
-    for (int quad = 0; quad < kSlice / kQuad; ++quad) {
+// With kSkipsZeros, lines that have no weight may hold anything.
+template <bool kSkipsZeros>
+void add_slice(const Shared& shared, int first_quad, Accumulator& accumulator) {
+#pragma unroll 1
+  for (int quad = 0; quad < kSlice / kQuad; ++quad) {
 #pragma unroll
-      for (int across = 0; across < kConfig.walked; ++across) {
-        const Quad right = shared.operands.walked.quads[walked_line(across)][quad];
+    for (int down = 0; down < kConfig.own; ++down) {
+      const Quad left = shared.weights.quads[own_line(down)][first_quad + quad];
 #pragma unroll
-        for (int down = 0; down < kConfig.own; ++down) {
-          const Quad left = shared.operands.own.quads[own_line(down)][quad];
+      for (int index = 0; index < kQuad * kConfig.runs; ++index) {
+        const T weight = left.at[index / kConfig.runs];
+        const Quad right =
+            shared.weighted.quads[quad * kQuad + index / kConfig.runs][walked_line(index % kConfig.runs)];
 #pragma unroll
-          for (int step = 0; step < kQuad; ++step) products[down][across] += left.at[step] * right.at[step];
+        for (int element = 0; element < kWidth; ++element) {
+          T& sum = accumulator[down][index % kConfig.runs][element];
+          if (!kSkipsZeros || weight != 0) sum = fma(weight, right.at[element], sum);
         }
       }
     }
@@ -110,11 +29,12 @@ void multiply_lines(const Task& task, Shared& shared, int first, int end, s64 de
 
 // The last barriers of `multiply_lines` lie between this and the weights' earlier readers.
 template <Tensor kTensor>
-void add_weighted(const Task& task, Shared& shared, int first, int end, const Products& weights,
+void add_weighted(const Task& task, Shared& shared, const Walk& walk, const Products& weights,
                   Accumulator& accumulator) {
   Fetched<kTensor, !kOwnsKeys, kSlice, kColumns> weighted;
   const auto fetch = [&](int line) {
-    weighted.fetch(task, first + line, end, task.chunk * kColumns, task.parameters.loop.row_length.value);
+    weighted.fetch(task, walk.first + line, walk.end, task.chunk * kColumns,
+                   task.parameters.loop.row_length.value);
   };
 #pragma unroll
   for (int down = 0; down < kConfig.own; ++down) {
@@ -123,41 +43,39 @@ void add_weighted(const Task& task, Shared& shared, int first, int end, const Pr
       shared.weights.at(own_line(down), walked_line(across)) = weights[down][across];
   }
   fetch(0);
-  for (int line = 0; line < kWalked && first + line < end; line += kSlice) {
+  for (int line = 0; line < kWalked && walk.first + line < walk.end; line += kSlice) {
     __syncthreads();
     weighted.publish(shared.weighted);
     __syncthreads();
     if (line + kSlice < kWalked) fetch(line + kSlice);
-#pragma unroll 1
-    for (int quad = 0; quad < kSlice / kQuad; ++quad) {
-#pragma unroll
-      for (int down = 0; down < kConfig.own; ++down) {
-        const Quad left = shared.weights.quads[own_line(down)][line / kQuad + quad];
-#pragma unroll
-        for (int index = 0; index < kQuad * kConfig.runs; ++index) {
-          const Quad right =
-              shared.weighted.quads[quad * kQuad + index / kConfig.runs][walked_line(index % kConfig.runs)];
-#pragma unroll
-          for (int element = 0; element < kWidth; ++element)
-            accumulator[down][index % kConfig.runs][element] +=
-                left.at[index / kConfig.runs] * right.at[element];
-        }
-      }
+    if ((kHasBand || kConfig.mask) && walk.is_partial()) {
+      add_slice<true>(shared, line / kQuad, accumulator);
+    } else {
+      add_slice<false>(shared, line / kQuad, accumulator);
     }
   }
 }
 
 // Makes one row's scores weights, and its output so far relative to the same maximum.
-inline void weigh(T (&scores)[kConfig.walked], T& maximum, T& total, T (&accumulator)[kConfig.runs][kWidth]) {
-  T highest = maximum;
+inline void weigh(const Task& task, const Walk& walk, LineScores& scores, RowSums& sums,
+                  T (&accumulator)[kConfig.runs][kWidth]) {
+  T highest = sums.maximum;
 #pragma unroll
-  for (const T score : scores) highest = fmax(highest, score);
+  for (const T score : scores.values) highest = fmax(highest, score);
   highest = max_across<kSide>(highest);
-  const T correction = weight_of(maximum, offset_for(highest));
-  maximum = highest;
-  total *= correction;
+  const T correction = weight_of(sums.maximum, offset_for(highest));
+  sums.maximum = highest;
+  sums.total *= correction;
 #pragma unroll
-  for (T& score : scores) total += score = weight_of(score, offset_for(highest));
+  for (int across = 0; across < kConfig.walked; ++across) {
+    T& weight = scores.values[across];
+    sums.total += weight = weight_of(weight, offset_for(highest));
+    if (!scores.is_kept[across]) weight = 0;
+    if constexpr (kConfig.value_scales_vary) {
+      const int key = walk.first + walked_line(across);
+      if (weight != 0 && key < walk.end) weight *= *task.line<kConfig.value_scales, true>(key);
+    }
+  }
 #pragma unroll
   for (int index = 0; index < kConfig.runs * kWidth; ++index)
     accumulator[index / kWidth][index % kWidth] *= correction;
@@ -167,44 +85,33 @@ FP_KERNEL(parameters) {
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<kSharedBytes>());
   follow_previous_kernel();
   const Task task(parameters);
-  const Task::Walk walk = task.walk(kOwn, kWalked);
+  if (task.is_idle()) return;
+  if (threadIdx.x < kWarp) task.check_pages();
   Accumulator accumulator = {};
-  T maxima[kConfig.own];
-  T totals[kConfig.own] = {};
-#pragma unroll
-  for (T& maximum : maxima) maximum = minus_infinity();
+  RowSums sums[kConfig.own];
 
-  for (int first = walk.begin; first < walk.end; first += kWalked) {
+  for (Walk walk = Walk::of(task); walk.has_step(); walk.advance(task)) {
     Products weights = {};
-    [[maybe_unused]] Products diff_weights = {};
-    multiply_lines<kConfig.query, kConfig.key>(task, shared, first, walk.end, parameters.depth.value,
-                                               weights);
-    if constexpr (kNeedsDiffScores)
-      multiply_lines<kConfig.diff_dst, kConfig.value>(task, shared, first, walk.end,
-                                                      parameters.value_depth.value, diff_weights);
+    Products diff_scores = {};
+    multiply_step(task, shared, walk, weights, diff_scores);
 #pragma unroll
     for (int down = 0; down < kConfig.own; ++down) {
-      const int own = task.tile * kOwn + own_line(down);
-      const Task::Sight sight = task.sight_of(own);
+      LineScores scores(task, shared, walk, down, weights[down]);
+      if constexpr (kPass == Pass::forward) {
+        weigh(task, walk, scores, sums[down], accumulator[down]);
+      } else {
+        scores.differentiate(task, walk, down, diff_scores[down], sums[down]);
+      }
 #pragma unroll
       for (int across = 0; across < kConfig.walked; ++across) {
-        const int walked = first + walked_line(across);
-        T& weight = weights[down][across];
-        weight = task.score(weight, own, walked, sight.has(walked));
-        if constexpr (kPass != Pass::forward) {
-          const int row = kOwnsKeys ? walked : own;
-          const RowStatistics of_row = row < task.rows() ? task.statistics()[row] : RowStatistics{};
-          weight = weight_of(weight, of_row.offset);
-          if constexpr (kNeedsDiffScores) weight *= diff_weights[down][across] - of_row.delta;
-        }
+        weights[down][across] =
+            kNeedsDiffScores ? diff_scores[down][across] * scores.cap_slopes[across] : scores.values[across];
       }
-      if constexpr (kPass == Pass::forward)
-        weigh(weights[down], maxima[down], totals[down], accumulator[down]);
     }
-    constexpr Tensor kWeighted = accumulates_v(kPass) ? (kOwnsKeys ? kConfig.diff_dst : kConfig.value)
-                                 : kOwnsKeys          ? kConfig.query
-                                                      : kConfig.key;
-    add_weighted<kWeighted>(task, shared, first, walk.end, weights, accumulator);
+    constexpr Tensor kWeighted = kAccumulatesV ? (kOwnsKeys ? kConfig.diff_dst : kConfig.value)
+                                 : kOwnsKeys   ? kConfig.query
+                                               : kConfig.key;
+    add_weighted<kWeighted>(task, shared, walk, weights, accumulator);
   }
 
   // The results wait in the thread's own quads of shared memory, so that the epilogue is compiled once.
@@ -212,9 +119,11 @@ FP_KERNEL(parameters) {
 #pragma unroll
   for (int down = 0; down < kConfig.own; ++down) {
     const int own = task.tile * kOwn + own_line(down);
-    scales[down] = kPass == Pass::forward ? task.close_row(own, maxima[down], sum_across<kSide>(totals[down]),
-                                                           threadIdx.x % kSide == 0)
-                                          : task.gradient_scale(own, kPass != Pass::for_value);
+    RowSums& of_row = sums[down];
+    if (kPass == Pass::forward || (kAddsMask && !kOwnsKeys)) of_row.total = sum_across<kSide>(of_row.total);
+    of_row.slope_term = kConfig.slope_terms ? sum_across<kSide>(of_row.slope_term) : 0;
+    scales[down] = kOwnsKeys ? close_key(task, own, kAccumulatesV)
+                             : close_row(task, own, of_row, threadIdx.x % kSide == 0);
   }
   __syncthreads();
   Quad* results = reinterpret_cast<Quad*>(&shared) + threadIdx.x;
@@ -228,8 +137,7 @@ FP_KERNEL(parameters) {
   }
 #pragma unroll 1
   for (int index = 0; index < kConfig.own * kConfig.runs; ++index) {
-    task.deliver(task.tile * kOwn + own_line(index / kConfig.runs),
-                 task.chunk * kColumns + walked_line(index % kConfig.runs) * kWidth,
-                 results[index * kThreads].at);
+    deliver(task, task.tile * kOwn + own_line(index / kConfig.runs),
+            task.chunk * kColumns + walked_line(index % kConfig.runs) * kWidth, results[index * kThreads].at);
   }
 }

@@ -4,53 +4,55 @@
 //
 // A consumer's first iteration has no previous step, and its last no step of its own. Those products run all
 // the same, on whatever the tiles hold, and are ignored: with a branch around them, all would run one by one.
+#include "kernels/attention/gradient.cuh"
 #include "kernels/attention/hopper_epilogue.cuh"
-#include "kernels/attention/hopper_softmax.cuh"
+#include "kernels/attention/hopper_masks.cuh"
+#include "kernels/attention/softmax.cuh"
 #include "pipeline/ping_pong.cuh"
-
-using Weights = RegisterOperand<Half, kWalked>;
 
 inline void attend(Cursor& at, PingPong<kConfig.groups> ping_pong) {
   Shared& shared = at.shared;
-  const f32 unit = kConfig.scales_first ? 1 : constant<f32>(at.parameters.score_scale);
   Accumulator<kValueDepth> output = {};
   Weights weights = {};
-  OnlineSoftmax softmax{};
-  OnlineSoftmax closed{};
+  OnlineSoftmax softmax;
+  OnlineSoftmax closed;
   for (bool accumulates = false;; at.advance()) {
-    const MaskAhead mask(at);
-    Accumulator<kWalked> scores;
+    StepScores scores(at.parameters, at, at.walk);
     if (at.has_step()) shared.qk_ring.wait(at.stage);
     if (at.has_previous()) shared.v_ring.wait(at.previous_stage);
+    clear_hidden_specials(at, weights, output, accumulates, [] {});
     pin(output);
     ping_pong.wait();
-    at.own_qk.multiply(scores, shared.qk[at.stage.index]);
+    at.own_qk.multiply(scores.values, shared.qk[at.stage.index]);
     warpgroup_multiply(output, weights, shared.v[at.previous_stage.index].operand<true>(), accumulates);
     ping_pong.pass();
     if (at.opens_task()) {
       closed = softmax;
-      softmax.reset();
+      softmax = {};
     }
+    if (at.has_step()) scores.draw_bits(at.task(), at.walk);
     wgmma_wait<1>();
-    pin(scores);
+    pin(scores.values);
     f32 corrections[kLinesEach];
     if (at.has_step()) {
-      shared.qk_ring.release(at.stage);
+      if constexpr (!kConfig.stages_mask) shared.qk_ring.release(at.stage);
       at.release_own();
-      mask_scores(at, mask, scores);
-      softmax.weigh(scores, unit, corrections);
+      make_scores(at, scores);
+      if constexpr (kConfig.stages_mask) shared.qk_ring.release(at.stage);
+      softmax.weigh(scores, corrections);
     }
-    pin(scores);
+    pin(scores.values);
     wgmma_wait<0>();
     pin(output);
     pin(weights);
     if (at.has_previous()) shared.v_ring.release(at.previous_stage);
-    weights.round_from(scores);
+    weights.round_from(scores.values);
     accumulates = !at.opens_task();
     if (accumulates) {
       rescale(output, corrections);
     } else if (at.has_previous()) {
-      finish_rows(at.task(1), closed.maxima, closed.totals, output);
+      const Task task = at.task(1);
+      finish_task<false>(task, output, [&](int line) { return close_line(task, line, closed.rows[line]); });
     }
     if (!at.has_step()) return;
   }
@@ -58,36 +60,40 @@ inline void attend(Cursor& at, PingPong<kConfig.groups> ping_pong) {
 
 inline void differentiate(Cursor& at, PingPong<kConfig.groups> ping_pong) {
   Shared& shared = at.shared;
-  const f32 unit = constant<f32>(at.parameters.score_scale);
   [[maybe_unused]] Accumulator<kDepth> diff_qk = {};
-  [[maybe_unused]] Accumulator<kValueDepth> diff_v = {};
-  [[maybe_unused]] Weights rounded_weights = {};
+  Accumulator<kValueDepth> diff_v = {};
+  Weights rounded_weights = {};
   [[maybe_unused]] Weights rounded_diff_scores = {};
+  GradientSums sums;
+  GradientSums closed;
   RowStatistics of_own[kLinesEach] = {};
   const auto statistics_at = [&](int line, int column) {
     return kOwnsKeys ? shared.statistics[at.stage.index][accumulator_column(column)] : of_own[line];
   };
   for (bool accumulates = false;; at.advance()) {
-    const MaskAhead mask(at);
-    Accumulator<kWalked> weights;
-    [[maybe_unused]] Accumulator<kWalked> diff_scores;
+    StepScores scores(at.parameters, at, at.walk);
+    [[maybe_unused]] Scores diff_scores;
     if (at.has_step()) {
       if (!kOwnsKeys && at.opens_task()) {
         const Task task = at.task();
 #pragma unroll
         for (int line = 0; line < kLinesEach; ++line)
-          of_own[line] = task.statistics()[min(own_number(task, line), task.rows() - 1)];
+          of_own[line] = task.statistics()[smaller(own_number(task, line), task.rows() - 1)];
       }
+      scores.draw_bits(at.task(), at.walk);
       shared.qk_ring.wait(at.stage);
       shared.v_ring.wait(at.stage);
     }
+    clear_hidden_specials(at, rounded_weights, diff_v, accumulates, [&] { diff_qk = {}; });
+    if constexpr (kMayHide && kAccumulatesV) pin(diff_v);
+    if constexpr (kMayHide && kNeedsDiffScores) pin(diff_qk);
     const u32 previous = at.previous_stage.index;
     ping_pong.wait();
     if constexpr (kAccumulatesV)
       warpgroup_multiply(diff_v, rounded_weights, shared.v[previous].operand<true>(), accumulates);
     if constexpr (kNeedsDiffScores)
       warpgroup_multiply(diff_qk, rounded_diff_scores, shared.qk[previous].operand<true>(), accumulates);
-    at.own_qk.multiply(weights, shared.qk[at.stage.index]);
+    at.own_qk.multiply(scores.values, shared.qk[at.stage.index]);
     // The last product needs the registers of the rounded operands.
     wgmma_wait<1>();
     if constexpr (kAccumulatesV) pin(diff_v), pin(rounded_weights);
@@ -100,27 +106,42 @@ inline void differentiate(Cursor& at, PingPong<kConfig.groups> ping_pong) {
       shared.qk_ring.release(at.previous_stage);
       shared.v_ring.release(at.previous_stage);
     }
+    if (at.opens_task()) {
+      closed = sums;
+      sums = {};
+    }
     wgmma_wait<kNeedsDiffScores ? 1 : 0>();
-    pin(weights);
-    if (at.has_step()) mask_scores(at, mask, weights);
-    weights.for_each([&](f32& value, int line, int column) {
-      value = weight_of_product(value, unit, statistics_at(line, column).offset);
-    });
+    pin(scores.values);
+    if (at.has_step()) make_scores(at, scores);
+    sums.weigh(at.walk, scores, statistics_at);
+    [[maybe_unused]] f32 corrections[kLinesEach];
     if constexpr (kNeedsDiffScores) {
-      pin(weights);
+      pin(scores.values);
       wgmma_wait<0>();
       pin(diff_scores);
-      diff_scores.for_each([&](f32& value, int line, int column) {
-        value = weights(line, column) * (value - statistics_at(line, column).delta);
-      });
-      rounded_diff_scores.round_from(diff_scores);
+      // The rounding is in both branches, so that each frees the registers of its f32 as it goes.
+      const auto finish_step = [&]<bool kIsPartial>() {
+        sums.differentiate<kIsPartial>(at, at.walk, scores, diff_scores, statistics_at);
+        if constexpr (kAccumulatesV) rounded_weights.round_from(scores.values);
+        sums.fit(scores, diff_scores, corrections);
+        rounded_diff_scores.round_from(diff_scores);
+      };
+      at.walk.is_partial() ? finish_step.template operator()<true>()
+                           : finish_step.template operator()<false>();
+    } else {
+      if constexpr (kConfig.has_dropout) scores.kept.clear_unset(scores.values, 0);
+      rounded_weights.round_from(scores.values);
     }
-    if constexpr (kAccumulatesV) rounded_weights.round_from(weights);
     if (at.has_step()) at.release_own();
     accumulates = !at.opens_task();
-    if (!accumulates && at.has_previous()) {
-      if constexpr (kAccumulatesV) finish_gradient<kNeedsDiffScores>(at, diff_v, false);
-      if constexpr (kNeedsDiffScores) finish_gradient<false>(at, diff_qk, true);
+    if (accumulates) {
+      if constexpr (GradientSums::kMayOverflow) rescale(diff_qk, corrections);
+    } else if (at.has_previous()) {
+      const Task task = at.task(1);
+      if constexpr (kAccumulatesV)
+        finish_task<kNeedsDiffScores>(task, diff_v, [&](int line) { return closed.close(task, line, true); });
+      if constexpr (kNeedsDiffScores)
+        finish_task<false>(task, diff_qk, [&](int line) { return closed.close(task, line, false); });
     }
     if (!at.has_step()) return;
   }

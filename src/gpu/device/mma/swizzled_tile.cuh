@@ -13,8 +13,13 @@ struct alignas(1024) SwizzledTile {
   static constexpr int kSlabLength = kSwizzleBytes / sizeof(Type);
   static constexpr int kSlabs = (kLength + kSlabLength - 1) / kSlabLength;
 
+  static constexpr int kChunks = kSlabs * kLines * 8;
+  using Element = Type;
+
   Type at[kSlabs][kLines][kSlabLength];
 
+  // For work on all of them, in any order.
+  char* any_chunk(int index) { return reinterpret_cast<char*>(at) + 16 * index; }
   const Type* chunk(u32 line, u32 number) const {
     return &at[number / 8][line][(number % 8 ^ line % 8) * (kSlabLength / 8)];
   }

@@ -9,6 +9,9 @@ struct RingPosition {
   u32 index = 0;
   u32 parity = 0;
 
+  // For a side that would rather keep one count than several positions.
+  static RingPosition after(u32 stages) { return {stages % kStages, stages / kStages % 2}; }
+
   void advance() {
     if (++index == kStages) {
       index = 0;

@@ -13,6 +13,17 @@ void wait_at_named_barrier(int name) {
   asm volatile("bar.sync %0, %1;" ::"r"(name), "n"(kCount) : "memory");
 }
 
+// Waits likewise, and tells whether it holds in any of the threads.
+template <int kCount>
+bool vote_at_named_barrier(int name, bool holds) {
+  int result = holds;
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; bar.red.or.pred p, %1, %2, p; selp.b32 %0, 1, 0, p; }"
+               : "+r"(result)
+               : "r"(name), "n"(kCount)
+               : "memory");
+  return result != 0;
+}
+
 // A phase ends when all its arrivals have come, and all the bytes that it was told to expect.
 struct Mbarrier {
   u32 address;  // of a u64

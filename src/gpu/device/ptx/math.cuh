@@ -40,6 +40,14 @@ u32 max_or_nan_of_pairs(u32 x, u32 y) {
   return x;
 }
 
+// x y + z, for each half.
+template <bool kIsBf16>
+u32 fma_of_pairs(u32 x, u32 y, u32 z) {
+  if constexpr (kIsBf16) asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(z) : "r"(x), "r"(y));
+  if constexpr (!kIsBf16) asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(z) : "r"(x), "r"(y));
+  return z;
+}
+
 // To nearest, saturating. What a NaN gives depends on the types.
 FP_INSTRUCTION(s32, "r", round_to_s32, f32, "f", "cvt.rni.s32.f32")
 FP_INSTRUCTION(s32, "r", round_to_s32, f64, "d", "cvt.rni.s32.f64")

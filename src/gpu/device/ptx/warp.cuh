@@ -16,6 +16,7 @@ Type shuffle_across(Type value, int distance) {
 
 // This also tells the compiler that the warp agrees on the value, which can then be in a uniform register.
 inline int from_first_lane(int value) { return __shfl_sync(~0U, value, 0); }
+inline u32 from_lane(u32 value, int lane) { return __shfl_sync(~0U, value, lane); }
 inline bool in_any_lane(bool holds) { return __any_sync(~0U, holds); }
 
 // Both go over each group of kLanes neighbours.

@@ -20,6 +20,15 @@ void wait_at_named_barrier(int name) {
   while (arrivals_at(name) / kCount == phase) emulator_yield();
 }
 
+template <int kCount>
+bool vote_at_named_barrier(int name, bool holds) {
+  static bool of_each_block[kLargestEmulatedCluster][16][2];
+  bool& result = of_each_block[emulator_thread()->rank_in_cluster][name][arrivals_at(name) / kCount % 2];
+  result = holds || (result && arrivals_at(name) % kCount != 0);
+  wait_at_named_barrier<kCount>(name);
+  return result;
+}
+
 inline u32 address_in_block(u32 own, u32 rank) {
   return own + (rank - emulator_thread()->rank_in_cluster) * kBlockDistance;
 }

@@ -63,3 +63,10 @@ u32 max_or_nan_of_pairs(u32 x, u32 y) {
   const auto larger = [&](u32 a, u32 b) { return value(a) > value(b) || value(a) != value(a) ? a : b; };
   return larger(x >> 16, y >> 16) << 16 | larger(x & 0xFFFF, y & 0xFFFF);
 }
+
+template <bool kIsBf16>
+u32 fma_of_pairs(u32 x, u32 y, u32 z) {
+  const auto value = [](u32 half) { return !kIsBf16 ? widen_f16(half) : bits_as<float>(half << 16); };
+  const auto at = [&](int shift) { return fmaf(value(x >> shift), value(y >> shift), value(z >> shift)); };
+  return kIsBf16 ? round_to_bf16_pair(at(16), at(0)) : round_to_f16_pair(at(16), at(0));
+}

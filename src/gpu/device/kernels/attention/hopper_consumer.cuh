@@ -39,8 +39,8 @@ struct Cursor {
   RingPosition<kConfig.stages> stage;
   RingPosition<kConfig.stages> previous_stage;
   u32 wave = 0;  // how many tasks came before
-  Task::Walk walk;
-  int first;  // the step's first walked line
+  Walk walk;
+  bool was_partial = false;  // the previous step
 
   Cursor(Shared& shared, const Parameters& parameters, int group)
       : shared(shared), parameters(parameters), group(group) {
@@ -50,14 +50,14 @@ struct Cursor {
   // The current task, or the one `age` before it.
   const ScheduledTask& scheduled(u32 age = 0) const { return shared.tasks[(wave - age) % kQueuedTasks]; }
   Task task(u32 age = 0) const { return Task(parameters, scheduled(age).place); }
-  bool has_step() const { return first < walk.end; }
+  operator Task() const { return task(); }
+  bool has_step() const { return walk.has_step(); }
   bool has_previous() const { return wave > 0 || !opens_task(); }
-  bool opens_task() const { return first == walk.begin; }
-  bool closes_task() const { return first + kStep >= walk.end; }
+  bool opens_task() const { return walk.is_first(); }
 
   // For when this step's products with the own lines are done.
   void release_own() {
-    if (!(kConfig.own_in_registers ? opens_task() : closes_task())) return;
+    if (!(kConfig.own_in_registers ? opens_task() : walk.is_last())) return;
     shared.own_ring.release(own);
     own.advance();
   }
@@ -65,7 +65,8 @@ struct Cursor {
   void advance() {
     previous_stage = stage;
     stage.advance();
-    first += kStep;
+    was_partial = walk.is_partial();
+    walk.advance(*this);
     if (has_step()) return;
     ++wave;
     take_task();
@@ -75,11 +76,7 @@ struct Cursor {
   void take_task() {
     shared.own_ring.wait(own);
     walk = scheduled().walk;
-    first = walk.begin;
     own_qk.take(shared.own[own.index].qk(), group);
     if constexpr (kNeedsDiffScores) own_v.take(shared.own[own.index].v(), group);
   }
 };
-
-inline int own_number(const Task& task, int line) { return task.tile * kOwnUsed + own_line(line); }
-inline bool is_used(int line) { return kOwnUsed == kOwn || own_line(line) < kOwnUsed; }

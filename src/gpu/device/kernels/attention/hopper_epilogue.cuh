@@ -33,7 +33,7 @@ void finish_line(const Task& task, int own, const f32 (&runs)[kRuns][kWidth]) {
   const int columns = kToDiffValue ? task.parameters.value_depth : loop.row_length;
   const auto exists = [&](int run) { return run < kRuns - 1 || (run < kRuns && run_column(run) < columns); };
   const auto run_at = [&](int run) {
-    return Run{.place = task.place_of(own, run_column(run)), .valid = kWidth};
+    return Run{.place = place_of(task, own, run_column(run)), .valid = kWidth};
   };
 #pragma unroll
   for (int begin = 0; begin < kRuns; begin += kAtOnce) {
@@ -48,7 +48,7 @@ void finish_line(const Task& task, int own, const f32 (&runs)[kRuns][kWidth]) {
       if constexpr (kToDiffValue) {
         store_diff_value(task, own, run_column(run), runs[run]);
       } else if constexpr (kConfig.partials) {
-        task.deliver(own, run_column(run), runs[run]);
+        deliver(task, own, run_column(run), runs[run]);
       } else {
         finish_run(loop, run_at(run), inputs[run - begin], [&](int element) { return runs[run][element]; });
       }
@@ -57,8 +57,11 @@ void finish_line(const Task& task, int own, const f32 (&runs)[kRuns][kWidth]) {
 }
 
 // A scale of 0 gives 0, whatever the accumulator holds.
-template <bool kToDiffValue, int kLength>
-void finish_task(const Task& task, const Accumulator<kLength>& accumulator, const f32 (&scales)[kLinesEach]) {
+template <bool kToDiffValue, int kLength, class ScaleOf>
+void finish_task(const Task& task, const Accumulator<kLength>& accumulator, const ScaleOf& scale_of) {
+  f32 scales[kLinesEach];
+#pragma unroll
+  for (int line = 0; line < kLinesEach; ++line) scales[line] = scale_of(line);
 #pragma unroll
   for (int line = 0; line < kLinesEach; ++line) {
     f32 runs[kLength / 16][kWidth];
@@ -66,26 +69,4 @@ void finish_task(const Task& task, const Accumulator<kLength>& accumulator, cons
     const int own = own_number(task, line);
     if (is_used(line) && own < task.own_lines()) finish_line<kToDiffValue>(task, own, runs);
   }
-}
-
-inline void finish_rows(const Task& task, const f32 (&maxima)[kLinesEach], const f32 (&totals)[kLinesEach],
-                        const Accumulator<kValueDepth>& output) {
-  f32 scales[kLinesEach];
-#pragma unroll
-  for (int line = 0; line < kLinesEach; ++line) {
-    scales[line] = task.close_row(own_number(task, line), maxima[line], sum_across<4>(totals[line]),
-                                  threadIdx.x % 4 == 0 && is_used(line));
-  }
-  finish_task<false>(task, output, scales);
-}
-
-// Of the task before the cursor's.
-template <bool kToDiffValue, int kLength>
-void finish_gradient(const Cursor& at, const Accumulator<kLength>& gradient, bool is_scaled) {
-  const Task task = at.task(1);
-  f32 scales[kLinesEach];
-#pragma unroll
-  for (int line = 0; line < kLinesEach; ++line)
-    scales[line] = at.scheduled(1).is_empty ? 0 : task.gradient_scale(own_number(task, line), is_scaled);
-  finish_task<kToDiffValue>(task, gradient, scales);
 }

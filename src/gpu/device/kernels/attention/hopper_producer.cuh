@@ -8,10 +8,6 @@
 #include "ptx/cp_async.cuh"
 #include "scheduler/persistent.cuh"
 
-// A box of rows holds whole queries, so a tile's last lines may be unused.
-constexpr int kOwnUsed = kOwnsKeys ? kOwn : kOwn / kConfig.group_heads * kConfig.group_heads;
-constexpr int kStep = kOwnsKeys ? kWalked / kConfig.group_heads * kConfig.group_heads : kWalked;
-
 template <int kLines, int kLength>
 using Tile = SwizzledTile<Half, kLines, kLength>;
 
@@ -27,31 +23,37 @@ struct alignas(1024) OwnTiles {
   auto& v() { return *reinterpret_cast<Tile<kOwn, kValueDepth>*>(bytes + sizeof qk()); }
 };
 
+// The values of a mask lie as they do in memory: a line for each row.
+using MaskTile = Either<kOwnsKeys, Tile<kWalked, kOwn>, Tile<kOwn, kWalked>>;
+
 // A task as the producer has worked it out for the consumers. One without steps ends the block.
 struct alignas(16) ScheduledTask {
-  Task::Walk walk;
+  Walk walk;
   TaskPlace place;
-  bool is_empty;
 
-  // TMA gives zeros for lines outside a tensor, but knows nothing of the run-time length. So the steps are
-  // laid out to end there, and the first one starts early.
   static ScheduledTask of(const Task& task) {
-    Task::Walk walk =
-        task.walk(kOwnUsed, kStep, !kConfig.key_lengths ? 0 : (kStep - task.length % kStep) % kStep);
-    const bool is_empty = walk.begin >= walk.end;
-    // One step outside the tensor keeps the pipeline regular.
-    if (is_empty) {
-      walk.begin = kOwnsKeys ? task.rows() : static_cast<int>(task.parameters.keys);
+    Walk walk = Walk::of(task);
+    // One step outside the tensor, for which TMA gives zeros, keeps the pipeline regular.
+    if (!walk.has_step()) {
+      walk.begin = walk.first = static_cast<int>(kOwnsKeys ? task.parameters.rows : task.parameters.keys);
       walk.end = walk.begin + 1;
+      if constexpr (kConfig.mask) walk.hidden = walk.added = 0;
     }
-    return {walk, task, is_empty};
+    return {walk, task};
   }
 };
 // A task comes with its own tiles, and is read until the next task's first step is over.
 constexpr u32 kQueuedTasks = 4;
 static_assert(kQueuedTasks >= kConfig.own_slots + 2);
 
-struct Shared {
+struct MaskStages {
+  MaskTile mask[kConfig.stages];  // which come with `qk`, on steps that add
+};
+struct NoMaskStages {
+  static constexpr MaskTile* mask = nullptr;
+};
+
+struct Shared : Either<kConfig.stages_mask != 0, MaskStages, NoMaskStages> {
   OwnTiles own[kConfig.own_slots];
   Tile<kWalked, kDepth> qk[kConfig.stages];
   Tile<kWalked, kValueDepth> v[kConfig.stages];
@@ -80,104 +82,142 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= kSharedBytes);
 
-// Its first lane does all but copy the rows' statistics.
+// Its first lane issues the copies. The others help to search for sequences, to read the mask's summary, to
+// copy the rows' statistics and to fetch pages.
 class Producer {
  public:
   Producer(Shared& shared, const TensorMaps& maps) : shared_(shared), maps_(maps) {}
 
-  static bool has_work() { return threadIdx.x % kWarpgroup < (kOwnsKeys ? kWarp : 1); }
+  static bool has_work() { return threadIdx.x % kWarpgroup < (kIsWarp ? kWarp : 1); }
 
   void run(const Parameters& parameters) {
-    // The forward pass needs a step's values after the next step's keys, and frees them in that order.
-    constexpr bool kValuesLag = kPass == Pass::forward;
-    Corner last{.batch = -1};
-    for (int number = blockIdx.x; number < parameters.tasks.value; ++wave_) {
+    Corner last{};
+    for (int number = blockIdx.x; number < parameters.tasks.value;) {
       const Task task(parameters, number);
-      const ScheduledTask scheduled = ScheduledTask::of(task);
-      Corner corner{static_cast<int>(task.batch), static_cast<int>(task.key_head), task.tile * kOwnUsed};
-      if (leads()) load_own(enqueue(scheduled), corner);
-#pragma unroll 1
-      for (corner.line = scheduled.walk.begin; corner.line < scheduled.walk.end; corner.line += kStep) {
-        if (leads() && corner.line + kStep >= scheduled.walk.end) number = next_number(task);
-        load_qk(task, corner);
-        if (leads() && (!kValuesLag || last.batch >= 0)) load_v(kValuesLag ? last : corner);
-        last = corner;
+      if (task.is_idle()) {
+        number = from_first_lane(leads() ? next_number(parameters) : 0);
+        continue;
       }
-      if constexpr (kOwnsKeys) number = from_first_lane(number);
+      const ScheduledTask scheduled = ScheduledTask::of(task);
+      if (leads()) load_own(enqueue(scheduled), corner_of<kOwnsKeys>(task, task.tile * kOwnUsed));
+#pragma unroll 1
+      for (Walk walk = scheduled.walk; walk.has_step(); walk.advance(task)) {
+        if (leads() && walk.is_last()) number = next_number(parameters);
+        const Corner corner = walked_corner(task, walk);
+        load_qk(task, walk, corner);
+        if (!kValuesLag || steps_ > 0) load_v(kValuesLag ? last : corner);
+        last = corner;
+        ++steps_;
+      }
+      task.check_pages();
+      if constexpr (kIsWarp) number = from_first_lane(number);
+      ++wave_;
     }
-    if (leads()) {
-      if (kValuesLag) load_v(last);
-      enqueue({}).arrive();
-    }
+    if (kValuesLag && steps_ > 0) load_v(last);
+    if (leads()) enqueue({}).arrive();
     commit_copies();
     wait_for_copies<0>();
   }
 
  private:
+  // The forward pass needs a step's values after the next step's keys, and frees them in that order.
+  static constexpr bool kValuesLag = kPass == Pass::forward;
+  static constexpr bool kIsWarp =
+      kOwnsKeys || kConfig.mask || kConfig.query_ends || kConfig.key_ends || kConfig.page_table;
+
+  // The coordinates of a box.
   struct Corner {
     int batch;
-    int key_head;
+    int head;
     int line;
   };
 
-  static bool leads() { return !kOwnsKeys || threadIdx.x % kWarp == 0; }
+  static int lane() { return kIsWarp ? threadIdx.x % kWarp : 0; }
+  static bool leads() { return lane() == 0; }
 
   template <bool kOfKeys>
-  static void load(auto& tile, const TensorMap& map, const Corner& corner, Mbarrier full) {
+  static Corner corner_of(const Task& task, int line) {
     constexpr int kHeads = kOfKeys ? 1 : kConfig.group_heads;
-    tma_load_tile<4>(tile, map, {0, corner.key_head * kHeads, corner.line / kHeads, corner.batch}, full);
+    return {(kOfKeys ? kConfig.key_ends : kConfig.query_ends) ? 0 : static_cast<int>(task.batch),
+            static_cast<int>(task.key_head) * kHeads,
+            (kOfKeys ? task.first_key() : task.first_query()) + line / kHeads};
+  }
+  // In pages, each of the first lanes has a box of its own.
+  static Corner walked_corner(const Task& task, const Walk& walk) {
+    Corner corner = corner_of<!kOwnsKeys>(task, walk.first);
+    if constexpr (kConfig.page_table) {
+      const int key = walk.first + lane() * kConfig.box_keys;
+      const Task::PagedKey paged = has_box() && key < smaller(walk.end, task.length)
+                                       ? task.locate(key)
+                                       : Task::PagedKey{0, static_cast<int>(task.parameters.page_size)};
+      corner = {paged.page, corner.head, paged.line};
+    }
+    return corner;
+  }
+  static bool has_box() { return kConfig.page_table ? lane() < kWalked / kConfig.box_keys : leads(); }
+
+  void load(auto& tile, TensorMapId map, const Corner& corner, Mbarrier full, int column = 0) const {
+    tma_load_tile<4>(tile, maps_[map], {column, corner.head, corner.line, corner.batch}, full,
+                     kConfig.page_table ? lane() * kConfig.box_keys : 0);
   }
 
-  int next_number(const Task& task) const {
+  int next_number(const Parameters& parameters) const {
     if (kConfig.task_counter)
-      return next_tile_from_counter(kConfig.blocks,
-                                    task.parameters.loop.address<kConfig.task_counter, int>());
+      return next_tile_from_counter(kConfig.blocks, parameters.loop.address<kConfig.task_counter, int>());
     return next_tile_in_snake_order(kConfig.blocks, wave_);
   }
 
+  RingPosition<kConfig.own_slots> own() const { return RingPosition<kConfig.own_slots>::after(wave_); }
+
   Mbarrier enqueue(const ScheduledTask& task) {
-    const Mbarrier full = shared_.own_ring.acquire(own_);
+    const Mbarrier full = shared_.own_ring.acquire(own());
     shared_.tasks[wave_ % kQueuedTasks] = task;
     return full;
   }
 
   void load_own(Mbarrier full, const Corner& corner) {
     full.arrive_and_expect(kOwnUsed * kOwnLineBytes);
-    load<kOwnsKeys>(shared_.own[own_.index].qk(), maps_[kConfig.own_qk], corner, full);
-    if constexpr (kNeedsDiffScores)
-      load<kOwnsKeys>(shared_.own[own_.index].v(), maps_[kConfig.own_v], corner, full);
-    own_.advance();
+    load(shared_.own[own().index].qk(), kConfig.own_qk, corner, full);
+    if constexpr (kNeedsDiffScores) load(shared_.own[own().index].v(), kConfig.own_v, corner, full);
   }
 
-  void load_qk(const Task& task, const Corner& corner) {
-    const Mbarrier full = shared_.qk_ring.acquire(qk_);
-    if (leads()) {
-      full.arrive_and_expect(kStep * kLineBytes<kDepth>);
-      load<!kOwnsKeys>(shared_.qk[qk_.index], maps_[kConfig.walked_qk], corner, full);
+  void load_qk(const Task& task, const Walk& walk, const Corner& corner) {
+    constexpr u32 kMaskBytes = kOwnsKeys ? kStep * kLineBytes<kOwn> : kOwnUsed * kLineBytes<kWalked>;
+    const bool has_mask = kConfig.stages_mask && walk.mask_adds();
+    const auto stage = RingPosition<kConfig.stages>::after(steps_);
+    const Mbarrier full = shared_.qk_ring.acquire(stage);
+    // A lane without a copy of its own could otherwise miss this phase of the barrier.
+    if constexpr (kIsWarp && !kOwnsKeys) __syncwarp();
+    if (leads()) full.arrive_and_expect(kStep * kLineBytes<kDepth> + (has_mask ? kMaskBytes : 0));
+    if (has_box()) load(shared_.qk[stage.index], kConfig.walked_qk, corner, full);
+    if (has_mask && leads()) {
+      const int own = task.tile * kOwnUsed;
+      load(shared_.mask[stage.index], kConfig.mask_values,
+           corner_of<false>(task, kOwnsKeys ? walk.first : own), full, kOwnsKeys ? own : walk.first);
     }
     if constexpr (kOwnsKeys) {
-#pragma unroll 1
-      for (int line = threadIdx.x % kWarp; line < kWalked; line += kWarp) {
-        const bool exists = line < kStep && corner.line + line < task.rows();
-        copy_async<sizeof(RowStatistics)>(&shared_.statistics[qk_.index][line],
-                                          task.statistics() + (exists ? corner.line + line : 0), exists);
+#pragma unroll
+      for (int above = 0; above < kWalked; above += kWarp) {
+        const int line = above + lane();
+        const bool exists = line < kStep && walk.first + line < task.rows();
+        if (line < kWalked)
+          copy_async<sizeof(RowStatistics)>(&shared_.statistics[stage.index][line],
+                                            task.statistics() + (exists ? walk.first + line : 0), exists);
       }
       full.arrive_after_copies();
     }
-    qk_.advance();
   }
 
   void load_v(const Corner& corner) {
-    const Mbarrier full = shared_.v_ring.acquire(v_);
-    full.arrive_and_expect(kStep * kLineBytes<kValueDepth>);
-    load<!kOwnsKeys>(shared_.v[v_.index], maps_[kConfig.walked_v], corner, full);
-    v_.advance();
+    if (!has_box()) return;
+    const auto stage = RingPosition<kConfig.stages>::after(steps_ - (kValuesLag ? 1 : 0));
+    const Mbarrier full = shared_.v_ring.acquire(stage);
+    if (leads()) full.arrive_and_expect(kStep * kLineBytes<kValueDepth>);
+    load(shared_.v[stage.index], kConfig.walked_v, corner, full);
   }
 
   Shared& shared_;
   const TensorMaps& maps_;
   u32 wave_ = 0;
-  RingPosition<kConfig.own_slots> own_;
-  RingPosition<kConfig.stages> qk_;
-  RingPosition<kConfig.stages> v_;
+  u32 steps_ = 0;
 };
