@@ -2,19 +2,10 @@
 
 #include "reference/random.hpp"
 #include "reference/reduction.hpp"
+#include "reference/scale_position.hpp"
 
 namespace fuseprim::test {
 namespace {
-
-// The position among row-major scales, for an index that `sizes` broadcasts to.
-dim scale_position(const dims& sizes, int mask, const dims& index) {
-  const size_t extra = index.size() - sizes.size();
-  dim position = 0;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if ((mask >> axis & 1) != 0 && sizes[axis] != 1) position = position * sizes[axis] + index[extra + axis];
-  }
-  return position;
-}
 
 Range scale_at(const Buffer& scales, dim position) {
   return Range::of(scales.at(scales.origin() + position * size_of(f32)));

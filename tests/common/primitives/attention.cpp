@@ -1,81 +1,90 @@
 #include "common/primitives/attention.hpp"
 
+#include <numeric>
+
 #include "common/primitives/attention_reference.hpp"
 
 namespace fuseprim::test {
 namespace {
 
+AttentionRules rules_of(const Attention& attention) {
+  return {attention.scale,   attention.causal,  attention.left,   attention.right,
+          attention.softcap, attention.dropout, attention.seeding};
+}
+
+attention_params params_of(const AttentionRules& rules, const Problem& problem) {
+  return {.causal = rules.corner,
+          .window_sides = static_cast<window_sides>((rules.left ? 1 : 0) + (rules.right ? 2 : 0)),
+          .dropout_at_runtime = problem.seeding_at_runtime(arg::dst),
+          .window_left = rules.left.value_or(0),
+          .window_right = rules.right.value_or(0),
+          .softcap = rules.softcap,
+          .dropout_p = rules.dropout,
+          .dropout_seed = rules.seeding.seed,
+          .dropout_offset = rules.seeding.offset,
+          .slopes = problem.desc_if_given(arg::slopes),
+          .sinks = problem.desc_if_given(arg::sinks),
+          .query_ends = problem.desc_if_given(arg::query_ends),
+          .key_ends = problem.desc_if_given(arg::key_ends),
+          .page_table = problem.desc_if_given(arg::page_table),
+          .mask_summary = problem.desc_if_given(arg::mask_summary),
+          .diff_mask = problem.desc_if_given(arg::diff_mask),
+          .diff_slopes = problem.desc_if_given(arg::diff_slopes),
+          .diff_sinks = problem.desc_if_given(arg::diff_sinks)};
+}
+
 // The problem without `describe`, which writes the main output and then the others.
 Problem problem_of(const Attention& attention, std::map<int, Tensor> tensors,
                    const std::vector<int>& outputs) {
   tensors.insert({{arg::query, attention.query}, {arg::key, attention.key}, {arg::value, attention.value}});
-  if (attention.mask) tensors.emplace(arg::mask, *attention.mask);
+  const auto add = [&](int id, const std::optional<Tensor>& tensor) {
+    if (tensor) tensors.emplace(id, *tensor);
+  };
+  add(arg::mask, attention.mask);
+  add(arg::slopes, attention.slopes);
+  add(arg::sinks, attention.sinks);
   // One special value spoils many results, so they are drawn about once for each tensor.
   for (auto& [id, tensor] : tensors) {
     if (id != outputs[0]) tensor.combined = std::max<dim>(product_of(tensor.sizes) / 2, 2);
   }
-  if (attention.key_lengths) tensors.emplace(arg::key_lengths, *attention.key_lengths);
+  add(arg::key_lengths, attention.key_lengths);
+  add(arg::query_ends, attention.query_ends);
+  add(arg::key_ends, attention.key_ends);
+  add(arg::page_table, attention.page_table);
+  for (const auto& [which, id] :
+       {std::pair(at_runtime::seed, arg::seed(arg::dst)), {at_runtime::offset, arg::offset(arg::dst)}}) {
+    if (attention.seeding_at_runtime == which || attention.seeding_at_runtime == at_runtime::both)
+      tensors[id] = {{}, s64};
+  }
 
-  const AttentionRules rules{attention.scale, attention.causal};
+  const AttentionRules rules = rules_of(attention);
   const auto reference_for = [rules](int id) {
     return [rules, id](const Inputs& inputs) { return attention_reference(inputs, rules, id); };
   };
-  Problem problem{.operation = {.reference = reference_for(outputs[0]),
-                                .keeps_integers = false,
-                                .adjust_inputs = std::bind_front(adjust_attention_inputs, rules)},
-                  .tensors = std::move(tensors),
-                  .output_id = outputs[0]};
+  const auto adjust = [rules, poisons = attention.poisons_hidden_lines](const Problem& own,
+                                                                        Buffers& buffers) {
+    if (own.output_id == arg::diff_query) fill_forward_results(rules, own, buffers);
+    if (poisons) poison_hidden_lines(rules, own, buffers);
+    spoil_unused_pages(rules, own, buffers);
+  };
+  Problem problem{
+      .operation = {.reference = reference_for(outputs[0]), .keeps_integers = false, .adjust_inputs = adjust},
+      .tensors = std::move(tensors),
+      .output_id = outputs[0]};
   for (size_t index = 1; index < outputs.size(); ++index)
     problem.operation.side_outputs[outputs[index]] = reference_for(outputs[index]);
   return problem;
 }
 
-data_type float_type(Generator& draw) {
-  const data_type type = draw.real_type();
-  return is_integer(type) ? draw.pick({f32, bf16, f16}) : type;
+void resize(Tensor& tensor, const dims& sizes) {
+  tensor.sizes = sizes;
+  tensor.strides = row_major(sizes);
 }
 
-AttentionSizes random_sizes(Generator& draw) {
-  const auto depth = [&] {
-    return draw.is_wild() ? draw.size(draw.chance(0.1) ? 300 : 70) : draw.size(draw.pick({16, 32, 72, 136}));
-  };
-  AttentionSizes sizes{.batch = draw.is_wild() ? draw.size(3) : draw.between(1, 2),
-                       .key_heads = draw.between(1, 3),
-                       .depth = depth()};
-  sizes.heads = sizes.key_heads * (draw.chance(0.5) ? 1 : draw.size(6));
-  sizes.value_depth = draw.chance(0.6) ? sizes.depth : depth();
-  // The reference's time goes with the scores times the depth.
-  const dim scores = std::min<dim>(draw.budget() * 12, 1'000'000) /
-                     std::max<dim>(sizes.batch * sizes.heads * (sizes.depth + sizes.value_depth + 8), 8);
-  const bool decodes = draw.chance(0.3);
-  sizes.queries =
-      decodes ? draw.pick({1, 1, 2}) : draw.size(std::llround(std::sqrt(scores) * draw.uniform(0.5, 2.5)));
-  sizes.keys = draw.size(std::min<dim>(2 + scores / std::max<dim>(sizes.queries, 4), 2000));
-  return sizes;
-}
-
-Attention random_shared(Generator& draw) {
-  const AttentionSizes sizes = random_sizes(draw);
-  const data_type type = draw.chance(0.3) ? draw.pick({bf16, f16}) : float_type(draw);
-  const bool is_mixed = draw.is_wild() && draw.chance(0.4);
-  Attention attention = dense_attention(sizes, type, draw.among(causal::none, causal::bottom_right));
-  for (Tensor* tensor : {&attention.query, &attention.key, &attention.value})
-    *tensor = draw.input(tensor->sizes, is_mixed ? float_type(draw) : type);
-  if (draw.is_wild()) attention.scale *= draw.pick({1.0, 1.0, 4.0, -1.0, 0.0});
-  if (draw.chance(0.35)) {
-    attention.mask = draw.input(draw.broadcast_from({sizes.batch, sizes.heads, sizes.queries, sizes.keys}),
-                                draw.pick({boolean, boolean, type, float_type(draw)}));
-  }
-  if (draw.chance(0.35)) {
-    attention.key_lengths = draw.input({sizes.batch}, draw.pick({s32, s64}));
-    for (int index = 0; index < 3; ++index)
-      attention.key_lengths->values.push_back(draw.between(-1, sizes.keys + sizes.keys / 8 + 1));
-  }
-  return attention;
-}
-
-Tensor random_log_sum_exp(Generator& draw, const Attention& attention) {
-  return draw.output(attention.row_sizes(), attention.query.type == f64 && draw.chance(0.9) ? f64 : f32);
+Tensor packed(std::initializer_list<Tensor*> tensors, dim tokens, std::vector<Real> ends) {
+  for (Tensor* tensor : tensors) resize(*tensor, {tokens, tensor->sizes[1], tensor->sizes[3]});
+  const dim batch = std::ssize(ends);
+  return holding({batch}, std::move(ends), s32);
 }
 
 }  // namespace
@@ -84,6 +93,36 @@ dims Attention::dst_sizes() const {
   dims sizes = row_sizes();
   sizes.push_back(value.sizes.back());
   return sizes;
+}
+
+dims Attention::score_sizes() const {
+  const dim keys = key_ends ? key.sizes[0] : key.sizes[2] * (page_table ? page_table->sizes[1] : 1);
+  if (query_ends) return {1, query.sizes[1], query.sizes[0], keys};
+  return {query.sizes[0], query.sizes[1], query.sizes[2], keys};
+}
+
+Attention& Attention::pack_queries(dim tokens, std::vector<Real> ends) {
+  query_ends = packed({&query}, tokens, std::move(ends));
+  return *this;
+}
+
+Attention& Attention::pack_keys(dim tokens, std::vector<Real> ends) {
+  key_ends = packed({&key, &value}, tokens, std::move(ends));
+  return *this;
+}
+
+Attention& Attention::page_keys(dim page_size) {
+  const dim batch = key.sizes[0];
+  const dim keys = key.sizes[2];
+  const dim pages = (keys + page_size - 1) / page_size;
+  const dim count = batch * pages + 1;
+  dim step = count / 2 + 1;
+  while (std::gcd(step, count) != 1) ++step;
+  page_table = Tensor{{batch, pages}, s32};
+  for (dim entry = 1; entry < count; ++entry) page_table->values.push_back(entry * step % count);
+  for (Tensor* tensor : {&key, &value}) resize(*tensor, {count, key.sizes[1], page_size, tensor->sizes[3]});
+  if (!key_lengths && keys % page_size != 0) key_lengths = holding({batch}, {static_cast<Real>(keys)}, s32);
+  return *this;
 }
 
 Attention dense_attention(const AttentionSizes& sizes, data_type type, causal corner) {
@@ -99,10 +138,10 @@ Problem attention_problem(const Attention& attention, const Tensor& dst,
   Problem problem = log_sum_exp ? problem_of(attention, {{arg::dst, dst}, {arg::log_sum_exp, *log_sum_exp}},
                                              {arg::dst, arg::log_sum_exp})
                                 : problem_of(attention, {{arg::dst, dst}}, {arg::dst});
-  problem.operation.describe = [scale = attention.scale, corner = attention.causal](
-                                   const engine& on, const Problem& own, const primitive_attr& attr) {
-    return primitive_desc::attention(on, scale, {corner}, own.desc(arg::query), own.desc(arg::key),
-                                     own.desc(arg::value), own.desc_if_given(arg::mask),
+  problem.operation.describe = [rules = rules_of(attention)](const engine& on, const Problem& own,
+                                                             const primitive_attr& attr) {
+    return primitive_desc::attention(on, rules.scale, params_of(rules, own), own.desc(arg::query),
+                                     own.desc(arg::key), own.desc(arg::value), own.desc_if_given(arg::mask),
                                      own.desc_if_given(arg::key_lengths), own.desc(arg::dst),
                                      own.desc_if_given(arg::log_sum_exp), attr);
   };
@@ -116,48 +155,30 @@ Problem attention_problem(const Attention& attention) {
 
 Problem attention_backward_problem(const Attention& attention) {
   const Tensor dst{attention.dst_sizes(), attention.query.type};
-  Problem problem = problem_of(attention,
-                               {{arg::dst, dst},
+  std::map<int, Tensor> tensors{{arg::dst, dst},
                                 {arg::diff_dst, dst},
-                                {arg::log_sum_exp, {attention.row_sizes(), dst.type == f64 ? f64 : f32}},
-                                {arg::diff_query, {attention.query.sizes, attention.query.type}},
-                                {arg::diff_key, {attention.key.sizes, attention.key.type}},
-                                {arg::diff_value, {attention.value.sizes, attention.value.type}}},
-                               {arg::diff_query, arg::diff_key, arg::diff_value});
-  problem.operation.describe = [scale = attention.scale, corner = attention.causal](
-                                   const engine& on, const Problem& own, const primitive_attr& attr) {
+                                {arg::log_sum_exp, {attention.row_sizes(), dst.type == f64 ? f64 : f32}}};
+  std::vector<int> outputs{arg::diff_query, arg::diff_key, arg::diff_value};
+  outputs.insert(outputs.end(), attention.gradients.begin(), attention.gradients.end());
+  for (const int id : outputs) {
+    const Tensor& input = id == arg::diff_query    ? attention.query
+                          : id == arg::diff_key    ? attention.key
+                          : id == arg::diff_value  ? attention.value
+                          : id == arg::diff_mask   ? attention.mask.value()
+                          : id == arg::diff_slopes ? attention.slopes.value()
+                                                   : attention.sinks.value();
+    tensors[id] = {input.sizes, input.type};
+  }
+  Problem problem = problem_of(attention, std::move(tensors), outputs);
+  problem.operation.describe = [rules = rules_of(attention)](const engine& on, const Problem& own,
+                                                             const primitive_attr& attr) {
     return primitive_desc::attention_backward(
-        on, scale, {corner}, own.desc(arg::query), own.desc(arg::key), own.desc(arg::value),
-        own.desc_if_given(arg::mask), own.desc_if_given(arg::key_lengths), own.desc(arg::dst),
-        own.desc(arg::log_sum_exp), own.desc(arg::diff_dst), own.desc(arg::diff_query),
+        on, rules.scale, params_of(rules, own), own.desc(arg::query), own.desc(arg::key),
+        own.desc(arg::value), own.desc_if_given(arg::mask), own.desc_if_given(arg::key_lengths),
+        own.desc(arg::dst), own.desc(arg::log_sum_exp), own.desc(arg::diff_dst), own.desc(arg::diff_query),
         own.desc(arg::diff_key), own.desc(arg::diff_value), attr);
   };
   return problem;
-}
-
-Problem random_attention(Generator& draw) {
-  const Attention attention = random_shared(draw);
-  const Tensor dst =
-      draw.output(attention.dst_sizes(), draw.chance(0.5) ? attention.query.type : draw.type());
-  const auto log_sum_exp =
-      draw.chance(0.6) ? std::optional(random_log_sum_exp(draw, attention)) : std::nullopt;
-  return draw.with_attributes(attention_problem(attention, dst, log_sum_exp), false);
-}
-
-Problem random_attention_backward(Generator& draw) {
-  const Attention attention = random_shared(draw);
-  Problem problem = attention_backward_problem(attention);
-  for (const int id : {arg::dst, arg::diff_dst, arg::diff_key, arg::diff_value}) {
-    Tensor& tensor = problem.tensors.at(id);
-    const data_type type = draw.is_wild() && draw.chance(0.3) ? float_type(draw) : tensor.type;
-    const dim combined = tensor.combined;
-    tensor = id == arg::diff_dst ? draw.input(tensor.sizes, type) : draw.output(tensor.sizes, type);
-    tensor.combined = combined;
-  }
-  problem.tensors.at(arg::log_sum_exp) = random_log_sum_exp(draw, attention);
-  problem.output() =
-      draw.output(attention.query.sizes, draw.chance(0.5) ? attention.query.type : draw.type());
-  return draw.with_attributes(problem, false);
 }
 
 }  // namespace fuseprim::test

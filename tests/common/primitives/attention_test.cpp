@@ -117,7 +117,7 @@ TEST_P(AttentionCase, BrokenRulesAreNamed) {
   };
   const status invalid = status::invalid_argument;
   EXPECT_TRUE(refuses(invalid, {"query", "4 dims", "[4, 3, 8]"}, with(arg::query, {{4, 3, 8}})));
-  EXPECT_TRUE(refuses(invalid, {"batch of 2", "of 1"}, with(arg::key, {{1, 2, 5, 8}})));
+  EXPECT_TRUE(refuses(invalid, {"batch of 1", "of 2"}, with(arg::query, {{1, 4, 3, 8}})));
   EXPECT_TRUE(refuses(invalid, {"depth of 8", "of 7"}, with(arg::key, {{2, 2, 5, 7}})));
   EXPECT_TRUE(refuses(invalid, {"3 heads must divide", "4"}, with(arg::key, {{2, 3, 5, 8}})));
   EXPECT_TRUE(refuses(invalid, {"0 heads must divide"}, with(arg::key, {{2, 0, 5, 8}})));
@@ -134,7 +134,7 @@ TEST_P(AttentionCase, BrokenRulesAreNamed) {
   EXPECT_TRUE(refuses(invalid, {"scale must be finite"}, attention_problem(unscaled)));
 
   const status absent = status::unimplemented;
-  EXPECT_TRUE(refuses(absent, {"key", "s8"}, with(arg::key, {{2, 2, 5, 8}, s8})));
+  EXPECT_TRUE(refuses(absent, {"key", "u8"}, with(arg::key, {{2, 2, 5, 8}, u8})));
   EXPECT_TRUE(refuses(absent, {"mask", "u8"}, with(arg::mask, {{5}, u8})));
   EXPECT_TRUE(refuses(absent, {"s32 or s64", "f32"}, with(arg::key_lengths, {{2}})));
   EXPECT_TRUE(refuses(absent, {"f32 or f64", "bf16"}, with(arg::log_sum_exp, {{2, 4, 3}, bf16})));
