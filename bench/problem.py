@@ -120,7 +120,8 @@ class Problem:
 
     @property
     def is_random(self) -> bool:
-        return any(alg == "dropout" for alg, _ in (*self.pre_ops, *self.post_ops))
+        in_a_chain = any(alg == "dropout" for alg, _ in (*self.pre_ops, *self.post_ops))
+        return in_a_chain or bool(self.operation and self.operation.is_random)
 
     def _dst_shape(self) -> Shape:
         shapes = [tensor.shape for tensor in self.inputs]
@@ -205,6 +206,10 @@ class Operation(ABC):
     # definition rounds the terms of a sum to that type.
     roundings = 1
 
+    @property
+    def is_random(self) -> bool:
+        return False
+
     @abstractmethod
     def arguments(self) -> Sequence[int]:
         """The ids of the main output and of each of the inputs. Other outputs are allocated."""
@@ -230,6 +235,14 @@ class Operation(ABC):
         """Rewrites drawn values, where they must keep a rule or have another spread."""
         return
 
+    def derived_arguments(self, inputs: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
+        """Further arguments by id, which fuseprim works out before it is timed."""
+        return {}
+
+    def runs_before(self, operands: Operands) -> Operands | None:
+        """A primitive that is timed with this one, and writes some of its inputs."""
+        return None
+
     def side_outputs(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """What a compiled peer has to compute as well."""
         return []
@@ -239,7 +252,7 @@ class Operation(ABC):
         return lambda: self.evaluate(inputs)
 
     def peer(self, name: str, operands: Operands) -> Contender:
-        """The contenders `bare`, `numpy` and `onednn`."""
+        """The contenders `bare`, `numpy`, `onednn`, `cudnn` and `flex`."""
         raise Declined("it has no such primitive")
 
 

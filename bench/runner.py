@@ -26,6 +26,8 @@ _BESIDE: dict[str, Callable[[Operands], Contender]] = {
     "eager": pytorch.eager,
     "cublaslt": pytorch.cublaslt,
     "compiled": pytorch.compiled,
+    "cudnn": partial(pytorch.of_operation, "cudnn"),
+    "flex": partial(pytorch.of_operation, "flex"),
     "numpy": numpy_peer.numpy,
     "onednn": onednn.onednn,
 }

@@ -130,6 +130,7 @@ def ours(
     operation = operands.problem.operation
     output_id = operation.arguments()[0] if operation else fp.Arg.DST
     tensors |= _add_epilogue(attr, operands) | {output_id: operands.dst}
+    tensors |= operation.derived_arguments(operands.inputs) if operation else {}
     try:
         desc = _describe(engine, operands, attr)
     except NotImplementedError as reason:
@@ -147,7 +148,10 @@ def ours(
         primitive.execute(stream, memories)
         return operands.dst
 
-    return Contender(run, desc.implementation, desc.plan)
+    if not (operation and (earlier := operation.runs_before(operands))):
+        return Contender(run, desc.implementation, desc.plan)
+    first = ours(earlier, tuning=tuning, nan=nan)
+    return Contender(lambda: (first.run(), run())[1], desc.implementation, f"{first.plan}\n{desc.plan}")
 
 
 def unfused(operands: Operands) -> Contender:

@@ -189,6 +189,14 @@ def bare(operands: Operands) -> Contender:
     return Contender(lambda: _product(plain))
 
 
+def of_operation(name: str, operands: Operands) -> Contender:
+    """A peer that only some primitives have, and that takes no epilogue."""
+    operation = operands.problem.operation
+    if operation is None or operands.problem.has_epilogue:
+        raise Declined("it has no such primitive")
+    return operation.peer(name, operands)
+
+
 def copy(operands: Operands) -> Contender:
     """A dense copy whose reads and writes add up to the bytes that the problem must move."""
     src = random_values("f32", operands.bytes_moved // 8 + 1, 1, operands.dst.device.type)

@@ -1,199 +1,247 @@
-"""Attention and its gradient."""
+"""Attention and its gradient. `attention_in_pytorch` has the reference and the peers."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import MISSING, dataclass, field, fields, replace
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from bench.problem import DENSE, Layout, Operands, Operation, Problem, Shape, Tensor, tensor
+from bench.contenders.contender import Contender
+from bench.problem import DENSE, SEED, Layout, Operands, Operation, Problem, Shape, Tensor, tensor
 
 if TYPE_CHECKING:
     import fuseprim as fp
     import torch
 
+Value = TypeVar("Value")
 INTERLEAVED_HEADS = Layout(order=(0, 2, 1, 3))
+_IN_PARAMS = ("slopes", "sinks", "query_ends", "key_ends", "page_table")
 
 
 @dataclass(frozen=True)
 class Attention(Operation):
-    causal: bool = False  # from the top left, as PyTorch's is
+    """The queries are the last tokens of their sequences."""
+
+    dtype: str
+    batch: int
+    heads: int
+    key_heads: int
+    queries: int
+    keys: int
+    depth: int
+    layout: Layout = field(default=DENSE, repr=False)
+    causal: bool = False
+    window: int = 0  # how many keys a causal query sees
+    key_lengths: tuple[int, ...] = ()
+    # The lengths of sequences, whose sum is `queries`. They are also the keys', unless there are pages.
+    packed: tuple[int, ...] = ()
+    as_mask: str = ""  # the type of a mask that stands for the four fields above
+    shares_summary: bool = False
+    bias: Literal["", "per_head", "per_entry"] = ""
+    softcap: float = 0
+    alibi: bool = False
+    sinks: bool = False
+    dropout: float = 0
+    page_size: int = 0
+    cache: Literal["", "f8_e4m3", "s8"] = ""  # with one scale, or for s8 one for each token
+    # "saving" is a forward pass that writes the log-sum-exp. Of a gradient, only q's is checked.
+    passes: Literal["forward", "saving", "backward", "both"] = "forward"
 
     # The weights are rounded to the tensors' type before they are summed.
     roundings = 8
 
+    def __str__(self) -> str:
+        options = [each for each in fields(self) if each.repr and each.default is not MISSING]
+        given = [(each.name, own) for each in options if (own := getattr(self, each.name)) != each.default]
+        words = [
+            name if own is True else f"{name} of {len(own)}" if isinstance(own, tuple) else f"{name} {own}"
+            for name, own in given
+        ]
+        return f"attention[{', '.join(words)}]" if words else "attention"
+
+    @property
+    def is_random(self) -> bool:
+        return self.dropout != 0
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.passes in ("backward", "both")
+
+    @property
+    def has_ends(self) -> bool:
+        return bool(self.packed) and not self.as_mask
+
+    @property
+    def mask_shape(self) -> Shape:
+        """The least that holds what is hidden."""
+        has_rows = self.causal or self.packed
+        return (
+            self.batch if len(set(self.key_lengths)) > 1 else 1,
+            1,
+            self.queries if has_rows else 1,
+            self.keys,
+        )
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The inputs, by the names of their arguments."""
+        query = tensor(self.dtype, self.batch, self.heads, self.queries, self.depth, layout=self.layout)
+        key = replace(query, shape=(self.batch, self.key_heads, self.keys, self.depth))
+        sequences = len(self.packed) or self.batch
+        more = {}
+        if self.has_ends:
+            query = tensor(self.dtype, self.queries, self.heads, self.depth)
+            more["query_ends"] = tensor("s32", sequences)
+        if self.page_size:
+            pages = -(-self.keys // self.page_size)
+            key = replace(key, shape=(sequences * pages, self.key_heads, self.page_size, self.depth))
+            more["page_table"] = tensor("s32", sequences, pages)
+        elif self.has_ends:
+            key = tensor(self.dtype, self.queries, self.key_heads, self.depth)
+            more["key_ends"] = more["query_ends"]
+        if self.cache:
+            key = replace(key, dtype=self.cache)
+            count = key.shape[0] * key.shape[1] * key.shape[2] if self.cache == "s8" else 1
+            more["key_scales"] = more["value_scales"] = tensor("f32", count)
+        if self.as_mask:
+            more["mask"] = tensor(self.as_mask, *self.mask_shape)
+        elif self.key_lengths:
+            more["key_lengths"] = tensor("s32", sequences)
+        if self.bias:
+            outer = (1, self.heads) if self.bias == "per_head" else (self.batch, 1)
+            more["mask"] = tensor(self.dtype, *outer, self.queries, self.keys)
+        for name in ("slopes",) * self.alibi + ("sinks",) * self.sinks:
+            more[name] = tensor("f32", self.heads)
+        if self.passes != "forward":
+            more["log_sum_exp"] = tensor("f32", *query.shape[:-1])
+        if self.has_gradient:
+            more["dst"] = more["diff_dst"] = query
+        return {"query": query, "key": key, "value": key, **more}
+
+    def named(self, inputs: Sequence[Value]) -> dict[str, Value]:
+        return dict(zip(self.tensors(), inputs, strict=True))
+
+    def problem(self) -> Problem:
+        inputs = tuple(self.tensors().values())
+        primitive = "attention_backward" if self.has_gradient else "attention"
+        return Problem(primitive, inputs, layout=inputs[0].layout, operation=self)
+
     def arguments(self) -> Sequence[int]:
         from fuseprim import Arg
 
-        return Arg.DST, Arg.QUERY, Arg.KEY, Arg.VALUE
+        def id_of(name: str) -> int:
+            own: int = getattr(Arg, name.removesuffix("_scales").upper())
+            return Arg.scales(own) if name.endswith("_scales") else own
+
+        return Arg.DIFF_QUERY if self.has_gradient else Arg.DST, *map(id_of, self.tensors())
+
+    def derived_arguments(self, inputs: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
+        from fuseprim import Arg, mask_summary
+
+        return {Arg.MASK_SUMMARY: mask_summary(self.named(inputs)["mask"])} if self.shares_summary else {}
+
+    def runs_before(self, operands: Operands) -> Operands | None:
+        if self.passes != "both":
+            return None
+        forward, given = replace(self, passes="saving"), self.named(operands.inputs)
+        inputs = [given[name] for name in forward.tensors()]
+        return replace(operands, problem=forward.problem(), inputs=inputs, dst=given["dst"])
 
     def dst_shape(self, inputs: Sequence[Shape]) -> Shape:
         return inputs[0]
 
-    def rules(self, query: fp.MemoryDesc) -> tuple[float, fp.AttentionParams]:
-        from fuseprim import AttentionParams
+    def _params(self, given: dict[str, fp.MemoryDesc]) -> fp.AttentionParams:
+        from fuseprim import AttentionParams, MemoryDesc
 
-        return query.shape[-1] ** -0.5, AttentionParams(causal="top_left" if self.causal else "none")
-
-    def describe(
-        self, engine: fp.Engine, inputs: Sequence[fp.MemoryDesc], dst: fp.MemoryDesc, attr: fp.Attr
-    ) -> fp.PrimitiveDesc:
-        from fuseprim import PrimitiveDesc
-
-        q, k, v = inputs
-        return PrimitiveDesc.attention(engine, *self.rules(q), q, k, v, None, None, dst, None, attr)
-
-    def fused(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-        from torch.nn.functional import scaled_dot_product_attention
-
-        return scaled_dot_product_attention(
-            q, k, v, is_causal=self.causal, enable_gqa=q.shape[1] != k.shape[1]
-        )
-
-    def scores(self, q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
-        scores: torch.Tensor = q @ k.mT * q.shape[-1] ** -0.5
-        if self.causal:
-            scores.masked_fill_(scores.new_ones(scores.shape[-2:]).triu(1).bool(), -float("inf"))
-        return scores
-
-    def evaluate(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
-        if inputs[0].element_size() < 8:
-            return self.fused(*inputs)
-        return _by_key_head(lambda q, k, v: self.scores(q, k).softmax(-1) @ v, inputs)
-
-    def prepare(self, operands: Operands) -> None:
-        # Sharper weights keep the mean of many values as large as that of a few.
-        operands.inputs[0].mul_(3)
-
-    def shrunk(self, problem: Problem) -> Problem:
-        group = problem.inputs[0].shape[1] // problem.inputs[1].shape[1]
-        inputs = []
-        for index, each in enumerate(problem.inputs):
-            length, *depth = (min(size, 16 + size % 16) for size in each.shape[2:])
-            inputs.append(replace(each, shape=(1, 2 if index in (1, 2) else 2 * group, length, *depth)))
-        post_ops = tuple(
-            (alg, inputs[0] if isinstance(operand, Tensor) else operand) for alg, operand in problem.post_ops
-        )
-        return replace(problem, inputs=tuple(inputs), post_ops=post_ops)
-
-
-@dataclass(frozen=True)
-class MaskedAttention(Attention):
-    """Its last input is added to the scores of every head."""
-
-    def arguments(self) -> Sequence[int]:
-        from fuseprim import Arg
-
-        return *super().arguments(), Arg.MASK
+        params: dict[str, Any] = {name: given[name] for name in _IN_PARAMS if name in given}
+        if self.causal and not self.as_mask:
+            is_square = self.queries == self.keys and not self.key_lengths
+            params["causal"] = "top_left" if is_square else "bottom_right"
+            if self.window:
+                params |= {"window_sides": "left", "window_left": self.window - 1}
+        if self.shares_summary:
+            params["mask_summary"] = MemoryDesc.mask_summary(given["mask"])
+        if self.bias and self.has_gradient:
+            params["diff_mask"] = given["mask"]
+        return AttentionParams(softcap=self.softcap, dropout_p=self.dropout, dropout_seed=SEED, **params)
 
     def describe(
         self, engine: fp.Engine, inputs: Sequence[fp.MemoryDesc], dst: fp.MemoryDesc, attr: fp.Attr
     ) -> fp.PrimitiveDesc:
-        from fuseprim import PrimitiveDesc
+        from fuseprim import Arg, PrimitiveDesc
 
-        q, k, v, mask = inputs
-        return PrimitiveDesc.attention(engine, *self.rules(q), q, k, v, mask, None, dst, None, attr)
+        given = self.named(inputs)
+        q, k, v = inputs[:3]
+        for arg in (Arg.KEY, Arg.VALUE) if self.cache else ():
+            attr.set_input_scales(arg, 0b111 if self.cache == "s8" else 0)
+        shared = (self.depth**-0.5, self._params(given), q, k, v, given.get("mask"), given.get("key_lengths"))
+        if not self.has_gradient:
+            return PrimitiveDesc.attention(engine, *shared, dst, given.get("log_sum_exp"), attr)
+        saved = given["dst"], given["log_sum_exp"]
+        return PrimitiveDesc.attention_backward(engine, *shared, *saved, given["diff_dst"], dst, k, v, attr)
 
     def evaluate(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
-        from torch.nn.functional import scaled_dot_product_attention
+        from bench.operations.attention_in_pytorch import reference
 
-        q, k, v, mask = inputs
-        return scaled_dot_product_attention(q, k, v, mask)
-
-    def shrunk(self, problem: Problem) -> Problem:
-        return masked(super().shrunk(replace(problem, inputs=problem.inputs[:3])))
-
-
-@dataclass(frozen=True)
-class AttentionBackward(Attention):
-    """Its inputs are q, k, v, dst, the log-sum-exp and diff_dst. Only the gradient of q is checked."""
-
-    def arguments(self) -> Sequence[int]:
-        from fuseprim import Arg
-
-        return Arg.DIFF_QUERY, Arg.QUERY, Arg.KEY, Arg.VALUE, Arg.DST, Arg.LOG_SUM_EXP, Arg.DIFF_DST
-
-    def describe(
-        self, engine: fp.Engine, inputs: Sequence[fp.MemoryDesc], dst: fp.MemoryDesc, attr: fp.Attr
-    ) -> fp.PrimitiveDesc:
-        from fuseprim import PrimitiveDesc
-
-        q, k, v, y, log_sum_exp, diff_dst = inputs
-        return PrimitiveDesc.attention_backward(
-            engine, *self.rules(q), q, k, v, None, None, y, log_sum_exp, diff_dst, dst, k, v, attr
+        return (
+            self.eager(inputs)() if inputs[0].element_size() < 8 else reference(self, self.named(inputs))[0]
         )
-
-    def evaluate(self, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
-        def gradient(*tensors: torch.Tensor) -> torch.Tensor:
-            q, k, v, y, log_sum_exp, diff_dst = tensors
-            weights = (self.scores(q, k) - log_sum_exp[..., None]).exp()
-            excess = diff_dst @ v.mT - (diff_dst * y).sum(-1, keepdim=True)
-            result: torch.Tensor = (weights * excess) @ k * q.shape[-1] ** -0.5
-            return result
-
-        return _by_key_head(gradient, inputs)
-
-    def prepare(self, operands: Operands) -> None:
-        super().prepare(operands)
-        y, log_sum_exp = operands.inputs[3:5]
-        factors = [each.double() for each in operands.inputs[:3]]
-        y.copy_(super().evaluate(factors))
-        log_sum_exp.copy_(_by_key_head(lambda q, k, _: self.scores(q, k).logsumexp(-1), factors))
 
     def eager(self, inputs: Sequence[torch.Tensor]) -> Callable[[], torch.Tensor]:
-        from torch.autograd import grad
+        from bench.operations.attention_in_pytorch import eager
 
-        leaves = [each.detach().requires_grad_() for each in inputs[:3]]
-        y = self.fused(*leaves)
-        return lambda: grad(y, leaves, inputs[5], retain_graph=True)[0]
+        return eager(self, self.named(inputs))
+
+    def peer(self, name: str, operands: Operands) -> Contender:
+        from bench.operations.attention_in_pytorch import PEERS
+
+        if name not in PEERS:
+            return super().peer(name, operands)
+        return Contender(PEERS[name](self, self.named(operands.inputs)))
+
+    def prepare(self, operands: Operands) -> None:
+        from bench.operations.attention_in_pytorch import prepare
+
+        prepare(self, self.named(operands.inputs))
+
+    def ends(self) -> list[int]:
+        return list(accumulate(self.packed))
+
+    def shrunk(self, problem: Problem) -> Problem:
+        queries, keys, depth = (min(size, 16 + size % 16) for size in (self.queries, self.keys, self.depth))
+        packed = tuple(1 + (length - 1) % 11 for length in self.packed[:4])
+        if packed:
+            queries, keys = sum(packed), keys if self.page_size else sum(packed)
+        batch = min(self.batch, 2 if self.key_lengths else 1)
+        lengths = (*self.key_lengths[:1], *self.key_lengths[-3:])[-len(packed) or -batch :]
+        small = replace(
+            self,
+            batch=batch,
+            heads=2 * self.heads // self.key_heads,
+            key_heads=2,
+            queries=queries,
+            keys=keys,
+            depth=depth,
+            window=min(self.window, 5),
+            key_lengths=tuple(max(length * keys // self.keys, min(11, keys)) for length in lengths),
+            packed=packed,
+            page_size=min(self.page_size, 4),
+        )
+        return replace(problem, inputs=small.problem().inputs, operation=small)
 
 
-def _by_key_head(function: Callable[..., torch.Tensor], inputs: Sequence[torch.Tensor]) -> torch.Tensor:
-    """All the scores at once would not fit in memory."""
-    from torch import cat, stack
-
-    batch, key_heads = inputs[1].shape[:2]
-    return stack(
-        [
-            cat(
-                [
-                    function(*parts)
-                    for parts in zip(*(each[entry].chunk(key_heads) for each in inputs), strict=True)
-                ]
-            )
-            for entry in range(batch)
-        ]
-    )
-
-
-def attention(
-    dtype: str,
-    shape: Shape,
-    *,
-    causal: bool = False,
-    key_heads: int = 0,
-    keys: int = 0,
-    layout: Layout = DENSE,
-) -> Problem:
-    """`shape` is the query's, which the keys share by default."""
+def attention(dtype: str, shape: Shape, *, key_heads: int = 0, keys: int = 0, **options: Any) -> Problem:
+    """`shape` is the query's, which the keys share by default. The options are fields of `Attention`."""
     batch, heads, queries, depth = shape
-    key = tensor(dtype, batch, key_heads or heads, keys or queries, depth, layout=layout)
-    inputs = (tensor(dtype, *shape, layout=layout), key, key)
-    return Problem("attention", inputs, layout=layout, operation=Attention(causal))
+    return Attention(
+        dtype, batch, heads, key_heads or heads, queries, keys or queries, depth, **options
+    ).problem()
 
 
-def masked(plain: Problem) -> Problem:
-    query, key, _ = plain.inputs
-    mask = tensor(query.dtype, query.shape[0], 1, query.shape[2], key.shape[2])
-    return replace(plain, inputs=(*plain.inputs, mask), operation=MaskedAttention())
+def varied(problem: Problem, **options: Any) -> Problem:
+    assert isinstance(problem.operation, Attention)
+    return replace(problem.operation, **options).problem()
 
 
 def gradient_of(forward: Problem) -> Problem:
-    assert isinstance(forward.operation, Attention)
-    dst = forward.dst
-    return replace(
-        forward,
-        primitive="attention_backward",
-        inputs=(*forward.inputs, dst, tensor("f32", *dst.shape[:3]), dst),
-        operation=AttentionBackward(forward.operation.causal),
-    )
+    return varied(forward, passes="backward")

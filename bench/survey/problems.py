@@ -243,9 +243,15 @@ def _attention(draw: Draw, *, backward: bool = False) -> Problem:
     layout = draw.one_of(DENSE, attention.INTERLEAVED_HEADS)
     plain = partial(attention.attention, dtype, (batch, heads, queries, depth), keys=keys, layout=layout)
     if not backward and draw.chance(0.2):
-        return attention.masked(plain())
+        return plain(bias="per_entry")
     key_heads = heads // math.gcd(heads, draw.one_of(1, 1, 4, 8))
-    problem = plain(causal=queries == keys and draw.chance(0.5), key_heads=key_heads)
+    causal = queries == keys and draw.chance(0.5)
+    problem = plain(causal=causal, key_heads=key_heads)
+    # PyTorch's fused kernels take no mask with grouped heads.
+    if key_heads == heads and draw.chance(0.4):
+        lengths = tuple(draw.randint(keys // 4, keys) for _ in range(batch))
+        hidden = {"window": draw.one_of(0, keys // 4)} if causal else {"key_lengths": lengths}
+        problem = attention.varied(problem, **hidden, as_mask=draw.one_of("", "bool", dtype))
     return attention.gradient_of(problem) if backward else problem
 
 

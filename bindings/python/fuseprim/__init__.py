@@ -28,7 +28,13 @@ from fuseprim._core import (
 )
 from fuseprim._packing import PackedWeights, pack_weights
 from fuseprim._preparation import preparing
-from fuseprim._primitives.attention import attention, attention_backward
+from fuseprim._primitives.attention import (
+    attention,
+    attention_backward,
+    mask_summary,
+    packed_attention,
+    packed_attention_backward,
+)
 from fuseprim._primitives.binary import binary
 from fuseprim._primitives.concat import concat
 from fuseprim._primitives.convolution import conv, conv_backward_data, conv_backward_weights, conv_transpose
@@ -129,9 +135,12 @@ __all__ = [
     "layer_norm",
     "layer_norm_backward",
     "log_softmax",
+    "mask_summary",
     "matmul",
     "normal",
     "pack_weights",
+    "packed_attention",
+    "packed_attention_backward",
     "pad",
     "pool",
     "pool_backward",

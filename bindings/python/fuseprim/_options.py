@@ -60,3 +60,22 @@ class GateOptions(SrcOptions, total=False):
 
 class PreOpsOptions(Options, total=False):
     pre_ops: Sequence[PostOp] | None
+
+
+class SharedAttentionOptions(Options, total=False):
+    window: tuple[int | None, int | None] | None
+    softcap: float | None
+    slopes: Array | None
+    sinks: Array | None
+    dropout: tuple[float, int | Array] | tuple[float, int | Array, int | Array] | None
+    mask_summary: Array | None
+
+
+class AttentionOptions(SharedAttentionOptions, total=False):
+    page_table: Array | None
+    key_scale: Scales
+    value_scale: Scales
+
+
+class AttentionBackwardOptions(SharedAttentionOptions, total=False):
+    extra_gradients: Sequence[Literal["mask", "slopes", "sinks"]] | None

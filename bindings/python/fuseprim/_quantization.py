@@ -81,7 +81,33 @@ def input_scales(
     shape, values = _read_scales(call, name, scales)
     if len(shape) == 1:
         shape += (1,) * (-1 - vector_axis)
-    call.attr.set_input_scales(arg, _mask_by_broadcasting(call, name, shape, of))
+    _set_input_scales(call, arg, _mask_by_broadcasting(call, name, shape, of), values)
+
+
+def cache_scales(call: Arguments, name: str, scales: object, arg: int, of: Shape) -> None:
+    """For attention's keys or values, which have the heads on axis 1 and the depth last."""
+    if scales is None:
+        return
+    given, values = _read_scales(call, name, scales)
+    shape = given
+    if math.prod(given) == 1:
+        shape = (1,) * len(of)
+    elif len(given) == 1:
+        shape = (1, *given) + (1,) * (len(of) - 2)
+    elif given[-1:] == of[-2:-1] and len(given) < len(of):
+        # With any 1 in last place, [heads, 1, 1] would pass for one scale for each batch entry.
+        shape += (1,)
+    lines = (*of[:-1], 1)
+    if len(shape) != len(lines) or any(size not in (1, own) for size, own in zip(shape, lines, strict=True)):
+        call.fail(
+            f"{name} must be one number, one for each head {list(of[1:2])}, one for each token "
+            f"{list(of[:-1])}, or {list(lines)} with 1 along any axes; got the shape {list(given)}"
+        )
+    _set_input_scales(call, arg, _mask_by_broadcasting(call, name, shape, of), values)
+
+
+def _set_input_scales(call: Arguments, arg: int, mask: int, values: Buffer | list[float]) -> None:
+    call.attr.set_input_scales(arg, mask)
     call.parameters[Arg.scales(arg)] = call.schedule.floats(values) if isinstance(values, list) else values
 
 

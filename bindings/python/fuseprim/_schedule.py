@@ -4,12 +4,13 @@ Most calls are one primitive. The rest first prepare an argument in a workspace,
 scratchpad. Host values get there through a fill and not a copy, since a CUDA graph can capture a fill.
 """
 
+import functools
 import struct
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from fuseprim import _shapes
-from fuseprim._core import Arg, Attr, MemoryDesc, Primitive, PrimitiveDesc
+from fuseprim._core import Arg, Attr, Engine, MemoryDesc, Primitive, PrimitiveDesc, RuntimeInt
 from fuseprim._devices import Device, Hook
 from fuseprim._streams import Allocator
 
@@ -24,19 +25,55 @@ class Buffer(NamedTuple):
     aligned: bool = True
 
 
+# A primitive, and the id, the slot and the offset of each argument.
+_Step: TypeAlias = tuple[Primitive, list[tuple[int, int, int]]]
+
+
 def new_attr() -> Attr:
     return Attr().set_scratchpad_mode("user")
+
+
+def _parts(target: Buffer, value: complex) -> list[tuple[Buffer, float]]:
+    """What to fill for a scalar: two halves where one double cannot carry it."""
+    dtype = target.desc.dtype
+    if dtype in ("c64", "c128"):
+        halves, half_type = (value.real, value.imag), "f32" if dtype == "c64" else "f64"
+    elif dtype == "s64" and not is_double(value):
+        halves, half_type = struct.unpack("=ii", struct.pack("=q", value)), "s32"
+    else:
+        return [(target, value.real)]
+    half = MemoryDesc((), half_type)
+    return [
+        (Buffer(half, target.slot, target.offset + index * half.nbytes), part)
+        for index, part in enumerate(halves)
+    ]
+
+
+def _int_writer(engine: Engine, target: Buffer, to_s64: Callable[[int], int]) -> Callable[[int], list[_Step]]:
+    @functools.lru_cache(maxsize=1)  # a model's layers pass the same value
+    def steps(value: int) -> list[_Step]:
+        return [
+            (
+                Primitive(PrimitiveDesc.fill(engine, part, at.desc, new_attr())),
+                [(Arg.DST, at.slot, at.offset)],
+            )
+            for at, part in _parts(target, to_s64(value))
+        ]
+
+    return steps
 
 
 class Schedule:
     def __init__(self, device: Device, array_count: int) -> None:
         self.device = device
         self.engine = device.engine
-        self.steps: list[tuple[Primitive, list[tuple[int, int, int]]]] = []  # once it is closed
+        self.steps: list[_Step] = []  # once it is closed, like the next
+        self.int_writers: list[tuple[Callable[[int], list[_Step]], int]] = []
         self.results: list[int] = []
         self.hooks: list[tuple[Hook, int]] = []  # each with the slot of its argument
         self.allocators: list[Allocator] = []
         self._added: list[tuple[PrimitiveDesc, Mapping[int, Buffer]]] = []
+        self._ints: list[tuple[RuntimeInt, Buffer, Callable[[int], int]]] = []
         self._array_count = array_count
         self._workspace_bytes = 0
 
@@ -67,6 +104,10 @@ class Schedule:
             (Primitive(desc), [(arg, slots.get(at.slot, at.slot), at.offset) for arg, at in buffers.items()])
             for desc, buffers in self._added
         ]
+        for given, target, to_s64 in self._ints:
+            writer = _int_writer(self.engine, target._replace(slot=slots[_WORKSPACE]), to_s64)
+            writer(given.value)  # compiles the fill with the rest
+            self.int_writers.append((writer, given.slot))
 
     def copy(self, source: Buffer, desc: MemoryDesc, attr: Attr | None = None) -> Buffer:
         target = self.temporary(desc)
@@ -101,18 +142,16 @@ class Schedule:
         return target
 
     def scalar(self, value: complex, dtype: str) -> Buffer:
-        """Holds the value as exactly as the type allows, in two halves where one double cannot carry it."""
+        """Holds the value as exactly as the type allows."""
         target = self.temporary(MemoryDesc((), dtype))
-        if dtype in ("c64", "c128"):
-            halves, half_type = (value.real, value.imag), "f32" if dtype == "c64" else "f64"
-        elif dtype == "s64" and not is_double(value):
-            halves, half_type = struct.unpack("=ii", struct.pack("=q", value)), "s32"
-        else:
-            self._fill(target, value.real, new_attr())
-            return target
-        half = MemoryDesc((), half_type)
-        for index, part in enumerate(halves):
-            self._fill(Buffer(half, target.slot, target.offset + index * half.nbytes), part, new_attr())
+        for at, part in _parts(target, value):
+            self._fill(at, part, new_attr())
+        return target
+
+    def runtime_int(self, given: RuntimeInt, to_s64: Callable[[int], int]) -> Buffer:
+        """An s64 that each call fills with its own value."""
+        target = self.temporary(MemoryDesc((), "s64"))
+        self._ints.append((given, target, to_s64))
         return target
 
     def _fill(self, target: Buffer, value: float, attr: Attr) -> None:

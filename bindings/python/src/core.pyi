@@ -145,6 +145,11 @@ class Tensor:
     overlaps_output: Final[bool]
     is_output: Final[bool]
 
+class RuntimeInt:
+    value: Final[int]
+    slot: Final[int]
+    def __init__(self, value: int, /) -> None: ...
+
 def dispatch(
     planner: Callable[..., Callable[[], PrimitiveDesc]],
     arguments: tuple[object, ...],

@@ -88,6 +88,11 @@ void bind_dispatch(nb::module_& module) {
       .def_prop_ro("overlaps_output", [](const Tensor& self) { return self.overlap != Overlap::none; })
       .def_prop_ro("is_output", [](const Tensor& self) { return self.overlap == Overlap::same_view; });
 
+  nb::class_<RuntimeInt>(module, "RuntimeInt")
+      .def(nb::init<nb::int_>())
+      .def_ro("value", &RuntimeInt::value)
+      .def_ro("slot", &RuntimeInt::slot);
+
   module.def("dispatch", dispatch);
   module.def("exchange_preparing", [](bool wanted) { return std::exchange(is_preparing, wanted); });
   module.def("cache_statistics",

@@ -4,6 +4,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 namespace fuseprim::python {
 namespace {
 
@@ -23,6 +25,7 @@ nb::object gather(const std::vector<int>& results, const Signature& call,
 Plan::Plan(nb::handle schedule, nb::handle future)
     : on(nb::cast<engine>(schedule.attr("engine"))),
       steps(nb::cast<std::vector<Step>>(schedule.attr("steps"))),
+      int_writers(nb::cast<decltype(int_writers)>(schedule.attr("int_writers"))),
       results(nb::cast<std::vector<int>>(schedule.attr("results"))),
       hooks(nb::cast<std::vector<Hook>>(schedule.attr("hooks"))),
       allocators(nb::getattr(schedule, "allocators")),
@@ -31,6 +34,9 @@ Plan::Plan(nb::handle schedule, nb::handle future)
       completion(nb::borrow(future)) {}
 
 nb::object Plan::run(const Signature& call, StreamPool& streams) const {
+  std::vector<Step> writes;
+  for (const auto& [writer, slot] : int_writers)
+    std::ranges::move(nb::cast<std::vector<Step>>(writer(call.ints[slot])), std::back_inserter(writes));
   for (const auto& [hook, slot] : hooks) hook(call.arrays[slot].object);
 
   uintptr_t native = 0;
@@ -61,11 +67,13 @@ nb::object Plan::run(const Signature& call, StreamPool& streams) const {
     // Even a CUDA launch can block, once its stream's queue is full.
     const GilReleased released;
     thread_local std::vector<address_arg> args;
-    for (const auto& [step, bindings] : steps) {
+    const auto execute = [&](const Step& step) {
       args.clear();
-      for (const auto& [id, slot, offset] : bindings) args.push_back({id, addresses[slot] + offset});
-      step.execute_addresses(queue.wrapped, args);
-    }
+      for (const auto& [id, slot, offset] : step.second) args.push_back({id, addresses[slot] + offset});
+      step.first.execute_addresses(queue.wrapped, args);
+    };
+    std::ranges::for_each(writes, execute);
+    std::ranges::for_each(steps, execute);
   }
   streams.put_back(std::move(queue));
   if (leave_stream && !leave_stream.is_none()) leave_stream();

@@ -22,6 +22,8 @@ struct Plan {
 
   engine on;
   std::vector<Step> steps;
+  // Each gives the steps that store the value of a RuntimeInt, whose slot it has.
+  std::vector<std::pair<nb::object, int>> int_writers;
   std::vector<int> results;  // slots
   std::vector<Hook> hooks;   // each is called first
   nb::tuple allocators;

@@ -90,6 +90,10 @@ nb::object Signature::visit(nb::handle value, int depth) {
     key += 'c';
     add(PyComplex_Check(object));
     add(PyComplex_AsCComplex(object));
+  } else if (nb::isinstance<RuntimeInt>(value)) {
+    key += 'r';
+    ints.push_back(nb::cast<const RuntimeInt&>(value).value);
+    if (planning_) return nb::cast(RuntimeInt{ints.back(), static_cast<int>(ints.size()) - 1});
   } else {
     nb::raise_type_error("expected a NumPy, PyTorch or CuPy array, a number, a name or a list, got %s",
                          nb::inst_name(value).c_str());

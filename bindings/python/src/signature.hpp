@@ -12,8 +12,15 @@ struct Tensor : Array {
   int slot;
 };
 
+// An int that is likely to differ in the next call. `slot` is its place among those of the call.
+struct RuntimeInt {
+  nb::int_ value;
+  int slot = 0;
+};
+
 // One walk over a call's arguments, which finds its arrays and builds its cache key. It knows no primitive:
-// every value but an array's address and the stream goes into the key, so no plan can outlive its premises.
+// every value but an array's address, a RuntimeInt and the stream goes into the key, so no plan can outlive
+// its premises.
 class Signature {
  public:
   enum class Purpose { lookup, planning };
@@ -21,9 +28,10 @@ class Signature {
   Signature(nb::handle planner, nb::handle arguments, const nb::dict& options, Purpose purpose);
 
   std::string key;
-  std::vector<Array> arrays;  // `out`, if given, is first; the first decides the library and the device
-  bool writes = false;        // to any of them
-  nb::object stream;          // null unless given
+  std::vector<Array> arrays;   // `out`, if given, is first; the first decides the library and the device
+  bool writes = false;         // to any of them
+  nb::object stream;           // null unless given
+  std::vector<nb::int_> ints;  // of each RuntimeInt
 
   // For planning only: a Tensor for each array, copies of the arguments that hold those, and the objects
   // whose addresses are in the key.

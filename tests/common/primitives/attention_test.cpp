@@ -1,8 +1,7 @@
-// Attention and its gradient: random problems, known hard cases and broken rules.
-#include "common/primitives/attention.hpp"
-
-#include "harness/fixture.hpp"
+// Attention and its gradient: random problems and known hard cases.
+#include "common/primitives/attention_fixture.hpp"
 #include "harness/random_tests.hpp"
+#include "reference/formula.hpp"
 
 namespace fuseprim::test {
 namespace {
@@ -12,23 +11,7 @@ const bool kRegistered = add_random_tests({
     {"attention_backward", primitive_kind::attention_backward, random_attention_backward, 1},
 });
 
-class AttentionCase : public OnEachEngine {
- protected:
-  void expect_both_passes(const Attention& attention) const {
-    EXPECT_TRUE(solves(attention_problem(attention)));
-    EXPECT_TRUE(solves(attention_backward_problem(attention)));
-  }
-  testing::AssertionResult refuses(status wanted, std::initializer_list<std::string> parts,
-                                   const Problem& problem) const {
-    return fails(wanted, parts, [&] { problem.describe(engine_); });
-  }
-};
-
-// One query that gives each key the same score.
-Attention averaging(const std::vector<Real>& values) {
-  const dim keys = std::ssize(values);
-  return {holding({1, 1, 1, 1}, {0}), holding({1, 1, keys, 1}, {1}), holding({1, 1, keys, 1}, values)};
-}
+class AttentionCase : public AttentionTest {};
 
 TEST_P(AttentionCase, CausalCorners) {
   Attention attention = averaging({1, 2, 3, 4});
@@ -59,6 +42,52 @@ TEST_P(AttentionCase, HugeEqualScoresAverage) {
   attention.mask.reset();
   attention.query.values = {-1e30};
   EXPECT_TRUE(solves(attention_problem(attention).expect({1.5})));
+}
+
+// The log-sum-exp has lost the logarithm of the sum to rounding.
+TEST_P(AttentionCase, GradientUnderALargeFiniteMask) {
+  for (const data_type type : {f32, bf16}) {
+    for (const Real added : {-1e9L, -largest(f32)}) {
+      Attention attention = dense_attention({1, 1, 1, 1, 4, 8}, type);
+      attention.query.values = attention.key.values = {0};
+      attention.mask = holding({4}, {added});
+      Problem problem = attention_backward_problem(attention);
+      problem.tensors.at(arg::diff_dst).values = {1};
+      // What the engine's own forward pass saves must serve too.
+      const Real saved = results_of(attention_problem(attention))[0].at(arg::log_sum_exp)[0];
+      for (const Real log_sum_exp : {added, saved}) {
+        problem.operation.adjust_inputs = nullptr;
+        problem.tensors.at(arg::log_sum_exp).values = {log_sum_exp};
+        for (const Results& results : results_of(problem)) {
+          for (const Real value : results.at(arg::diff_value)) EXPECT_NEAR(value, 0.25, 1e-6) << added;
+        }
+      }
+    }
+  }
+}
+
+TEST_P(AttentionCase, HalfGradientsDoNotOverflowOnTheWay) {
+  for (const dim depth : {8, 64}) {
+    Attention attention = dense_attention({1, 1, 1, 1, 2, depth}, f16);
+    attention.scale = 0.25;
+    attention.query.values = {0};
+    for (const Real sign : {1, -1}) {
+      attention.key.values.insert(attention.key.values.end(), depth, sign / 64);
+      attention.value.values.insert(attention.value.values.end(), depth, sign * 256);
+    }
+    Problem problem = attention_backward_problem(attention);
+    problem.tensors.at(arg::diff_dst).values = {256};
+    // Each diff_score is 32768 times the depth.
+    EXPECT_TRUE(solves(problem.expect({256.0L * depth}, 0.5L * depth)));
+  }
+}
+
+TEST_P(AttentionCase, ALaterValueDoesNotReachEarlierQueries) {
+  for (const data_type type : {f32, bf16}) {
+    Attention attention = averaging({1, 3, kNaN}, type, 3);
+    attention.causal = causal::top_left;
+    EXPECT_TRUE(solves(attention_problem(attention).expect({1, 2, kNaN})));
+  }
 }
 
 TEST_P(AttentionCase, UnusedCacheSlotsAreNotRead) {
@@ -108,39 +137,86 @@ TEST_P(AttentionCase, ScratchpadGrowsWithTheLengthOnly) {
   }
 }
 
-TEST_P(AttentionCase, BrokenRulesAreNamed) {
-  const Attention valid = dense_attention({2, 4, 2, 3, 5, 8});
-  const auto with = [&](int id, const Tensor& tensor, bool backward = false) {
-    Problem problem = backward ? attention_backward_problem(valid) : attention_problem(valid);
-    problem.tensors[id] = tensor;
-    return problem;
-  };
-  const status invalid = status::invalid_argument;
-  EXPECT_TRUE(refuses(invalid, {"query", "4 dims", "[4, 3, 8]"}, with(arg::query, {{4, 3, 8}})));
-  EXPECT_TRUE(refuses(invalid, {"batch of 1", "of 2"}, with(arg::query, {{1, 4, 3, 8}})));
-  EXPECT_TRUE(refuses(invalid, {"depth of 8", "of 7"}, with(arg::key, {{2, 2, 5, 7}})));
-  EXPECT_TRUE(refuses(invalid, {"3 heads must divide", "4"}, with(arg::key, {{2, 3, 5, 8}})));
-  EXPECT_TRUE(refuses(invalid, {"0 heads must divide"}, with(arg::key, {{2, 0, 5, 8}})));
-  EXPECT_TRUE(refuses(invalid, {"value [2, 2, 6, 8]", "length"}, with(arg::value, {{2, 2, 6, 8}})));
-  EXPECT_TRUE(refuses(invalid, {"mask [5, 3]", "[2, 4, 3, 5]"}, with(arg::mask, {{5, 3}})));
-  EXPECT_TRUE(refuses(invalid, {"lengths", "[2]", "[3]"}, with(arg::key_lengths, {{3}, s32})));
-  EXPECT_TRUE(refuses(invalid, {"dst", "[2, 4, 3, 8]"}, with(arg::dst, {{2, 4, 3, 9}})));
-  EXPECT_TRUE(refuses(invalid, {"[2, 4, 3]", "[2, 4]"}, with(arg::log_sum_exp, {{2, 4}})));
-  EXPECT_TRUE(refuses(invalid, {"diff_key", "[2, 2, 5, 8]"}, with(arg::diff_key, {{2, 4, 5, 8}}, true)));
-  EXPECT_TRUE(refuses(invalid, {"diff_value", "overlaps"},
-                      with(arg::diff_value, {{2, 2, 5, 8}, f32, {0, 40, 8, 1}}, true)));
-  Attention unscaled = valid;
-  unscaled.scale = kNaN;
-  EXPECT_TRUE(refuses(invalid, {"scale must be finite"}, attention_problem(unscaled)));
+FUSEPRIM_INSTANTIATE_ON_EACH_ENGINE(AttentionCase);
 
-  const status absent = status::unimplemented;
-  EXPECT_TRUE(refuses(absent, {"key", "u8"}, with(arg::key, {{2, 2, 5, 8}, u8})));
-  EXPECT_TRUE(refuses(absent, {"mask", "u8"}, with(arg::mask, {{5}, u8})));
-  EXPECT_TRUE(refuses(absent, {"s32 or s64", "f32"}, with(arg::key_lengths, {{2}})));
-  EXPECT_TRUE(refuses(absent, {"f32 or f64", "bf16"}, with(arg::log_sum_exp, {{2, 4, 3}, bf16})));
+class HiddenAttention : public AttentionTest {
+ protected:
+  // Spoils one line of each input in turn. What that does not reach must keep its bits.
+  void expect_the_same_bits(const Problem& problem, dim line) const {
+    const Buffers clean = filled_buffers(problem, Fill::dense, 1);
+    std::vector<std::pair<primitive, Results>> candidates;
+    for (const primitive& each : candidates_for(engine_, problem))
+      candidates.emplace_back(each, results_of(problem, clean, each));
+    for (const int spoiled : {arg::query, arg::key, arg::value, arg::diff_dst}) {
+      if (!clean.contains(spoiled)) continue;
+      Buffers buffers = clean;
+      Buffer& buffer = buffers.at(spoiled);
+      for (const auto& [column, value] : {std::pair(1, kNaN), {4, kInfinity}})
+        encode(buffer.tensor().type, value, &buffer.bytes[buffer.offset_of({0, 0, line, column})]);
+      problem.operation.adjust_inputs(problem, buffers);
+      const Results reached = where_reached(problem, buffers);
+      for (const auto& [candidate, before] : candidates) {
+        for (const auto& [id, after] : results_of(problem, buffers, candidate)) {
+          EXPECT_EQ(wrong_values(reached.at(id), before.at(id), after), 0)
+              << "of output " << id << " after a NaN in input " << spoiled << "\n"
+              << candidate.desc().plan();
+        }
+      }
+    }
+  }
+
+ private:
+  // NaN where a result must be NaN, 1 where it may change, and otherwise 0.
+  static Results where_reached(const Problem& problem, const Buffers& buffers) {
+    const Inputs inputs(problem, buffers);
+    Results reached;
+    for (const auto& [id, tensor] : problem.tensors) {
+      if (!problem.writes(id)) continue;
+      const Reference reference =
+          id == problem.output_id ? inputs.result(id) : problem.operation.side_outputs.at(id)(inputs);
+      for_each_index(tensor.sizes, [&, &values = reached[id]](const dims& index) {
+        const Range t = reference(index).real;
+        values.push_back(!t.has_numbers() ? kNaN : t.is_finite() ? 0 : 1);
+      });
+      EXPECT_GT(2 * std::ranges::count(reached[id], 0), std::ssize(reached[id]));
+    }
+    return reached;
+  }
+
+  static dim wrong_values(const std::vector<Real>& reached, const std::vector<Real>& before,
+                          const std::vector<Real>& after) {
+    dim wrong = 0;
+    for (size_t at = 0; at < reached.size(); ++at) {
+      if (std::isnan(reached[at]) ? !std::isnan(after[at]) : reached[at] == 0 && after[at] != before[at])
+        ++wrong;
+    }
+    return wrong;
+  }
+};
+
+TEST_P(HiddenAttention, NaNOutsideTheWindowChangesNoBit) {
+  for (const data_type type : {f32, bf16}) {
+    Attention attention = dense_attention({1, 2, 1, 140, 140, 16}, type, causal::top_left);
+    attention.left = 20;
+    expect_the_same_bits(attention_problem(attention), 70);
+    expect_the_same_bits(attention_backward_problem(attention), 70);
+  }
 }
 
-FUSEPRIM_INSTANTIATE_ON_EACH_ENGINE(AttentionCase);
+TEST_P(HiddenAttention, NaNUnderTheMaskChangesNoBit) {
+  for (const auto& [type, mask_type] : {std::pair(f32, boolean), {f16, f16}}) {
+    Attention attention = dense_attention({1, 1, 1, 100, 100, 16}, type);
+    attention.mask = Tensor{{100, 100}, mask_type};
+    for_each_index({100, 100}, [&, is_bool = mask_type == boolean](const dims& at) {
+      const bool shows = at[0] / 23 == at[1] / 23;
+      attention.mask->values.push_back(shows ? 1 : is_bool ? 0 : -kInfinity);
+    });
+    expect_the_same_bits(attention_problem(attention), 50);
+    expect_the_same_bits(attention_backward_problem(attention), 50);
+  }
+}
+
+FUSEPRIM_INSTANTIATE_ON_EACH_ENGINE(HiddenAttention);
 
 }  // namespace
 }  // namespace fuseprim::test
