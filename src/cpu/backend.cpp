@@ -16,6 +16,7 @@ void add_attention_candidates(Candidates& candidates);
 void add_convolution_candidates(Candidates& candidates);
 void add_fft_candidates(Candidates& candidates);
 void add_indexed_candidates(Candidates& candidates);
+void add_mask_summary_candidates(Candidates& candidates);
 void add_matmul_candidates(Candidates& candidates);
 void add_reduction_candidates(Candidates& candidates);
 void add_rotary_candidates(Candidates& candidates);
@@ -79,11 +80,11 @@ class CpuDevice final : public Device {
   int thread_count() const override { return threads_.planned(); }
   const Candidates& candidates() const override {
     static const auto* const all =
-        new Candidates{add_attention_candidates,    add_convolution_candidates, add_fft_candidates,
-                       add_map_candidates,          add_matmul_candidates,      add_pooling_candidates,
-                       add_reduction_candidates,    add_rotary_candidates,      add_rows_candidates,
-                       add_indexed_candidates,      add_scan_candidates,        add_top_k_candidates,
-                       add_cross_entropy_candidates};
+        new Candidates{add_attention_candidates,     add_convolution_candidates, add_fft_candidates,
+                       add_map_candidates,           add_matmul_candidates,      add_pooling_candidates,
+                       add_reduction_candidates,     add_rotary_candidates,      add_rows_candidates,
+                       add_indexed_candidates,       add_scan_candidates,        add_top_k_candidates,
+                       add_cross_entropy_candidates, add_mask_summary_candidates};
     return *all;
   }
   MemoryDesc choose_matmul_weights(const MemoryDesc& src, const MemoryDesc& weights,

@@ -20,11 +20,11 @@ class CpuAttention : public CpuTest {
 TEST_F(CpuAttention, ThreadsSplitTheKeysOfOneQuery) {
   Attention attention = dense_attention({3, 2, 1, 2, 700, 20}, f32, causal::bottom_right);
   attention.key_lengths = holding({3}, {700, 33, 0}, s32);
-  expect_plan("keys in 2 slices", attention_problem(attention));
+  expect_plan("long keys in slices", attention_problem(attention));
 }
 
 TEST_F(CpuAttention, ThreadsSplitTheRowsOfOneGradient) {
-  expect_plan("rows in 2 slices",
+  expect_plan("long rows in slices",
               attention_backward_problem(dense_attention({1, 2, 1, 330, 100, 5}, f32, causal::top_left)));
 }
 

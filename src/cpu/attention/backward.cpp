@@ -1,198 +1,120 @@
-#include <numeric>
-
+#include "common/candidate.hpp"
 #include "cpu/attention/candidates.hpp"
-#include "cpu/attention/scorer.hpp"
+#include "cpu/attention/gradients.hpp"
 
 namespace fuseprim::impl::cpu::attention {
 namespace {
 
-// A task takes the panels of one pair, and so owns the sums for its keys and values. Where the pairs do not
-// occupy the threads evenly, those take slices of the panels, whose sums are then added in order.
+double cost_of(const Sequence& sequence) {
+  return static_cast<double>(sequence.queries) * static_cast<double>(sequence.most_seen_by_one() + kGroup) +
+         static_cast<double>(sequence.key_lines);
+}
+
+// A task takes the panels of one pair, and so owns the sums for its keys and values. Pairs that are too large
+// a part of the work go first, in rounds of one task for each thread. There threads may take slices of a
+// pair's panels, whose sums are then added in order.
 template <class T>
 class Backward {
  public:
   Backward(Plan& plan, const AttentionBackwardProblem& problem)
-      : scale_(static_cast<T>(problem.scale)),
-        key_heads_(problem.key_heads),
-        keys_(problem.keys),
+      : problem_(problem),
         threads_(threads_of(plan)),
-        team_(team_for(threads_, problem, 3 * problem.depth + 2 * problem.value_depth)),
-        panels_(problem, kDomainOf<T>),
-        slices_(choose_slices()),
-        bundle_(std::min(kMostPanels, ceil_div(panels_.per_pair(), slices_))),
-        scorer_(problem, panels_, buffers_),
-        query_(side_of(problem.query, problem.diff_key, problem.key_rows(problem.depth))),
-        diff_dst_(side_of(problem.diff_dst, problem.diff_value, problem.key_rows(problem.value_depth))),
-        dst_reader_(problem.dst, {panels_.most_queries(), problem.value_depth}, kDomainOf<T>, kTransposed),
-        log_sum_exp_reader_(problem.log_sum_exp, {panels_.most_queries(), 1}, kDomainOf<T>, kTransposed),
-        writer_(problem.epilogue, kTransposed),
-        dst_(buffers_.add(problem.value_depth, kPanelRows)),
-        diff_scores_(buffers_.add(scorer_.block_keys(), kPanelRows)),
-        results_(buffers_.add(problem.depth, bundle_ * kPanelRows)) {
-    team_ = static_cast<int>(std::min<int64_t>(team_, tasks()));
-    offset_ = buffers_.reserve(plan, team_, kDomainOf<T>);
-    sums_offset_ = sums_.reserve(plan, slices_ == 1 ? team_ : tasks(), kDomainOf<T>);
-  }
+        team_(
+            team_for(threads_, problem, 3 * problem.depth + 2 * problem.value_depth,
+                     problem.diff_mask ? 1 : Panels(problem.group(), problem.queries, kDomainOf<T>).count())),
+        gradients_(plan, problem, team_) {}
 
   std::string description() const {
-    return text("attention's gradients in ", kDomainOf<T>, ", blocks of ", bundle_ * kPanelRows, " rows x ",
-                scorer_.block_keys(), " keys", slices_ == 1 ? "" : text(", rows in ", slices_, " slices"),
-                ", with the epilogue");
+    const bool slices = team_ > 1 && gradients_.mask_gradient() == nullptr;
+    return text(gradients_.description(), slices ? ", long rows in slices" : "", ", with the epilogue");
   }
 
   void run(Slots slots) const {
-    T* const buffers = reinterpret_cast<T*>(scratchpad_at(slots, offset_));
-    threads_.deal(team_, tasks(), [&](int thread, int64_t task) {
-      T* const sums = sums_at(slots, slices_ == 1 ? thread : task);
-      std::fill_n(sums, sums_.elements(), T{0});
-      // Slices take panels in turn, since causal ones grow longer.
-      for (int64_t first = task % slices_; first < panels_.per_pair(); first += bundle_ * slices_)
-        run_bundle(slots, task / slices_, first, buffers + thread * buffers_.elements(), sums);
-      if (slices_ == 1) finish_keys(slots, task, 0, keys_, sums);
-    });
-    if (slices_ == 1) return;
-    const int64_t blocks = ceil_div(keys_, kBlockKeys);
-    threads_.deal(team_, panels_.pairs() * blocks, [&](int /*thread*/, int64_t task) {
-      const int64_t first = task % blocks * kBlockKeys;
-      finish_keys(slots, task / blocks, first, std::min(kBlockKeys, keys_ - first),
-                  sums_at(slots, task / blocks * slices_));
-    });
+    if (const MaskGradient* mask = gradients_.mask_gradient()) return run_in_order(slots, *mask);
+    std::vector<Sequence> sequences = sequences_of(problem_, slots);
+    sort_longest_first(sequences, cost_of);
+    const auto cost_of_all = [&](const Sequence& each) {
+      return cost_of(each) * static_cast<double>(each.entries * problem_.key_heads);
+    };
+    double total = 0;
+    for (const Sequence& sequence : sequences) total += cost_of_all(sequence);
+    Schedule large(problem_.key_heads);
+    Schedule small(problem_.key_heads);
+    double large_cost = 0;
+    for (const Sequence& sequence : sequences) {
+      const bool is_large = team_ > 1 && cost_of(sequence) * 4 * team_ > total;
+      (is_large ? large : small).add(sequence, 1);
+      if (is_large) large_cost += cost_of_all(sequence);
+    }
+    run_in_rounds(slots, large, large_cost);
+    run_whole(slots, small);
   }
 
  private:
-  using Row = std::array<T, kPanelRows>;
-
-  // The queries or diff_dst, which a panel needs both ways round, and the gradient that sums their rows.
-  struct Side {
-    int64_t depth;
-    int64_t pitch;
-    PanelReader transposing_reader;
-    PanelReader reader;
-    RowWriter writer;
-    int64_t transposed_offset;
-    int64_t rows_offset;
-    int64_t sums_offset;
-
-    T* transposed(T* own, int64_t number) const {
-      return own + transposed_offset + number * depth * kPanelRows;
-    }
-    T* rows(T* own, int64_t number) const { return own + rows_offset + number * pitch * kPanelRows; }
-  };
-
-  Side side_of(const View& rows, const View& gradient, const Dims& gradient_dims) {
-    const int64_t depth = gradient_dims.back();
-    const int64_t pitch = round_up(depth, kGroup);
-    const TileShape largest{panels_.most_queries(), depth};
-    return {depth,
-            pitch,
-            {rows, largest, kDomainOf<T>, kTransposed},
-            {rows, largest, kDomainOf<T>, {pitch, 1}},
-            {Map{gradient_dims, gradient, kDomainOf<T>}, {pitch, 1}},
-            buffers_.add(depth, bundle_ * kPanelRows),
-            buffers_.add(pitch, bundle_ * kPanelRows),
-            sums_.add(keys_, pitch)};
+  void run_whole(Slots slots, const Schedule& pairs) const {
+    pairs.run(threads_, team_, [&](int thread, const Task& task) {
+      gradients_.run(slots, task, thread, thread);
+      gradients_.finish_keys(slots, task, thread);
+    });
   }
 
-  int64_t tasks() const { return panels_.pairs() * slices_; }
-
-  int64_t choose_slices() const {
-    const int64_t pairs = panels_.pairs();
-    if (pairs >= 4 * team_) return 1;
-    return std::min(
-        {team_ / std::gcd<int64_t>(team_, pairs), ceil_div(4 * team_, pairs), panels_.per_pair()});
-  }
-
-  T* sums_at(Slots slots, int64_t number) const {
-    return reinterpret_cast<T*>(scratchpad_at(slots, sums_offset_)) + number * sums_.elements();
-  }
-
-  void read(Slots slots, const Panel& panel, int64_t number, T* own, Row& log_sum_exp, Row& deltas) const {
-    for (const Side* side : {&query_, &diff_dst_}) {
-      read_transposed(side->transposing_reader, slots, panel, side->depth, side->transposed(own, number));
-      if (side->pitch != side->depth) std::fill_n(side->rows(own, number), panel.rows() * side->pitch, T{0});
-      side->reader.run(slots, panel, 0, side->depth, side->rows(own, number));
-    }
-    read_transposed(log_sum_exp_reader_, slots, panel, 1, log_sum_exp.data());
-    read_transposed(dst_reader_, slots, panel, diff_dst_.depth, own + dst_);
-    scorer_.kernels.dot({own + dst_, diff_dst_.depth, panel.padded_rows(), kPanelRows},
-                        diff_dst_.transposed(own, number), deltas.data());
-  }
-
-  void run_bundle(Slots slots, int64_t pair, int64_t first_panel, T* own, T* sums) const {
-    const int64_t count = std::min(bundle_, ceil_div(panels_.per_pair() - first_panel, slices_));
-    std::array<Panel, kMostPanels> panels;
-    std::array<Row, kMostPanels> log_sum_exps;
-    std::array<Row, kMostPanels> deltas;
-    Row unused{};
-    const auto results = [&](int64_t number) {
-      return Block<T>{own + results_ + number * query_.depth * kPanelRows, query_.depth,
-                      panels[number].padded_rows(), kPanelRows};
-    };
-    for (int64_t number = 0; number < count; ++number) {
-      panels[number] = panels_.at(slots, pair, first_panel + number * slices_);
-      read(slots, panels[number], number, own, log_sum_exps[number], deltas[number]);
-      clear(results(number));
-    }
-    scorer_.walk(
-        slots, std::span(panels).first(count), own,
-        [&](int64_t number) { return query_.transposed(own, number); },
-        [&](int64_t /*number*/) { return unused.data(); },
-        [&](int64_t number, int64_t first, Lines keys, Lines values, const Block<T>& scores) {
-          const auto scatter = [&](const Block<T>& weights, const Side& side) {
-            scorer_.outer({weights.values, kPanelRows, 1, side.rows(own, number), side.pitch,
-                           sums + side.sums_offset + first * side.pitch, side.pitch, weights.lines,
-                           side.pitch, panels[number].rows(), true});
-          };
-          scorer_.kernels.exponentiate(scores, log_sum_exps[number].data(), unused.data());
-          scatter(scores, diff_dst_);
-          const Block<T> diff_scores{own + diff_scores_, scores.lines, scores.columns, kPanelRows};
-          scorer_.multiply(values, diff_dst_.transposed(own, number), diff_dst_.depth, diff_scores);
-          scorer_.kernels.differentiate(diff_scores, scores.values, deltas[number].data(), scale_);
-          scorer_.gather(keys, diff_scores, results(number));
-          scatter(diff_scores, query_);
-        });
-    for (int64_t number = 0; number < count; ++number)
-      writer_.run(slots, panels[number], results(number).values);
-  }
-
-  // `sums` are the first slice's, and the others follow.
-  void finish_keys(Slots slots, int64_t pair, int64_t first, int64_t count, T* sums) const {
-    for (const Side* side : {&query_, &diff_dst_}) {
-      T* const totals = sums + side->sums_offset + first * side->pitch;
-      if (slices_ > 1)
-        add_(totals + sums_.elements(), sums_.elements(), slices_ - 1, count * side->pitch, totals);
-      side->writer.run(slots, {pair / key_heads_, pair % key_heads_, first}, count, totals);
+  void run_in_rounds(Slots slots, const Schedule& pairs, double cost) const {
+    std::vector<Task> round;
+    for (int64_t next = 0; next < pairs.size(); round.clear()) {
+      const double share = std::min(cost / team_, cost_of(pairs.at(next).pair));
+      for (; next < pairs.size(); ++next) {
+        const Pair pair = pairs.at(next).pair;
+        const int64_t most = std::clamp<int64_t>(gradients_.panels_of(pair.queries).count(), 1, team_);
+        const auto parts =
+            std::clamp<int64_t>(std::llround(std::ceil(cost_of(pair) / share - 0.01)), 1, most);
+        if (std::ssize(round) + parts > team_) break;
+        for (int64_t part = 0; part < parts; ++part) round.push_back({pair, part, parts});
+        cost -= cost_of(pair);
+      }
+      threads_.deal(team_, std::ssize(round),
+                    [&](int thread, int64_t task) { gradients_.run(slots, round[task], thread, task); });
+      threads_.deal(team_, std::ssize(round), [&](int /*thread*/, int64_t task) {
+        gradients_.finish_keys(slots, round[task], task - round[task].part);
+      });
     }
   }
 
-  T scale_;
-  int64_t key_heads_;
-  int64_t keys_;
+  // Pairs that share a part of the mask must add to its gradient in a fixed order.
+  void run_in_order(Slots slots, const MaskGradient& mask) const {
+    threads_.deal(team_, mask.workers(), [&](int thread, int64_t worker) {
+      for (int64_t number = mask.first_pair_of(worker); number < mask.first_pair_of(worker + 1); ++number) {
+        const auto [batch, key_head] = mask.pair_at(number);
+        const Task task{{sequence_at(problem_, slots, batch), key_head}, 0, 1};
+        gradients_.run(slots, task, thread, thread, mask.sums_for(slots, worker, number));
+        gradients_.finish_keys(slots, task, thread);
+      }
+    });
+    mask.finish(slots, threads_);
+    Schedule padding(problem_.key_heads);
+    if (problem_.is_packed()) padding.add(padding_of(problem_, slots), 1);
+    run_whole(slots, padding);
+  }
+
+  Attention problem_;
   Threads threads_;
   int team_;
-  Panels panels_;
-  int64_t slices_;
-  int64_t bundle_;   // panels that walk the keys together
-  Buffers buffers_;  // of one thread
-  Buffers sums_;     // of one task
-  Scorer<T> scorer_;
-  FoldKernels::Accumulate add_ = fold_kernels(type_of(kDomainOf<T>), Fold::sum).down_columns;
-  Side query_;
-  Side diff_dst_;
-  PanelReader dst_reader_;
-  PanelReader log_sum_exp_reader_;
-  RowWriter writer_;
-  int64_t dst_;
-  int64_t diff_scores_;
-  int64_t results_;
-  int64_t offset_ = 0;
-  int64_t sums_offset_ = 0;
+  Gradients<T> gradients_;
 };
 
 }  // namespace
 
-void add_backward(Plan& plan, const AttentionBackwardProblem& problem) {
+void add_backward(Plan& plan, const AttentionBackwardProblem& given) {
+  AttentionBackwardProblem problem = given;
+  const Dims rows = problem.query_rows(1);
+  std::vector<Problem> totals;
+  for (std::optional<View>* gradient : {&problem.diff_slopes, &problem.diff_sinks}) {
+    if (!*gradient) continue;
+    const View terms = plan.scratchpad().reserve(rows, type_of(problem.epilogue.domain));
+    totals.push_back(total_of(fuseprim_reduction_sum, terms, {rows, **gradient, problem.epilogue.domain}));
+    *gradient = terms;
+  }
   add_in_domain<Backward>(plan, problem);
+  add_totals(plan, totals);
 }
 
 }  // namespace fuseprim::impl::cpu::attention

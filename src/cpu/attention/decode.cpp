@@ -1,9 +1,10 @@
-#include <numeric>
+#include <cstring>
 #include <utility>
 
 #include "cpu/attention/candidates.hpp"
-#include "cpu/attention/scorer.hpp"
-#include "cpu/kernels/product.hpp"
+#include "cpu/attention/products.hpp"
+#include "cpu/attention/results.hpp"
+#include "cpu/attention/specials.hpp"
 
 namespace fuseprim::impl::cpu::attention {
 namespace {
@@ -11,67 +12,95 @@ namespace {
 constexpr int64_t kDecodeKeys = 64;
 constexpr int64_t kStepValues = 256;
 constexpr int64_t kLeastSliceKeys = 256;
+constexpr int64_t kSlicesPerThread = 4;
+// Smaller pages are copied together, since each would take a product of its own.
+constexpr int64_t kLeastPageInPlace = 8;
+
+// Gives keys or values in as few pieces as lie in place, or else as one copy.
+class Pieces {
+ public:
+  Pieces(const Attention& problem, const View& view, int64_t depth, DataType type, int64_t pitch,
+         Buffers& buffers)
+      : reader(problem, view, {kDecodeKeys, depth}, type, pitch),
+        is_padded_(pitch != depth),
+        stays_(reader.suits_in_place() && !is_padded_ &&
+               (!problem.pages || problem.pages->size >= kLeastPageInPlace)),
+        copy_(buffers.add(stays_ ? 0 : kDecodeKeys, pitch, 1, size_of(type))) {}
+
+  void prepare(char* own) const {
+    if (is_padded_) std::memset(copy_.in(own), 0, copy_.bytes);
+  }
+
+  // Calls visit(first key, lines) for each.
+  template <class Visit>
+  void for_each(Slots slots, const Pair& pair, KeyRange keys, char* own, const Visit& visit) const {
+    if (!stays_) return visit(keys.begin, reader.copy(slots, pair, keys, copy_.in(own)));
+    for (KeyRange run{}; !keys.is_empty(); keys.begin = run.end) {
+      run = reader.first_run(keys);
+      visit(run.begin, reader.in_place(slots, pair, run));
+    }
+  }
+
+  const KeyReader reader;
+
+ private:
+  bool is_padded_;
+  bool stays_;
+  Buffer<char> copy_;
+};
 
 // For too few rows to fill a vector: lanes run along the keys, which stream from memory once for all the
-// heads of their group. Where the pairs do not occupy the threads evenly, those take slices of the keys.
+// heads of their group. Threads take slices of the keys of a pair that is too large a part of the work.
 template <class T>
 class Decode {
  public:
   Decode(Plan& plan, const AttentionProblem& problem)
-      : scale_(static_cast<T>(problem.scale)),
-        rows_(problem.group() * problem.queries),
-        depth_(problem.depth),
-        value_depth_(problem.value_depth),
-        pitch_(round_up(value_depth_, kGroup)),
+      : problem_(problem),
+        rows_(std::min(problem.group() * problem.queries, kMostDecodeRows)),
+        pitch_(round_up(problem.value_depth, kGroup)),
         threads_(threads_of(plan)),
-        team_(team_for(threads_, problem, depth_ + value_depth_)),
-        panels_(problem, kDomainOf<T>),
-        slices_(choose_slices(problem.keys)),
-        query_reader_(problem.query, {problem.queries, depth_}, kDomainOf<T>, {depth_, 1}),
-        key_reader_(problem.key, {kDecodeKeys, depth_}, kDomainOf<T>, true),
-        value_reader_(problem.value, {kDecodeKeys, value_depth_}, kDomainOf<T>, pitch_ == value_depth_),
-        writer_(problem.epilogue, {pitch_, 1}),
-        queries_(buffers_.add(depth_, rows_)),
-        key_copy_(buffers_.add(key_reader_.copy_elements())),
-        value_copy_(buffers_.add(value_reader_.copy_elements())) {
-    if (problem.mask) {
-      mask_reader_.emplace(*problem.mask, TileShape{problem.queries, kDecodeKeys}, kDomainOf<T>,
-                           Pitches{kDecodeKeys, 1});
-      mask_is_bool_ = problem.mask->type == fuseprim_bool;
-    }
-    if (problem.log_sum_exp) {
-      log_sum_exp_writer_.emplace(Map{problem.query_rows(1), *problem.log_sum_exp, kDomainOf<T>},
-                                  Pitches{1, 1});
-    }
-    partial_.add(pitch_ + 2, rows_);
-    team_ = static_cast<int>(std::min<int64_t>(team_, tasks()));
-    offset_ = buffers_.reserve(plan, team_, kDomainOf<T>);
-    partials_offset_ = partial_.reserve(plan, slices_ == 1 ? team_ : tasks(), kDomainOf<T>);
+        team_(team_for(threads_, problem, problem.depth + problem.value_depth,
+                       ceil_div(problem.keys, kLeastSliceKeys))),
+        types_(choose_types()),
+        scorer_(problem, Lanes::keys, kDecodeKeys, buffers_),
+        query_reader_(problem, problem.query, problem.depth, types_.a, {problem.depth, 1}),
+        keys_(problem, problem.key, problem.depth, types_.b, problem.depth, buffers_),
+        values_(problem, problem.value, problem.value_depth, kTypeOf<T>, pitch_, buffers_),
+        writer_(problem, {pitch_, 1}),
+        queries_(buffers_.add(problem.depth, rows_, 1, size_of(types_.a))),
+        finite_values_(buffers_.add(kDecodeKeys, pitch_, 1, sizeof(T))),
+        partial_(partials_.add<T>(pitch_ + 2, rows_)) {
+    buffers_.reserve(plan, team_);
+    partials_.reserve(plan, team_ == 1 ? 1 : team_ + 2 * kSlicesPerThread * team_);
   }
 
   std::string description() const {
-    return text("attention in ", kDomainOf<T>, ", ", rows_, " rows for each key head",
-                slices_ == 1 ? "" : text(", keys in ", slices_, " slices"), ", with the epilogue");
+    return text("attention in ", kDomainOf<T>, ", up to ", rows_, " rows for each key head",
+                team_ == 1 ? "" : ", long keys in slices", ", with the epilogue");
   }
 
   void run(Slots slots) const {
-    T* const buffers = reinterpret_cast<T*>(scratchpad_at(slots, offset_));
-    threads_.deal(team_, tasks(), [&](int thread, int64_t task) {
-      const Panel panel = panels_.at(slots, task / slices_, 0);
-      const Partial partial = partial_at(slots, slices_ == 1 ? thread : task);
-      attend(slots, panel, task % slices_, buffers + thread * buffers_.elements(), partial);
-      if (slices_ == 1) finish(slots, panel, partial);
+    Schedule schedule(problem_.key_heads);
+    const int64_t slices = fill(slots, schedule);
+    schedule.run(threads_, team_, [&](int thread, const Task& task) {
+      const Panel panel = panel_of(task.pair);
+      const Partial partial = partial_at(slots, task.parts == 1 ? thread : team_ + task.number);
+      attend(slots, panel, slice_of(task), buffers_.set(slots, thread), partial);
+      if (task.parts == 1) finish(slots, panel, partial);
     });
-    for (int64_t pair = 0; slices_ > 1 && pair < panels_.pairs(); ++pair) {
-      const Partial total = partial_at(slots, pair * slices_);
-      for (int64_t slice = 1; slice < slices_; ++slice)
-        merge(partial_at(slots, pair * slices_ + slice), total);
-      finish(slots, panels_.at(slots, pair, 0), total);
-    }
+    const int mergers = std::min(team_, Threads::worth(16.0 * static_cast<double>(slices * rows_ * pitch_)));
+    threads_.deal(mergers, slices, [&](int /*thread*/, int64_t number) {
+      const Task task = schedule.at(number);
+      if (task.part != 0) return;
+      const Panel panel = panel_of(task.pair);
+      const Partial total = partial_at(slots, team_ + number);
+      for (int64_t part = 1; part < task.parts; ++part)
+        merge(panel.rows(), partial_at(slots, team_ + number + part), total);
+      finish(slots, panel, total);
+    });
   }
 
  private:
-  using Lanes = std::array<T, kGroup>;
   // A running softmax over some keys, for each row.
   struct Partial {
     T* results;
@@ -79,72 +108,110 @@ class Decode {
     T* sums;
   };
 
-  int64_t tasks() const { return panels_.pairs() * slices_; }
+  // Keys are read as they are if a kernel takes that. Converting them again for each few rows would not pay.
+  ProductTypes choose_types() const {
+    const DataType key = problem_.key.type;
+    if (key == fuseprim_bf16 && may_multiply_bf16(problem_, kDomainOf<T>)) return {key, key, kTypeOf<T>};
+    const ProductTypes mixed{kTypeOf<T>, key, kTypeOf<T>};
+    return rows_ <= 6 && inner_kernel(mixed) != nullptr ? mixed
+                                                        : ProductTypes{kTypeOf<T>, kTypeOf<T>, kTypeOf<T>};
+  }
 
-  int64_t choose_slices(int64_t keys) const {
-    if (panels_.pairs() >= 4 * team_) return 1;
-    return std::min(team_ / std::gcd<int64_t>(team_, panels_.pairs()), ceil_div(keys, kLeastSliceKeys));
+  // Gives how many of the first tasks are slices. Each of those has over half of a share.
+  int64_t fill(Slots slots, Schedule& schedule) const {
+    std::vector<Sequence> sequences = sequences_of(problem_, slots);
+    std::erase_if(sequences, [&](const Sequence& each) {
+      return each.queries == 0 || problem_.group() * each.queries > rows_;
+    });
+    const auto keys_of = [](const Sequence& sequence) { return sequence.seen().size(); };
+    sort_longest_first(sequences, keys_of);
+    int64_t all_keys = 0;
+    for (const Sequence& sequence : sequences)
+      all_keys += sequence.entries * problem_.key_heads * keys_of(sequence);
+    const int64_t share =
+        std::max(kLeastSliceKeys, ceil_div(all_keys, team_ == 1 ? 1 : kSlicesPerThread * team_));
+    int64_t slices = 0;
+    for (const Sequence& sequence : sequences) {
+      const int64_t parts = std::max<int64_t>(ceil_div(keys_of(sequence), share), 1);
+      schedule.add(sequence, parts);
+      if (parts > 1) slices = schedule.size();
+    }
+    return slices;
+  }
+
+  Panel panel_of(const Pair& pair) const {
+    return Panels(problem_.group(), pair.queries, kDomainOf<T>).at(pair, 0);
+  }
+
+  static KeyRange slice_of(const Task& task) {
+    KeyRange keys = task.pair.seen();
+    keys.begin -= keys.begin % kWordKeys;
+    const int64_t share = round_up(ceil_div(keys.size(), task.parts), kDecodeKeys);
+    return keys.within({keys.begin + task.part * share, keys.begin + (task.part + 1) * share});
   }
 
   Partial partial_at(Slots slots, int64_t number) const {
-    T* const first =
-        reinterpret_cast<T*>(scratchpad_at(slots, partials_offset_)) + number * partial_.elements();
+    T* const first = partial_.in(partials_.set(slots, number));
     return {first, first + rows_ * pitch_, first + rows_ * (pitch_ + 1)};
   }
 
-  void attend(Slots slots, const Panel& panel, int64_t slice, T* own, const Partial& partial) const {
-    std::fill_n(partial.results, partial_.elements(), T{0});
+  void attend(Slots slots, const Panel& panel, KeyRange slice, char* own, const Partial& partial) const {
+    std::memset(partial.results, 0, partial_.bytes);
     std::fill_n(partial.maxima, rows_, kHidden<T>);
-    if (pitch_ != value_depth_) std::fill_n(own + value_copy_, value_reader_.copy_elements(), T{0});
-    query_reader_.run(slots, panel, 0, depth_, own + queries_);
-    alignas(kCacheLine) std::array<T, kMostDecodeRows * kDecodeKeys> scores;
-    alignas(kCacheLine) std::array<T, kMostDecodeRows * kDecodeKeys> mask;
-    std::fill_n(scores.data(), rows_ * kDecodeKeys, T{0});
-    if (mask_reader_) std::fill_n(mask.data(), rows_ * kDecodeKeys, T{0});
-
-    const int64_t step_keys = round_up(ceil_div(kStepValues, depth_), 4);
-    const int64_t share = round_up(ceil_div(panel.keys_seen(), slices_), kDecodeKeys);
-    const int64_t end = std::min(panel.keys_seen(), (slice + 1) * share);
-    for (int64_t first = slice * share; first < end; first += kDecodeKeys) {
-      const int64_t count = std::min(kDecodeKeys, end - first);
-      const Lines keys = key_reader_.run(slots, panel, first, count, own + key_copy_);
-      for (int64_t done = 0; done < count; done += step_keys) {
-        // Keys and values take turns, so each would leave the memory idle for the other.
-        const int64_t step = std::min(step_keys, count - done);
-        value_reader_.prefetch(slots, panel, first + done, step);
-        key_reader_.prefetch(slots, panel, first + done + kDecodeKeys,
-                             std::min(step, end - first - done - kDecodeKeys));
-        products_.inner({own + queries_, depth_, 1, static_cast<const T*>(keys.data) + done * keys.pitch,
-                         keys.pitch, &scores[done], kDecodeKeys, rows_, step, depth_, false});
-      }
-      if (mask_reader_) mask_reader_->run(slots, panel, first, count, mask.data());
-      for (int64_t row = 0; row < rows_; ++row) {
-        weigh(partial, row, &scores[row * kDecodeKeys], mask_reader_ ? &mask[row * kDecodeKeys] : nullptr,
-              count, std::clamp<int64_t>(panel.keys_seen_by(row) - first, 0, count));
-      }
-      const Lines values = value_reader_.run(slots, panel, first, count, own + value_copy_);
-      products_.outer({scores.data(), kDecodeKeys, 1, values.data, values.pitch, partial.results, pitch_,
-                       rows_, pitch_, count, true});
+    values_.prepare(own);
+    query_reader_.run(slots, panel, 0, problem_.depth, queries_.in(own));
+    const auto tile_at = [&](int64_t first) {
+      return scorer_.tile_of(slots, panel, slice.within({first, first + kDecodeKeys}));
+    };
+    Tile next = tile_at(slice.begin);
+    for (int64_t first = slice.begin; first < slice.end; first += kDecodeKeys) {
+      const Tile tile = std::exchange(next, tile_at(first + kDecodeKeys));
+      if (tile.is_empty()) continue;
+      const Block<T> scores = scorer_.block_of(panel, tile, own);
+      multiply_keys(slots, panel.pair, tile, next, scores, own);
+      std::array<T, kMostDecodeRows> maxima;
+      std::copy_n(partial.maxima, scores.lines, maxima.begin());
+      scorer_.score(slots, panel, tile, own, maxima.data());
+      for (int64_t row = 0; row < scores.lines; ++row) raise(partial, row, maxima[row]);
+      scorer_.kernels.exponentiate(scores, partial.maxima, partial.sums);
+      add_values(slots, panel.pair, tile,
+                 scorer_.thin(scores, scorer_.thinning_of(slots, panel, tile, own), own), partial.results,
+                 own);
     }
   }
 
-  // The kernels see one row's scores as lines of a group each.
-  void weigh(const Partial& partial, int64_t row, T* scores, const T* mask, int64_t count,
-             int64_t visible) const {
-    const Block<T> block{scores, ceil_div(count, kGroup), kGroup, kGroup};
-    const bool hides = visible < block.lines * kGroup;
-    Lanes visible_lines;
-    for (int64_t lane = 0; hides && lane < kGroup; ++lane)
-      visible_lines[lane] = static_cast<T>(ceil_div(visible - lane, kGroup));
-    Lanes maxima;
-    maxima.fill(partial.maxima[row]);
-    kernels_.score(block, {scale_, mask, mask_is_bool_, hides ? visible_lines.data() : nullptr},
-                   maxima.data());
-    raise(partial, row, std::ranges::max(maxima));
-    maxima.fill(partial.maxima[row]);
-    Lanes sums{};
-    kernels_.exponentiate(block, maxima.data(), sums.data());
-    partial.sums[row] += std::reduce(sums.begin(), sums.end());
+  void multiply_keys(Slots slots, const Pair& pair, const Tile& tile, const Tile& next,
+                     const Block<T>& scores, char* own) const {
+    const int64_t depth = problem_.depth;
+    const int64_t step = round_up(ceil_div(kStepValues * size_of(kTypeOf<T>) / size_of(types_.b), depth), 4);
+    keys_.for_each(slots, pair, tile, own, [&](int64_t first, const Matrix& keys) {
+      for (int64_t done = 0; done < keys.lines; done += step) {
+        const Matrix some = keys.slice(done, std::min(step, keys.lines - done));
+        const int64_t key = first + done;
+        // Keys and values take turns, so each would leave the memory idle for the other.
+        values_.reader.prefetch(slots, pair, {key, key + some.lines});
+        keys_.reader.prefetch(slots, pair, next.within({key + kDecodeKeys, key + kDecodeKeys + some.lines}));
+        inner_({queries_.in(own), depth, 1, some.data, some.pitch, scores.values + key - tile.begin,
+                scores.pitch, scores.lines, some.lines, depth, false});
+      }
+    });
+  }
+
+  void add_values(Slots slots, const Pair& pair, const Tile& tile, const Scorer<T>::Factors& factors,
+                  T* results, char* own) const {
+    const Block<T>& block = factors.block;
+    values_.for_each(slots, pair, tile, own, [&](int64_t first, Matrix values) {
+      const int64_t at = first - tile.begin;
+      values.columns = pitch_;
+      const bool guards = tile.hides && has_specials(values);
+      const Matrix b = guards ? finite_copy(values, finite_values_.in(own), pitch_) : values;
+      outer_({block.values + at, block.pitch, 1, b.data, b.pitch, results, pitch_, block.lines, pitch_,
+              b.lines, true});
+      if (guards)
+        add_specials<T>(
+            values,
+            {block.values + at, factors.weights + at, {block.pitch, 1}, block.lines, results, {pitch_, 1}});
+    });
   }
 
   // Makes a row's sums relative to a higher maximum.
@@ -154,62 +221,41 @@ class Decode {
     if (earlier == kHidden<T>) return;
     const T operand = std::exp(earlier - maximum);
     partial.sums[row] *= operand;
-    scale_row(partial, row, operand);
+    scorer_.kernels.multiply({partial.results + row * pitch_, 1, pitch_, pitch_}, &operand);
   }
 
-  void scale_row(const Partial& partial, int64_t row, T operand) const {
-    Lanes operands;
-    operands.fill(operand);
-    kernels_.multiply({partial.results + row * pitch_, pitch_ / kGroup, kGroup, kGroup}, operands.data());
-  }
-
-  void merge(const Partial& slice, const Partial& total) const {
-    for (int64_t row = 0; row < rows_; ++row) {
+  void merge(int64_t rows, const Partial& slice, const Partial& total) const {
+    for (int64_t row = 0; row < rows; ++row) {
       raise(total, row, slice.maxima[row]);
       raise(slice, row, total.maxima[row]);
       total.sums[row] += slice.sums[row];
     }
-    for (int64_t index = 0; index < rows_ * pitch_; ++index) total.results[index] += slice.results[index];
+    for (int64_t index = 0; index < rows * pitch_; ++index) total.results[index] += slice.results[index];
   }
 
   void finish(Slots slots, const Panel& panel, const Partial& partial) const {
-    for (int64_t row = 0; row < rows_; ++row) {
-      if (partial.sums[row] == 0) {
-        std::fill_n(partial.results + row * pitch_, pitch_, T{0});
-      } else {
-        scale_row(partial, row, 1 / partial.sums[row]);
-      }
-      if (log_sum_exp_writer_) partial.maxima[row] += std::log(partial.sums[row]);
-    }
-    writer_.run(slots, panel, partial.results);
-    if (log_sum_exp_writer_) log_sum_exp_writer_->run(slots, panel, partial.maxima);
+    writer_.run(slots, scorer_, panel, {partial.results, panel.rows(), pitch_, pitch_}, partial.maxima,
+                partial.sums);
   }
 
-  T scale_;
-  int64_t rows_;
-  int64_t depth_;
-  int64_t value_depth_;
+  Attention problem_;
+  int64_t rows_;   // at most
   int64_t pitch_;  // of the results
   Threads threads_;
   int team_;
-  Panels panels_;
-  int64_t slices_;
-  Kernels<T> kernels_ = kernels<T>();
-  ProductKernels products_ = product_kernels(type_of(kDomainOf<T>));
+  ProductTypes types_;  // of queries, keys and scores
+  Multiply inner_ = inner_kernel(types_);
+  Multiply outer_ = product_kernels(kTypeOf<T>).outer;
+  Buffers buffers_;   // of one thread
+  Buffers partials_;  // of each thread, and then of each slice
+  Scorer<T> scorer_;
   PanelReader query_reader_;
-  KeyReader key_reader_;
-  KeyReader value_reader_;
-  std::optional<PanelReader> mask_reader_;
-  bool mask_is_bool_ = false;
-  RowWriter writer_;
-  std::optional<RowWriter> log_sum_exp_writer_;
-  Buffers buffers_;  // of one thread
-  int64_t queries_;
-  int64_t key_copy_;
-  int64_t value_copy_;
-  Buffers partial_;
-  int64_t offset_ = 0;
-  int64_t partials_offset_ = 0;
+  Pieces keys_;
+  Pieces values_;
+  ResultWriter<T> writer_;
+  Buffer<char> queries_;
+  Buffer<char> finite_values_;
+  Buffer<T> partial_;
 };
 
 }  // namespace

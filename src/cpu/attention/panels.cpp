@@ -1,63 +1,65 @@
 #include "cpu/attention/panels.hpp"
 
+#include <cstring>
+
 #include "cpu/kernels/product.hpp"
 #include "cpu/runtime/indexing.hpp"
 
 namespace fuseprim::impl::cpu::attention {
-namespace {
 
-int64_t key_length(const Attention& problem, Slots slots, int64_t batch) {
-  if (!problem.key_lengths) return problem.keys;
-  const void* const address = address_at(*problem.key_lengths, slots, {batch});
-  const int64_t length = problem.key_lengths->type == fuseprim_s32 ? *static_cast<const int32_t*>(address)
-                                                                   : *static_cast<const int64_t*>(address);
-  return std::clamp<int64_t>(length, 0, problem.keys);
-}
-
-BlockReader reader_of(const View& view, TileShape largest, Domain domain, Pitches pitches) {
-  if (pitches.column == 1)
-    return {{view.type, view.strides[2], view.strides[3]}, largest, domain, pitches.row};
-  return {
-      {view.type, view.strides[3], view.strides[2]}, {largest.columns, largest.rows}, domain, pitches.column};
-}
-
-}  // namespace
-
-Panels::Panels(const Attention& problem, Domain domain)
-    : problem_(problem),
+Panels::Panels(int64_t group, int64_t queries, Domain domain)
+    : group_(group),
       lanes_(vector_lanes(type_of(domain))),
-      heads_(even_piece(problem.group(), kPanelRows / problem.queries)),
-      queries_(std::min(problem.queries, kPanelRows)),
-      head_steps_(ceil_div(problem.group(), heads_)),
-      query_steps_(ceil_div(problem.queries, queries_)) {}
+      heads_(even_piece(group, kPanelRows / std::max<int64_t>(queries, 1))),
+      head_steps_(ceil_div(group, heads_)),
+      count_(head_steps_ * ceil_div(queries, kPanelRows)) {}
 
-Panel Panels::at(Slots slots, int64_t pair, int64_t number) const {
+Panel Panels::at(const Pair& pair, int64_t number) const {
   const int64_t member = number % head_steps_ * heads_;
-  Panel panel{.batch = pair / problem_.key_heads, .key_head = pair % problem_.key_heads, .lanes = lanes_};
-  panel.head = panel.key_head * problem_.group() + member;
-  panel.heads = std::min(heads_, problem_.group() - member);
-  panel.query = number / head_steps_ * queries_;
-  panel.queries = std::min(queries_, problem_.queries - panel.query);
-  panel.length = key_length(problem_, slots, panel.batch);
-  panel.shift = problem_.causal == fuseprim_causal_none       ? panel.length
-                : problem_.causal == fuseprim_causal_top_left ? 0
-                                                              : panel.length - problem_.queries;
-  return panel;
+  const int64_t query = number / head_steps_ * kPanelRows;
+  return {.pair = pair,
+          .head = pair.key_head * group_ + member,
+          .heads = std::min(heads_, group_ - member),
+          .query = query,
+          .queries = std::min(kPanelRows, pair.queries - query),
+          .lanes = lanes_};
 }
 
-PanelReader::PanelReader(const View& view, TileShape largest, Domain domain, Pitches pitches)
-    : view_(view),
-      transposes_(pitches.column != 1),
-      row_bytes_(pitches.row * size_of(type_of(domain))),
-      reader_(reader_of(view, largest, domain, pitches)) {}
+Copier::Copier(const View& view, TileShape largest, DataType type, Pitches pitches)
+    : from_{nullptr, view.strides[2] * size_of(view.type), view.strides[3] * size_of(view.type)},
+      to_{nullptr, pitches.row * size_of(type), pitches.column * size_of(type)},
+      mover_(mover(size_of(type))),
+      transposes_(pitches.column != 1) {
+  if (view.type == type) return;
+  Map map({largest.rows, largest.columns},
+          {.slot = 1, .type = type, .strides = {pitches.row, pitches.column}},
+          type == fuseprim_f64 ? Domain::f64 : Domain::f32);
+  map.t() = map.load({.slot = 0, .type = view.type, .strides = {view.strides[2], view.strides[3]}});
+  if (transposes_) map.swap_axes(0, 1);
+  conversion_.emplace(map);
+}
+
+void Copier::run(const char* first, TileShape block, void* buffer) const {
+  void* const slots[] = {const_cast<char*>(first), buffer};
+  if (conversion_)
+    return conversion_->run(slots, {}, transposes_ ? TileShape{block.columns, block.rows} : block);
+  mover_({static_cast<char*>(slots[0]), from_.row, from_.column},
+         {static_cast<char*>(buffer), to_.row, to_.column}, block.rows, block.columns);
+}
 
 void PanelReader::run(Slots slots, const Panel& panel, int64_t first_column, int64_t columns,
                       void* buffer) const {
   for (int64_t member = 0; member < panel.heads; ++member) {
-    reader_.run(address_at(view_, slots, {panel.batch, panel.head + member, panel.query, first_column}),
-                transposes_ ? TileShape{columns, panel.queries} : TileShape{panel.queries, columns},
-                static_cast<char*>(buffer) + member * panel.queries * row_bytes_);
+    copier_.run(
+        address_at(view_, slots, {panel.pair.batch, panel.head + member, panel.first_line(), first_column}),
+        {panel.queries, columns}, static_cast<char*>(buffer) + member * panel.queries * copier_.row_bytes());
   }
+}
+
+void HeadReader::read(Slots slots, int64_t batch, int64_t head, void* value) const {
+  const char* const stored = address_at(view_, slots, {batch, head});
+  if (converter_ != nullptr) return converter_(stored, value, 1);
+  std::memcpy(value, stored, size_of(view_.type));
 }
 
 RowWriter::RowWriter(const Map& epilogue, Pitches pitches)
@@ -69,50 +71,63 @@ RowWriter::RowWriter(const Map& epilogue, Pitches pitches)
 
 void RowWriter::run(Slots slots, const Panel& panel, const void* buffer) const {
   for (int64_t member = 0; member < panel.heads; ++member) {
-    run(slots, {panel.batch, panel.head + member, panel.query}, panel.queries,
+    run(slots, {panel.pair.batch, panel.head + member, panel.first_line()}, panel.queries,
         static_cast<const char*>(buffer) + member * panel.queries * row_bytes_);
   }
 }
 
-KeyReader::KeyReader(const View& view, TileShape largest, Domain domain, bool may_stay)
-    : view_(view), largest_(largest) {
-  if (!may_stay || view.type != type_of(domain) || view.strides[3] != 1)
-    reader_.emplace(reader_of(view, largest, domain, {pitch(), 1}));
+KeyReader::KeyReader(const Attention& problem, const View& view, TileShape largest, DataType type,
+                     int64_t pitch)
+    : view_(view),
+      pages_(problem.pages),
+      depth_(largest.columns),
+      type_(type),
+      pitch_(pitch),
+      copier_(view, largest, type, {pitch, 1}) {}
+
+KeyRange KeyReader::first_run(KeyRange keys) const {
+  return pages_ ? keys.within({0, round_up(keys.begin + 1, pages_->size)}) : keys;
 }
 
-Lines KeyReader::run(Slots slots, const Panel& panel, int64_t first, int64_t count, void* copy) const {
-  const char* const data = address_at(view_, slots, {panel.batch, panel.key_head, first});
-  if (!reader_) return {data, view_.strides[2]};
-  reader_->run(data, {count, largest_.columns}, copy);
-  return {copy, pitch()};
+const char* KeyReader::address_of(Slots slots, const Pair& pair, int64_t key) const {
+  int64_t outer = pair.batch;
+  int64_t line = pair.first_key + key;
+  if (pages_) {
+    // A block may start before the window, where the table holds anything. Hidden keys can come from any
+    // page.
+    const int64_t entry = std::max(key, pair.seen().begin) / pages_->size;
+    const Dims& strides = pages_->table.strides;
+    outer = integer_at(pages_->table, slots, pair.batch * strides[0] + entry * strides[1]);
+    line = key % pages_->size;
+  }
+  const Dims& strides = view_.strides;
+  return view_.address(slots) +
+         (outer * strides[0] + pair.key_head * strides[1] + line * strides[2]) * size_of(view_.type);
 }
 
-void KeyReader::prefetch(Slots slots, const Panel& panel, int64_t first, int64_t count) const {
+Matrix KeyReader::in_place(Slots slots, const Pair& pair, KeyRange run) const {
+  return {address_of(slots, pair, run.begin), type_, view_.strides[2], run.size(), depth_};
+}
+
+Matrix KeyReader::copy(Slots slots, const Pair& pair, KeyRange keys, void* buffer) const {
+  for (KeyRange run{}, rest = keys; !rest.is_empty(); rest.begin = run.end) {
+    run = first_run(rest);
+    copier_.run(address_of(slots, pair, run.begin), {run.size(), depth_},
+                static_cast<char*>(buffer) + (run.begin - keys.begin) * copier_.row_bytes());
+  }
+  return {static_cast<const char*>(buffer), type_, pitch_, keys.size(), depth_};
+}
+
+void KeyReader::prefetch(Slots slots, const Pair& pair, KeyRange keys) const {
   if (view_.strides[3] != 1) return;
   const int64_t size = size_of(view_.type);
-  const int64_t head = panel.batch * view_.strides[0] + panel.key_head * view_.strides[1];
-  for (int64_t key = first; key < first + count; ++key) {
-    const char* const line = view_.address(slots) + (head + key * view_.strides[2]) * size;
-    for (int64_t byte = 0; byte < largest_.columns * size; byte += kCacheLine)
-      __builtin_prefetch(line + byte, 0, 2);
+  for (KeyRange run{}; !keys.is_empty(); keys.begin = run.end) {
+    run = first_run(keys);
+    const char* line = address_of(slots, pair, run.begin);
+    for (int64_t key = run.begin; key < run.end; ++key, line += view_.strides[2] * size) {
+      for (int64_t byte = 0; byte < depth_ * size; byte += kCacheLine) __builtin_prefetch(line + byte, 0, 2);
+    }
   }
-}
-
-int64_t Buffers::add(int64_t lines, int64_t pitch) {
-  constexpr double kMostElements = 0x1p48;
-  if (static_cast<double>(lines) * static_cast<double>(pitch) > kMostElements)
-    fail(fuseprim_out_of_memory, "a buffer of ", lines, " x ", pitch,
-         " values is more than any memory holds");
-  const int64_t offset = elements_;
-  elements_ += round_up(lines * pitch, kGroup);
-  return offset;
-}
-
-int team_for(Threads threads, const Attention& problem, int64_t multiply_adds) {
-  // However few the rows, every key has to come from memory.
-  const double key_bytes = static_cast<double>(problem.key_rows(1).product()) *
-                           static_cast<double>(problem.depth + problem.value_depth) * sizeof(float);
-  return threads.planned_for(key_bytes + problem.scores() * static_cast<double>(multiply_adds + kGroup));
 }
 
 }  // namespace fuseprim::impl::cpu::attention

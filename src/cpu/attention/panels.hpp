@@ -1,51 +1,41 @@
 #pragma once
 
-#include "common/problems/attention.hpp"
+#include "cpu/attention/kernels.hpp"
+#include "cpu/attention/sequences.hpp"
 #include "cpu/expression/block.hpp"
-#include "cpu/expression/map.hpp"
 
 // How the plans cut attention up, and move its tensors in and out of their buffers.
 namespace fuseprim::impl::cpu::attention {
 
-constexpr int64_t kPanelRows = 64;  // as wide as a register tile of the product kernel
-
 // The query rows that meet a key together: some queries of one head, or all queries of several heads.
 struct Panel {
-  int64_t batch;
-  int64_t key_head;
+  Pair pair;
   int64_t head;
   int64_t heads;
-  int64_t query;
+  int64_t query;  // from the sequence's start
   int64_t queries;
-  int64_t length;  // of the keys, at run time
-  int64_t shift;   // query i sees the keys up to i + shift
-  int64_t lanes;   // of a vector
+  int64_t lanes;  // of a vector
 
   int64_t rows() const { return heads * queries; }
   int64_t padded_rows() const { return round_up(rows(), lanes); }
-  int64_t keys_seen_by(int64_t row) const {
-    return std::clamp<int64_t>(query + row % queries + shift + 1, 0, length);
-  }
-  int64_t keys_seen() const { return keys_seen_by(queries - 1); }
+  int64_t first_line() const { return pair.first_query + query; }
+  KeyRange seen() const { return pair.seen_by(query, queries); }
 };
 
-// Numbers the panels of each pair of a batch entry and a key head.
+// Numbers the panels of a sequence's key head.
 class Panels {
  public:
-  Panels(const Attention& problem, Domain domain);
+  Panels(int64_t group, int64_t queries, Domain domain);
 
-  int64_t pairs() const { return problem_.batch * problem_.key_heads; }
-  int64_t per_pair() const { return head_steps_ * query_steps_; }
-  int64_t most_queries() const { return queries_; }
-  Panel at(Slots slots, int64_t pair, int64_t number) const;
+  int64_t count() const { return count_; }
+  Panel at(const Pair& pair, int64_t number) const;
 
  private:
-  Attention problem_;
+  int64_t group_;
   int64_t lanes_;
   int64_t heads_;
-  int64_t queries_;
   int64_t head_steps_;
-  int64_t query_steps_;
+  int64_t count_;
 };
 
 // Where a buffer keeps element (row, column), in elements.
@@ -53,18 +43,53 @@ struct Pitches {
   int64_t row;
   int64_t column;
 };
+constexpr Pitches kTransposed{1, kPanelRows};
+
+// Brings blocks of the matrices in a view's last two axes into a buffer of some type.
+class Copier {
+ public:
+  Copier(const View& view, TileShape largest, DataType type, Pitches pitches);
+  void run(const char* first, TileShape block, void* buffer) const;
+  int64_t row_bytes() const { return to_.row; }
+
+ private:
+  Grid from_;
+  Grid to_;
+  Mover mover_;
+  bool transposes_;
+  std::optional<BlockMap> conversion_;
+};
 
 // Brings a panel's rows of a tensor over [batch, heads, queries, columns] into a buffer.
 class PanelReader {
  public:
-  PanelReader(const View& view, TileShape largest, Domain domain, Pitches pitches);
+  PanelReader(const Attention& problem, const View& view, int64_t columns, DataType type, Pitches pitches)
+      : view_(view), copier_(view, {std::min(problem.queries, kPanelRows), columns}, type, pitches) {}
   void run(Slots slots, const Panel& panel, int64_t first_column, int64_t columns, void* buffer) const;
 
  private:
   View view_;
-  bool transposes_;
-  int64_t row_bytes_;
-  BlockReader reader_;
+  Copier copier_;
+};
+
+// Gives each row of a panel the value of its head.
+class HeadReader {
+ public:
+  HeadReader(const View& view, Domain domain) : view_(view), converter_(load_converter(view.type, domain)) {}
+  template <class T>
+  void run(Slots slots, const Panel& panel, T* rows) const {
+    for (int64_t member = 0; member < panel.heads; ++member) {
+      T value;
+      read(slots, panel.pair.batch, panel.head + member, &value);
+      std::fill_n(rows + member * panel.queries, panel.queries, value);
+    }
+  }
+
+ private:
+  void read(Slots slots, int64_t batch, int64_t head, void* value) const;
+
+  View view_;
+  Converter converter_;
 };
 
 // Runs an epilogue over [batch, heads, length, columns] on rows in a buffer.
@@ -82,43 +107,28 @@ class RowWriter {
   BlockMap map_;
 };
 
-// A matrix with dense rows.
-struct Lines {
-  const void* data;
-  int64_t pitch;
-};
-
-// Gives blocks of keys or values in the domain's type, where they lie if that suits, or as a copy.
+// Gives a pair's keys, values or scales in some type, with dense lines.
 class KeyReader {
  public:
-  KeyReader(const View& view, TileShape largest, Domain domain, bool may_stay);
-  int64_t copy_elements() const { return reader_ ? largest_.rows * pitch() : 0; }
-  Lines run(Slots slots, const Panel& panel, int64_t first, int64_t count, void* copy) const;
-  void prefetch(Slots slots, const Panel& panel, int64_t first, int64_t count) const;
+  KeyReader(const Attention& problem, const View& view, TileShape largest, DataType type, int64_t pitch);
+
+  // Whether lines that follow each other can be used where they lie.
+  bool suits_in_place() const { return view_.type == type_ && (view_.strides[3] == 1 || depth_ == 1); }
+  // The first of these keys that follow each other in memory.
+  KeyRange first_run(KeyRange keys) const;
+  Matrix in_place(Slots slots, const Pair& pair, KeyRange run) const;
+  Matrix copy(Slots slots, const Pair& pair, KeyRange keys, void* buffer) const;
+  void prefetch(Slots slots, const Pair& pair, KeyRange keys) const;
 
  private:
-  int64_t pitch() const { return round_up(largest_.columns, kGroup); }
+  const char* address_of(Slots slots, const Pair& pair, int64_t key) const;
 
   View view_;
-  TileShape largest_;
-  std::optional<BlockReader> reader_;
+  std::optional<Pages> pages_;
+  int64_t depth_;
+  DataType type_;
+  int64_t pitch_;
+  Copier copier_;
 };
-
-// Lays out the buffers of one thread or task, in elements. Each starts on a cache line.
-class Buffers {
- public:
-  int64_t add(int64_t lines, int64_t pitch = 1);
-  int64_t elements() const { return elements_; }
-  // Gives the offset in the scratchpad of so many such sets.
-  int64_t reserve(Plan& plan, int64_t sets, Domain domain) const {
-    return plan.scratchpad().reserve({sets, elements_}, type_of(domain)).offset;
-  }
-
- private:
-  int64_t elements_ = 0;
-};
-
-// The threads that so many multiply-adds for each score pay for.
-int team_for(Threads threads, const Attention& problem, int64_t multiply_adds);
 
 }  // namespace fuseprim::impl::cpu::attention

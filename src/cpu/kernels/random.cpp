@@ -2,7 +2,7 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/random.cpp"  // NOLINT(bugprone-suspicious-include)
 #include <hwy/foreach_target.h>
 
-#include "cpu/kernels/vector-inl.hpp"
+#include "cpu/kernels/philox-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
@@ -10,46 +10,17 @@ namespace {
 
 using Wide = Vector<uint64_t>;
 constexpr int64_t kCounters = kLanes<uint64_t>;
-// Each round waits for the one before, so several run side by side.
-constexpr int kSides = 3;
-constexpr int64_t kWords = 4 * kCounters * kSides;
+constexpr int64_t kWords = 4 * kCounters * kPhiloxSides;
 
-HWY_INLINE Wide times(Wide word, uint32_t factor) {
-  return hn::MulEven(hn::BitCast(Tag<uint32_t>{}, word), hn::Set(Tag<uint32_t>{}, factor));
-}
-
-// Philox4x32-10. A word is the low half of a lane, whose high
-// half is ignored.
-HWY_INLINE void philox(const Draw& draw, const uint64_t* counters, uint32_t* words) {
+HWY_INLINE void draw_words(const Draw& draw, const uint64_t* counters, uint32_t* words) {
   constexpr Tag<uint64_t> kTag;
-  const auto offset = static_cast<uint64_t>(draw.offset);
-  Wide state[kSides][4];
-  for (int side = 0; side < kSides; ++side) {
-    state[side][0] = hn::LoadU(kTag, counters + side * kCounters);
-    state[side][1] = hn::ShiftRight<32>(state[side][0]);
-    state[side][2] = hn::Set(kTag, offset);
-    state[side][3] = hn::Set(kTag, offset >> 32);
-  }
-  Wide low_key = hn::Set(kTag, static_cast<uint64_t>(draw.seed));
-  Wide high_key = hn::ShiftRight<32>(low_key);
-  for (int round = 0; round < 10; ++round) {
-    HWY_UNROLL(kSides)
-    for (auto& [a, b, c, d] : state) {
-      const Wide of_a = times(a, 0xD2511F53);
-      const Wide of_c = times(c, 0xCD9E8D57);
-      a = hn::Xor3(hn::ShiftRight<32>(of_c), b, low_key);
-      c = hn::Xor3(hn::ShiftRight<32>(of_a), d, high_key);
-      b = of_c;
-      d = of_a;
-    }
-    low_key += hn::Set(kTag, 0x9E3779B9);
-    high_key += hn::Set(kTag, 0xBB67AE85);
-  }
+  Wide state[kPhiloxSides][4];
+  philox(draw, counters, state);
   const auto pair = [&](Wide low, Wide high) HWY_ATTR {
     return hn::OrAnd(hn::ShiftLeft<32>(high), low, hn::Set(kTag, 0xFFFFFFFF));
   };
   alignas(kCacheLine) uint64_t pairs[kWords / 2];
-  for (int side = 0; side < kSides; ++side) {
+  for (int side = 0; side < kPhiloxSides; ++side) {
     const auto& [a, b, c, d] = state[side];
     hn::StoreInterleaved2(pair(a, b), pair(c, d), kTag, pairs + 2 * kCounters * side);
   }
@@ -73,7 +44,7 @@ void run_random(const Draw& draw, Progression indices, void* out) {
     const int64_t count = std::min(left, step == 1 ? kWords - index % 4 : kWords / 4);
     for (int64_t lane = 0; lane < kWords / 4; ++lane)
       counters[lane] = static_cast<uint64_t>(index + lane * (step == 1 ? 4 : step)) / 4;
-    philox(draw, counters.data(), words.data());
+    draw_words(draw, counters.data(), words.data());
     for (int64_t lane = 0; step != 1 && lane < count; ++lane)
       words[lane] = words[4 * lane + (index + lane * step) % 4];
     convert(words.data() + (step == 1 ? index % 4 : 0), count, draw.bits, values);

@@ -158,7 +158,7 @@ void add_job(Plan& plan, Job job, const Shape& shape) {
   if (!is_sorted && tasks > blocks) job.task_counter = add_task_counter(plan);
 
   KernelBuilder kernel(plan, job.epilogue);
-  for (const View& view : {problem.query, problem.key, problem.value, job.diff_dst.value_or(problem.query)})
+  for (const View& view : std::array<View, 4>{problem.query, problem.key, problem.value, job.diff_dst.value_or(problem.query)})
     plan.rely_on_vectors(view, kLineUnit);
   if (job.diff_value) plan.rely_on_vectors(*job.diff_value, kWidth);
   // A producer that is one thread, and not a warp, cannot use the warp's common registers.
@@ -195,7 +195,7 @@ std::optional<Declined> check_boxes(const Plan& plan, const Attention& problem, 
            });
   };
   if (problem.depth % kLineUnit != 0 || problem.value_depth % kLineUnit != 0 ||
-      !std::ranges::all_of(std::array{problem.query, problem.key, problem.value, diff_dst}, suits_tma))
+      !std::ranges::all_of(std::array<View, 4>{problem.query, problem.key, problem.value, diff_dst}, suits_tma))
     return Declined{"the lines are not dense, aligned to 16 bytes, and in rising order"};
   if (problem.group() > kGroupLines) return Declined{text("over ", kGroupLines, " heads share a key head")};
   if (std::max(problem.batch, problem.heads) > kMostTasks) return Declined{"a size is beyond 2^30"};
