@@ -24,8 +24,10 @@ def steps(chain):
     return post_ops
 
 
-def create(kind, *arguments, chain=(), before=()):
+def create(kind, *arguments, chain=(), before=(), scaled=()):
     attr = fp.Attr().set_pre_ops(steps(before)).set_post_ops(steps(chain)).set_pointer_alignment(16)
+    for arg in scaled:
+        attr.set_input_scales(arg)
     return getattr(fp.PrimitiveDesc, kind)(fp.Engine("cuda"), *arguments, attr)
 
 
@@ -109,10 +111,16 @@ def norm_gradient(alg, src, channels, statistics, **params):
     return create("normalization_backward", alg, 1e-5, fp.NormalizationParams(**params), *tensors)
 
 
-def attend(query, key, mask=None, causal="none"):
-    return create(
-        "attention", 0.125, fp.AttentionParams(causal=causal), query, key, key, mask, None, query, None
-    )
+def attend(query, key, mask=None, lengths=None, **params):
+    tensors = query, key, key, mask, lengths, query, None
+    scaled = (fp.Arg.KEY, fp.Arg.VALUE) if key.dtype != query.dtype else ()
+    return create("attention", 0.125, fp.AttentionParams(**params), *tensors, scaled=scaled)
+
+
+def attend_in_training(x, mask=None, **params):
+    yield attend(x, x, mask, **params)
+    tensors = x, x, x, mask, None, x, dense(*x.shape[:-1], dtype="f32"), x, x, x, x
+    yield create("attention_backward", 0.125, fp.AttentionParams(**params), *tensors)
 
 
 @served("bert", 68)
@@ -343,10 +351,40 @@ def _(random):
 @served("attention_gradient", 36)
 def _(random):
     batch, length = size(random, 2, 16), size(random, 2, 4096)
-    x, rows = heads(batch, 16, length, 128), dense(batch, 16, length, dtype="f32")
-    yield attend(x, x, causal="top_left")
-    params = fp.AttentionParams(causal="top_left")
-    yield create("attention_backward", 0.125, params, x, x, x, None, None, x, rows, x, x, x, x)
+    yield from attend_in_training(heads(batch, 16, length, 128), causal="top_left")
+
+
+@served("shared_mask", 48)
+def _(random):
+    batch, length = size(random, 2, 16), size(random, 2, 4096)
+    mask = dense(batch, 1, length, length)
+    summary = MemoryDesc.mask_summary(mask)
+    yield create("mask_summary", mask, summary)
+    yield attend(heads(batch, 32, length, 64), heads(batch, 8, length, 64), mask, mask_summary=summary)
+
+
+@served("paged_decoding", 40)
+def _(random):
+    batch = size(random, 2, 64)
+    lengths, table = dense(batch, dtype="s32"), dense(batch, size(random, 2, 512), dtype="s32")
+    for dtype in ("bf16", "f8_e4m3"):
+        yield attend(heads(batch, 32, 1, 128), heads(4096, 8, 16, 128, dtype=dtype), None, lengths, page_table=table)
+
+
+@served("mixed_prefill", 24)
+def _(random):
+    batch = size(random, 2, 64)
+    ends, table = dense(batch, dtype="s32"), dense(batch, size(random, 2, 512), dtype="s32")
+    query, cache = dense(size(random, batch, 4096), 32, 128), heads(4096, 8, 16, 128)
+    yield attend(query, cache, None, ends, causal="bottom_right", query_ends=ends, page_table=table)
+
+
+@served("packed_training", 48)
+def _(random):
+    ends, x = dense(size(random, 2, 64), dtype="s32"), dense(size(random, 64, 16384), 16, 64)
+    window = {"window_sides": "left", "window_left": 255}
+    dropout = {"dropout_p": 0.1, "dropout_at_runtime": "offset"}
+    yield from attend_in_training(x, causal="top_left", query_ends=ends, key_ends=ends, **window, **dropout)
 
 
 @served("llama_layer", 20)

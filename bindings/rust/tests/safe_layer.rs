@@ -153,3 +153,43 @@ fn params_reach_the_library() -> Result<()> {
     assert!(desc.plan().contains("bottom_right"));
     Ok(())
 }
+
+#[test]
+fn attention_params_keep_their_descriptors() -> Result<()> {
+    let engine = Engine::cpu(1)?;
+    let stream = Stream::new(&engine)?;
+    let (one, three) = (MemoryDesc::new(&[1, 1, 1, 1], F32)?, MemoryDesc::new(&[1, 1, 3, 1], F32)?);
+    let mask = Memory::from_slice(&engine, &stream, &vector(3), &[0f32, 0.0, f32::NEG_INFINITY])?;
+    let words = MemoryDesc::mask_summary(&vector(3))?;
+    let summary = Memory::zeros(&engine, &stream, &words)?;
+    Primitive::new(&PrimitiveDesc::mask_summary(&engine, &vector(3), &words, None)?)?
+        .execute(&stream, &[(arg::MASK, &mask), (arg::DST, &summary)])?;
+
+    // The copy outlives both the descriptor that was given and the params that it came from.
+    let first = AttentionParams::default().sinks(&vector(1))?.mask_summary(&words)?;
+    let params = first.clone().window_sides(WindowSides::Left).window_left(1);
+    drop(first);
+    let params = std::thread::spawn(move || params).join().unwrap();
+    let desc =
+        PrimitiveDesc::attention(&engine, 1.0, &params, &one, &three, &three, Some(&vector(3)), None, &one, None, None)?;
+
+    let (query, sinks) = (Memory::zeros(&engine, &stream, &one)?, Memory::zeros(&engine, &stream, &vector(1))?);
+    let values = Memory::from_slice(&engine, &stream, &three, &[1f32, 6.0, 100.0])?;
+    let dst = Memory::zeros(&engine, &stream, &one)?;
+    Primitive::new(&desc)?.execute(
+        &stream,
+        &[
+            (arg::QUERY, &query),
+            (arg::KEY, &values),
+            (arg::VALUE, &values),
+            (arg::MASK, &mask),
+            (arg::MASK_SUMMARY, &summary),
+            (arg::SINKS, &sinks),
+            (arg::DST, &dst),
+        ],
+    )?;
+    let mut result = [0f32];
+    dst.read(&stream, &mut result)?;
+    assert_eq!(result, [3.0]);
+    Ok(())
+}

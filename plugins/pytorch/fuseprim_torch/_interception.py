@@ -116,8 +116,8 @@ def _attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     _check(q, k, v, mask)
-    if dropout or (mask is not None and mask.requires_grad and torch.is_grad_enabled()):
-        raise Declined("it has dropout, or its mask needs a gradient")
+    if dropout:
+        raise Declined("it has dropout, which must draw eager's numbers")
     if not 2 <= q.ndim == k.ndim == v.ndim <= 4 or not q.dtype == k.dtype == v.dtype:
         raise Declined("its tensors differ in rank or type")
     missing = 4 - q.ndim

@@ -34,10 +34,11 @@ normalization_backward = _define(
 attention = _define(
     "attention", "Tensor q, Tensor k, Tensor v, Tensor? mask, bool causal, float? scale, int[] order"
 )
+# Gives the gradients of q, k and v, and with `of_mask` the mask's.
 attention_backward = _define(
     "attention_backward",
     "Tensor q, Tensor k, Tensor v, Tensor y, Tensor log_sum_exp, Tensor gradient, Tensor? mask, bool causal, "
-    "float? scale",
+    "float? scale, bool of_mask",
 )
 
 
@@ -87,7 +88,8 @@ def _attention_shapes(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tenso
 
 
 def _attention_backward_shapes(*arguments: Any) -> list[Tensor]:
-    return [torch.empty_like(each) for each in arguments[:3]]
+    mask, _, _, of_mask = arguments[-4:]
+    return [torch.empty_like(each) for each in arguments[:3]] + ([mask.new_empty(mask.shape)] if of_mask else [])
 
 
 def _save_attention(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
@@ -98,7 +100,9 @@ def _save_attention(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
 
 def _differentiate_attention(ctx: Any, gradients: list[Tensor]) -> tuple[Any, ...]:
     *tensors, mask = ctx.saved_tensors
-    return *attention_backward(*tensors, gradients[0], mask, *ctx.parameters), None, None, None, None
+    of_mask = ctx.needs_input_grad[3]
+    results = attention_backward(*tensors, gradients[0], mask, *ctx.parameters, of_mask)
+    return *results[:3], results[3] if of_mask else None, None, None, None
 
 
 torch.library.register_fake(normalization, _normalization_shapes, lib=_library)

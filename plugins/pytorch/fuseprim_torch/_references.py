@@ -62,8 +62,9 @@ def _attention(
 
 
 def _attention_backward(*arguments: Any) -> Sequence[Tensor]:
-    q, k, v, _, _, gradient, *rest = arguments
-    return _gradients(lambda q, k, v: _attention(q, k, v, *rest), (q, k, v), gradient)
+    q, k, v, _, _, gradient, mask, causal, scale, of_mask = arguments
+    inputs = (q, k, v, mask) if of_mask else (q, k, v)
+    return _gradients(lambda q, k, v, mask=mask: _attention(q, k, v, mask, causal, scale), inputs, gradient)
 
 
 REFERENCES: dict[object, Callable[..., Any]] = {

@@ -134,7 +134,7 @@ def test_many_tiles_agree_with_autograd(torch, dtype, sizes, causal, masking, le
 @pytest.mark.parametrize(
     ("changed", "kind", "message"),
     [
-        ({"causal": True}, ValueError, "causal must be None, 'top_left' or 'bottom_right', got True"),
+        ({"causal": "left"}, ValueError, "causal must be None, a bool, 'top_left' or 'bottom_right'"),
         ({"scale": "1"}, TypeError, "scale must be a number"),
         ({"q": normal(4, 8)}, ValueError, r"query must have the 4 dims .* got \[4, 8\]"),
         ({"v": normal(8)}, ValueError, "value must have the 4 dims"),

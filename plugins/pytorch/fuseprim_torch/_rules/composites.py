@@ -16,9 +16,7 @@ _UNUSUAL_GRAPH = "the graph has a tensor subclass, a torch.func transform or con
 def reason_for(name: str) -> str | None:
     """Why a kernel that PyTorch picks for a composite operator is still in the graph."""
     if "_scaled_dot_product" in name or name == "aten._safe_softmax":
-        return (
-            f"attention with dropout, a mask that needs a gradient or a broadcast batch, or {_UNUSUAL_GRAPH}"
-        )
+        return f"attention with dropout or a broadcast batch, or {_UNUSUAL_GRAPH}"
     if any(f"{kind}_norm" in name for kind in ("layer", "rms", "group", "batch")):
         return f"it is called directly, on an empty tensor or with unusual parameters, or {_UNUSUAL_GRAPH}"
     return None
@@ -36,9 +34,10 @@ def _attention(
 
 @rule(_operators.attention_backward)
 def _attention_backward(node: Node, *arguments: Any) -> list[Call]:
-    q, k, v, y, log_sum_exp, gradient, mask, causal, scale = arguments
+    q, k, v, y, log_sum_exp, gradient, mask, causal, scale, of_mask = arguments
     given = (q, k, v, y, gradient, log_sum_exp, mask, "top_left" if causal else None, scale)
-    return [Call(fp.attention_backward, given, result=needed_part(node, 0), sides=further_parts(node))]
+    keywords = {"extra_gradients": ["mask"]} if of_mask else {}
+    return [Call(fp.attention_backward, given, keywords, result=needed_part(node, 0), sides=further_parts(node))]
 
 
 @rule(_operators.normalization)

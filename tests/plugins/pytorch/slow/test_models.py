@@ -126,6 +126,16 @@ def test_autocast_and_checkpoints(device):
     assert not heavy_operators_left()
 
 
+def test_a_learned_bias_of_attention_has_its_gradient(device):
+    def function(q, k, table):
+        return F.scaled_dot_product_attention(q, k, k, table.permute(2, 0, 1))
+
+    q, k, table = (torch.randn(shape, device=device) for shape in ((2, 3, 5, 8), (2, 3, 7, 8), (5, 7, 3)))
+    check_gradients(function, q, k, table)
+    assert "attention_backward: attention_backward" in taken()
+    assert not heavy_operators_left()
+
+
 def test_attention_with_dropout_is_left(device):
     q = torch.randn(1, 2, 4, 8, device=device)
     compiled(lambda q: F.scaled_dot_product_attention(q, q, q, dropout_p=0.5))(q)
