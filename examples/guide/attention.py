@@ -58,13 +58,17 @@ def serve() -> None:
     all_q = torch.randn(2, 48, HEADS, DEPTH)
     all_k, all_v = torch.randn(2, 2, 48, KEY_HEADS, DEPTH)
     for sequence, length in enumerate((30, 12)):
-        store(torch.tensor(sequence), torch.arange(length), all_k[sequence, :length], all_v[sequence, :length])
+        store(
+            torch.tensor(sequence), torch.arange(length), all_k[sequence, :length], all_v[sequence, :length]
+        )
     q = torch.cat([all_q[0, 29:30], all_q[1, :12]])
 
     # [mixed]
     q_ends = torch.tensor([1, 13], dtype=torch.int32)  # one new token, and a prompt of 12
     lengths = torch.tensor([30, 12], dtype=torch.int32)  # with those, which are stored already
-    y = fp.packed_attention(q, k, v, q_ends, None, causal="bottom_right", kv_lengths=lengths, page_table=table)
+    y = fp.packed_attention(
+        q, k, v, q_ends, None, causal="bottom_right", kv_lengths=lengths, page_table=table
+    )
     # [end]
     check(y[:1], q[:1], all_k[0, :30], all_v[0, :30])
     check(y[1:], q[1:], all_k[1, :12], all_v[1, :12])
@@ -73,7 +77,9 @@ def serve() -> None:
     k_scale, v_scale = (x.abs().amax(-1) / 127 for x in (k, v))  # [pages, heads, page size]
     k8, v8 = (fp.binary("div", x, s[..., None], dtype="s8") for x, s in ((k, k_scale), (v, v_scale)))
     last = q[q_ends - 1, :, None]  # [batch, heads, 1, depth]
-    y = fp.attention(last, k8, v8, kv_lengths=lengths, page_table=table, key_scale=k_scale, value_scale=v_scale)
+    y = fp.attention(
+        last, k8, v8, kv_lengths=lengths, page_table=table, key_scale=k_scale, value_scale=v_scale
+    )
     # [end]
     check(y[None, 0, :, 0], q[:1], all_k[0, :30], all_v[0, :30], 0.05)
 

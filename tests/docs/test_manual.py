@@ -73,7 +73,9 @@ def test_the_reference_names_all_of_c():
 
 
 def test_the_reference_names_all_of_cpp():
-    public = re.sub(r"(?ms)^namespace detail \{.*?^\}  // namespace detail", "", headers("*.hpp"))
+    public = re.sub(
+        r"(?ms)^namespace ((?:fuseprim::)?detail) \{.*?^\}  // namespace \1", "", headers("*.hpp")
+    )
     scopes = re.findall(r"(?ms)^(?:class|namespace(?= arg)) (\w+)[^;]*?\{\n(.*?)^(?: private:|\})", public)
     declared = r"(?m)^(?:  )?(?!return\b)(?:\w[\w:<>&*, ]* )?(\w+)\("
     members = {(name, owner) for owner, body in scopes for name in re.findall(declared, body)}

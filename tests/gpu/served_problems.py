@@ -368,7 +368,9 @@ def _(random):
     batch = size(random, 2, 64)
     lengths, table = dense(batch, dtype="s32"), dense(batch, size(random, 2, 512), dtype="s32")
     for dtype in ("bf16", "f8_e4m3"):
-        yield attend(heads(batch, 32, 1, 128), heads(4096, 8, 16, 128, dtype=dtype), None, lengths, page_table=table)
+        yield attend(
+            heads(batch, 32, 1, 128), heads(4096, 8, 16, 128, dtype=dtype), None, lengths, page_table=table
+        )
 
 
 @served("mixed_prefill", 24)

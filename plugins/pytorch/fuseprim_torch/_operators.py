@@ -89,7 +89,9 @@ def _attention_shapes(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tenso
 
 def _attention_backward_shapes(*arguments: Any) -> list[Tensor]:
     mask, _, _, of_mask = arguments[-4:]
-    return [torch.empty_like(each) for each in arguments[:3]] + ([mask.new_empty(mask.shape)] if of_mask else [])
+    return [torch.empty_like(each) for each in arguments[:3]] + (
+        [mask.new_empty(mask.shape)] if of_mask else []
+    )
 
 
 def _save_attention(ctx: Any, inputs: Any, output: list[Tensor]) -> None:

@@ -146,7 +146,8 @@ def test_a_summary_is_shared_and_renewed_in_place(lib):
     y, log_sum_exp = fp.attention(q, k, k, causal, mask_summary=summary, return_log_sum_exp=True)
     assert_close(lib, y, lib.get(fp.attention(q, k, k, causal="bottom_right")))
     with_it, without = (
-        fp.attention_backward(q, k, k, y, y, log_sum_exp, causal, mask_summary=each) for each in (summary, None)
+        fp.attention_backward(q, k, k, y, y, log_sum_exp, causal, mask_summary=each)
+        for each in (summary, None)
     )
     for got, wanted in zip(with_it, without, strict=True):
         lib.check(got, lib.get(wanted))

@@ -192,8 +192,9 @@ class Evaluation {
     const Real exponent = score.value - offset;
     const Real error = score.error + 20 * unit_ * (1 + std::abs(exponent));
     if (exponent + error < -1000) return {0, flushed_};
-    const Real value = std::exp(exponent);
-    return {value, (error < 1 ? value * std::expm1(error) : std::exp(exponent + error)) + flushed_};
+    // Extended precision is slow, and only f64 needs it.
+    const Real value = unit_ < 0x1p-30 ? std::exp(exponent) : std::exp(static_cast<double>(exponent));
+    return {value, (error < 1 ? value * error * (1 + error) : std::exp(exponent + error)) + flushed_};
   }
 
   // For a log-sum-exp that is not finite. Only a key that would have some weight is sure to be reached.

@@ -37,7 +37,9 @@ def _attention_backward(node: Node, *arguments: Any) -> list[Call]:
     q, k, v, y, log_sum_exp, gradient, mask, causal, scale, of_mask = arguments
     given = (q, k, v, y, gradient, log_sum_exp, mask, "top_left" if causal else None, scale)
     keywords = {"extra_gradients": ["mask"]} if of_mask else {}
-    return [Call(fp.attention_backward, given, keywords, result=needed_part(node, 0), sides=further_parts(node))]
+    return [
+        Call(fp.attention_backward, given, keywords, result=needed_part(node, 0), sides=further_parts(node))
+    ]
 
 
 @rule(_operators.normalization)
