@@ -40,7 +40,7 @@ TEST_F(CudaAttention, HugeEqualScoresAverageInWholeVectorsOn_cuda) {
 }
 
 TEST_F(CudaAttention, CudnnNeedsNoLogSumExpOn_cuda) {
-  const Attention attention = dense_attention({1, 2, 2, 70, 70, 64}, f16, causal::top_left);
+  const Attention attention = dense_attention({1, 2, 2, 70, 70, 64}, f16);
   const Problem problem = attention_problem(attention, {attention.dst_sizes(), f16}, std::nullopt);
   try {
     attention_problem(attention).describe(engine_, "cudnn");
@@ -51,36 +51,31 @@ TEST_F(CudaAttention, CudnnNeedsNoLogSumExpOn_cuda) {
   EXPECT_TRUE(solves(problem));
 }
 
-// Lines that the copy engine can read, which few random problems have. Some have many tiles for each
+// Lines that TMA can read, which few random problems have. Some have many tiles for each
 // multiprocessor, and some many steps for each tile.
-Attention with_whole_vectors(Generator& draw) {
-  const auto depth = [&] { return 8 * draw.between(1, draw.pick<dim>({2, 8, 16, 32})); };
+Attention with_whole_vectors(Generator& draw, bool has_gradient) {
+  const bool is_emulated = setting("FUSEPRIM_EMULATED_MULTIPROCESSORS", 0) != 0;
+  const auto depth = [&] { return 8 * draw.between(1, draw.pick<dim>({1, 2, 2, 8, 16, 32})); };
   AttentionSizes sizes{.batch = draw.between(1, 3), .depth = depth()};
   sizes.value_depth = draw.chance(0.7) ? sizes.depth : depth();
   const dim group = draw.pick({1, 1, 1, 2, 3, 4, 7});
-  sizes.key_heads = draw.chance(0.4) ? draw.between(45, 150) : draw.between(1, 2);
+  sizes.key_heads = !is_emulated && draw.chance(0.4) ? draw.between(45, 150) : draw.between(1, 2);
   sizes.heads = sizes.key_heads * group;
-  const dim scores = 1 + std::min<dim>(8 * max_elements(), 4'000'000) /
+  const dim scores = 1 + std::min<dim>(32 * max_elements(), 4'000'000) /
                              (sizes.batch * sizes.heads * (sizes.depth + sizes.value_depth));
   sizes.queries = draw.chance(0.2) ? 1 : 1 + std::llround(std::sqrt(scores) * std::exp(draw.uniform(-2, 2)));
   sizes.keys = std::min<dim>(1 + scores / sizes.queries, 3000);
   Attention attention =
       dense_attention(sizes, draw.pick({bf16, f16}), draw.among(causal::none, causal::bottom_right));
   attention.scale *= draw.pick({1.0, 1.0, 8.0, 8.0, -1.0});
-  if (draw.chance(0.2)) {
-    attention.mask = Tensor{draw.broadcast_from({sizes.batch, sizes.heads, sizes.queries, sizes.keys}),
-                            draw.pick({boolean, attention.query.type})};
-  }
-  if (draw.chance(0.35)) {
-    attention.key_lengths = Tensor{{sizes.batch}, s32};
-    for (int index = 0; index < 3; ++index)
-      attention.key_lengths->values.push_back(draw.between(0, sizes.keys));
-  }
+  attention.poisons_hidden_lines = false;
+  if (draw.chance(0.6)) return with_random_options(draw, std::move(attention), has_gradient);
+  if (draw.chance(0.4)) attention.mask = random_mask(draw, attention.score_sizes(), attention.query.type);
   // Heads inside the lines, or one cache for the whole batch.
   if (draw.chance(0.3))
     attention.query.strides = {sizes.queries * sizes.heads * sizes.depth, sizes.depth,
                                sizes.heads * sizes.depth, 1};
-  if (!attention.key_lengths && draw.chance(0.3)) attention.key.strides[0] = attention.value.strides[0] = 0;
+  if (!attention.mask && draw.chance(0.3)) attention.key.strides[0] = attention.value.strides[0] = 0;
   return attention;
 }
 
@@ -91,7 +86,7 @@ class AlignedAttention : public CudaAttention {
     uint64_t seed = first_seed();
     for (uint64_t left = setting("FUSEPRIM_TEST_PROBLEMS", 8); left > 0; --left, seed = Random(seed).bits()) {
       Generator draw(mix(seed, name), Style::tidy);
-      Problem problem = problem_of(with_whole_vectors(draw));
+      Problem problem = problem_of(with_whole_vectors(draw, name == "backward"));
       if (draw.chance(0.3)) {
         problem = draw.with_attributes(problem, false);
       } else {

@@ -47,12 +47,22 @@ int tile_registers(const Job& job, const Shape& shape) {
          (shape.own_in_registers ? (deep + (job.needs_diff_scores() ? values : 0)) / 4 : 0);
 }
 
+// The producer does, for a task's steps or its sequence.
+bool searches(const Attention& problem) { return problem.mask || problem.is_packed(); }
+
 // For addresses, the softmax and the options.
 int spare_registers(const Job& job, const Shape& shape) {
   const Attention& problem = job.problem;
   const bool keeps_slopes = problem.softcap != 0 && job.needs_diff_scores();
-  return (shape.registers() < 240 ? 28 : 44) + (problem.adds_mask() && !shape.stages_mask ? 32 : 0) +
-         (problem.dropout ? 16 : 0) + (keeps_slopes ? shape.walked / 2 : 0);
+  const bool loads_mask = problem.adds_mask() && !shape.stages_mask;
+  // Each of these keeps some weights from being rounded into the registers that diff_scores free.
+  const bool is_f16 = problem.query.type == fuseprim_f16;
+  const std::array hinders{is_f16, problem.dropout.has_value(),
+                           problem.adds_mask() || (is_f16 && searches(problem))};
+  const int obstacles =
+      job.pass == Pass::for_key_and_value ? static_cast<int>(std::ranges::count(hinders, true)) : 0;
+  return (shape.registers() < 240 ? 28 : 44) + (loads_mask ? (job.owns_keys() ? 48 : 32) : 0) +
+         obstacles * shape.walked / 16 + (keeps_slopes ? shape.walked / 2 : 0);
 }
 
 // Shortens the steps until the shape fits, and gives the rings what shared memory there is.
@@ -66,18 +76,20 @@ Shape fitted(const DeviceFacts& device, const Job& job, Shape shape) {
   // The gradients multiply by two stages at once.
   shape.stages = job.pass == Pass::forward ? 2 : 3;
   const Attention& problem = job.problem;
-  // A step of keys takes whole words of dropout's bits.
-  const int unit = problem.dropout && !job.owns_keys() ? 2 * kUnit : kUnit;
+  // A step takes whole words of dropout's bits.
+  const int unit = problem.dropout ? 2 * kUnit : kUnit;
   while (shape.walked > kUnit &&
          (!fits(1, shape.stages) ||
           tile_registers(job, shape) + spare_registers(job, shape) > shape.registers()))
     shape.walked = std::max(shape.walked - unit, kUnit);
   // Equal steps waste less past the end, but causal ones should line up with the tiles, and others with
   // pages.
-  const int64_t lines = job.owns_keys() ? problem.group() * problem.queries : problem.keys;
-  const int64_t steps = ceil_div(lines, shape.walked);
-  if (steps == 1 || (!problem.right && !problem.pages && !problem.key_ends && !job.owns_keys()))
-    shape.walked = std::min(shape.walked, static_cast<int>(round_up(ceil_div(lines, steps), unit)));
+  // Where options add to the kernels of a family, the steps have fewer sizes.
+  const int64_t steps = ceil_div(job.walked_lines(), shape.walked);
+  if (!problem.pages && !problem.is_packed() && (steps == 1 || (!problem.right && !job.owns_keys()))) {
+    const int64_t even = round_up(ceil_div(job.walked_lines(), steps), problem.mask ? 2 * kUnit : unit);
+    shape.walked = std::min(shape.walked, static_cast<int>(even));
+  }
   if (!shape.own_in_registers && fits(2, shape.stages)) shape.own_slots = 2;
   while (shape.stages < kMostStages && fits(shape.own_slots, shape.stages + 1)) ++shape.stages;
   if (fits(2, shape.stages)) shape.own_slots = 2;
@@ -152,15 +164,13 @@ TensorMapLayout boxes_of(const Job& job, bool is_own, bool is_qk, int lines) {
                   problem.group());
 }
 
-View add_task_counter(Plan& plan) {
-  const View counter = plan.scratchpad().reserve({1}, fuseprim_s32);
+void clear_counter(Plan& plan, const View& counter) {
   plan.add("clear the task counter", [counter]() -> Launcher {
     return [counter](Slots slots) {
       check(cuMemsetD32Async(reinterpret_cast<CUdeviceptr>(counter.address(slots)), 0, 1, stream_of(slots)),
             "to clear a counter");
     };
   });
-  return counter;
 }
 
 void add_job(Plan& plan, Job job, const Shape& shape) {
@@ -181,9 +191,12 @@ void add_job(Plan& plan, Job job, const Shape& shape) {
   division.most_section_pairs =
       is_causal ? std::max(device.l2_bytes / 3 / walked_bytes, ceil_div(3 * blocks, tiles)) : 1;
   const bool is_sorted =
-      !problem.key_lengths && !problem.mask && !problem.is_packed() &&
-      (!is_causal || division.most_section_pairs >= pairs_of(problem) || job.own_lines() <= shape.own());
-  if (!is_sorted && tasks > blocks) job.task_counter = add_task_counter(plan);
+      !is_causal || division.most_section_pairs >= pairs_of(problem) || job.own_lines() <= shape.own();
+  // With one wave the counter is not read, but having it spares a second kernel.
+  if (problem.key_lengths || searches(problem) || (!is_sorted && tasks > blocks)) {
+    job.task_counter = plan.scratchpad().reserve({1}, fuseprim_s32);
+    if (tasks > blocks) clear_counter(plan, *job.task_counter);
+  }
 
   KernelBuilder kernel(plan, job.epilogue);
   use_whole_vectors(plan, job);
@@ -191,7 +204,7 @@ void add_job(Plan& plan, Job job, const Shape& shape) {
   const View mask = problem.mask.value_or(View{});
   if (shape.stages_mask) plan.rely_on_vectors(mask, kLineUnit);
   // A producer that is one thread cannot use the warp's common registers, and one that searches needs more.
-  const int lent = shape.groups == 2 && (!job.owns_keys() || problem.mask || problem.is_packed()) ? 8 : 0;
+  const int lent = shape.groups == 2 && (!job.owns_keys() || searches(problem)) ? 8 : 0;
   const int box_keys =
       problem.pages ? static_cast<int>(std::gcd(problem.pages->size, shape.walked)) : shape.walked;
   const HopperConfig config{

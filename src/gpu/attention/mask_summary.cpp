@@ -21,7 +21,7 @@ void add_mask_summary(Plan& plan, const MaskSummaryProblem& problem) {
                        Map({dims[0], dims[1], summary.strips(), summary.cells()}, summary.records(), domain));
   kernel.count_up_to(summary.size());
   const SummaryConfig config{.mask = kernel.add_tensor(problem.mask, dims),
-                             .summary = kernel.tensors().front(),
+
                              .has_vectors = use_vectors(plan, problem.mask, 3, kVectorBytes / size_of(type))};
   const int row_lanes =
       std::min({floor_power_of_two(kThreads / summary.cells()), ceil_power_of_two(dims[2]), kWarp});

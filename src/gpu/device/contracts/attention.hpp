@@ -23,7 +23,7 @@ inline constexpr int kHeader = 2;
 inline constexpr int kShows = 1, kHides = 2, kAdds = 4, kIsFaint = 8;
 
 struct SummaryConfig {
-  Tensor mask, summary;
+  Tensor mask;  // the summary is the loop's dst
   Flag has_vectors;
 };
 struct SummaryArguments {

@@ -186,8 +186,6 @@ void differentiate(const Task& task, SharedMemory& shared) {
       if constexpr (GradientSums::kMayOverflow) rescale(diff_qk, corrections);
       // A special query or key has made all its diff_scores NaN or 0 already.
       add_weighted_in_sight<false>(walk, diff_scores, stage.qk, diff_qk);
-    } else if constexpr (kConfig.has_dropout) {
-      scores.kept.clear_unset(scores.values, 0);
     }
     if constexpr (kAccumulatesV) add_weighted_in_sight<true>(walk, scores.values, stage.v, diff_v);
   });

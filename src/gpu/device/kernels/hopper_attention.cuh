@@ -129,7 +129,6 @@ inline void differentiate(Cursor& at, PingPong<kConfig.groups> ping_pong) {
       at.walk.is_partial() ? finish_step.template operator()<true>()
                            : finish_step.template operator()<false>();
     } else {
-      if constexpr (kConfig.has_dropout) scores.kept.clear_unset(scores.values, 0);
       rounded_weights.round_from(scores.values);
     }
     if (at.has_step()) at.release_own();

@@ -59,7 +59,7 @@ FP_KERNEL(parameters) {
   const Loop& loop = parameters.loop;
   const auto [at] = Coordinates<3>::of(blockIdx.x, parameters.grid);
   const Mask* const strip = loop.address<kConfig.mask>({{at[0], at[1], at[2] * kCell, 0}});
-  s32* const record = loop.address<kConfig.summary>({{at[0], at[1], at[2], 0}});
+  s32* const record = loop.address<kTensorAt[0]>({{at[0], at[1], at[2], 0}});
   const Strides& strides = loop.strides[kConfig.mask.number];
   const int rows = static_cast<int>(smaller<Index>(parameters.queries - at[2] * kCell, kCell));
   const int cells = parameters.cells;
@@ -115,8 +115,8 @@ FP_KERNEL(parameters) {
   __syncthreads();
   if (threadIdx.x < kHeader)
     record[threadIdx.x] = cells - static_cast<int>(totals[kFromFirstCell + threadIdx.x]);
-  if (kIsBool || (totals[kFaintRows] & ~totals[kOrdinaryRows]) == 0) return;
-  for (int cell = threadIdx.x; cell < cells; cell += kThreads) {
+  const bool needs_faint_cells = !kIsBool && (totals[kFaintRows] & ~totals[kOrdinaryRows]) != 0;
+  for (int cell = threadIdx.x; needs_faint_cells && cell < cells; cell += kThreads) {
     if ((record[kHeader + cell] & kIsFaint) != 0) record[kHeader + cell] |= kShows;
   }
 }

@@ -33,3 +33,16 @@ Real sum_across(Real value) {
   for (int distance = 1; distance < kLanes; distance *= 2) value += shuffle_across(value, distance);
   return value;
 }
+
+// Bit i of lane j becomes bit j of lane i. Each round swaps the off-diagonal quarters of all squares of one
+// size.
+inline u32 transpose_bits(u32 word) {
+  u32 low = 0xffff;
+#pragma unroll
+  for (int distance = 16; distance > 0; distance /= 2, low ^= low << distance) {
+    const bool is_below = (threadIdx.x & distance) != 0;
+    const u32 other = shuffle_across(word, distance);
+    word = is_below ? word & ~low | other >> distance & low : word & low | other << distance & ~low;
+  }
+  return word;
+}

@@ -29,27 +29,28 @@ struct GradientSums {
     }
     if constexpr (kAddsMask && kPass == Pass::for_query)
       step.values.for_each([&](f32& value, int line, int) { rows[line].total += value; });
+    // diff_scores need the weights that are dropped too, which carry that in their signs until then.
+    if constexpr (kConfig.has_dropout) {
+      step.kept.for_each([&](bool is_kept, int line, int column) {
+        f32& weight = step.values(line, column);
+        if (!is_kept) weight = kNeedsDiffScores ? -weight : 0;
+      });
+    }
   }
 
-  // Takes the products of diff_dst and the values to diff_scores, before the softcap's slope. Dropout then
-  // applies to the weights.
+  // Takes the products of diff_dst and the values to diff_scores, before the softcap's slope.
   template <bool kIsPartial, class LazyTask, class StatisticsAt>
   void differentiate(const LazyTask& task, const Walk& walk, StepScores& step, Scores& diff_scores,
                      const StatisticsAt& statistics_at) {
     const f32 scale = keep_scale(task.parameters);
-    const auto take = [&](bool is_kept, int line, int column) {
+    diff_scores.for_each([&](f32& value, int line, int column) {
       f32& weight = step.values(line, column);
-      f32& value = diff_scores(line, column);
       const f32 delta = statistics_at(line, column).delta;
-      value = weight * (is_kept ? fmaf(value, scale, -delta) : -delta);
+      value = kConfig.has_dropout ? fabsf(weight) * fmaf(weight > 0 ? value : 0, scale, -delta)
+                                  : weight * (value - delta);
       if (kIsPartial && weight == 0) value = 0;
-      if (kAccumulatesV && !is_kept) weight = 0;
-    };
-    if constexpr (kConfig.has_dropout) {
-      step.kept.for_each(take);
-    } else {
-      diff_scores.for_each([&](f32, int line, int column) { take(true, line, column); });
-    }
+      if (kConfig.has_dropout) weight = max_or_nan(weight, 0);
+    });
     if constexpr (kConfig.slope_terms) {
       for_each_biased(task, walk, [&](int line, int column, const Bias& bias, int key) {
         rows[line].slope_term += diff_scores(line, column) * bias.distance(key);

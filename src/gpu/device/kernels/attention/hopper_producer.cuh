@@ -162,7 +162,7 @@ class Producer {
   }
 
   int next_number(const Parameters& parameters) const {
-    if (kConfig.task_counter)
+    if (kConfig.task_counter && parameters.tasks > kConfig.blocks)
       return next_tile_from_counter(kConfig.blocks, parameters.loop.address<kConfig.task_counter, int>());
     return next_tile_in_snake_order(kConfig.blocks, wave_);
   }

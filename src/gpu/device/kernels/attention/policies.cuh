@@ -17,27 +17,24 @@ inline Score score_of(const Parameters& parameters, T product) {
           kConfig.has_softcap ? fmax(1 - product * product, T{0}) : 1};
 }
 
+// In the scores' unit. The row need not exist.
+template <Tensor kTensor>
+T of_head(const Task& task, int row) {
+  return binary_mul(to<T>(task.lines<kTensor, false>()[task.member_of(row) * task.stride<kTensor>(1)]),
+                    kScoreUnit);
+}
+
 // ALiBi for one row, whose keys count from `origin`.
 struct Bias {
   T position;
   T slope = 0;
 
   Bias(const Task& task, int row, int origin) : position(to<T>(task.position_of(row) - origin)) {
-    if constexpr (kConfig.slopes) slope = to<T>(of_head<kConfig.slopes>(task, row)) * kScoreUnit;
+    if constexpr (kConfig.slopes) slope = of_head<kConfig.slopes>(task, row);
   }
   T distance(int key) const { return fabs(position - static_cast<T>(key)); }
   T added_to(T score, int key) const { return kConfig.slopes ? fma(-slope, distance(key), score) : score; }
-
-  // The row need not exist.
-  template <Tensor kTensor>
-  static auto of_head(const Task& task, int row) {
-    return task.lines<kTensor, false>()[task.member_of(row) * task.stride<kTensor>(1)];
-  }
 };
-
-inline T sink_of(const Task& task, int row) {
-  return binary_mul(to<T>(Bias::of_head<kConfig.sinks>(task, row)), kScoreUnit);
-}
 
 // As a number to add, in either case. A constant number of `further` keys costs no arithmetic.
 inline T mask_at(const Task& task, int row, int key, int further = 0) {

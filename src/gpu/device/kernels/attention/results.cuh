@@ -29,7 +29,7 @@ inline Partial& partial_of(const Task& task, int row, int split) {
 inline T close_softmax(const Task& task, int row, RowSums sums, bool writes) {
   T scale = keep_scale(task.parameters);
   if constexpr (kConfig.sinks) {
-    const T sink = sink_of(task, row);
+    const T sink = of_head<kConfig.sinks>(task, row);
     const T highest = fmax(sums.maximum, sink);
     const T correction = weight_of(sums.maximum, offset_for(highest));
     sums = {sums.total * correction + weight_of(sink, offset_for(highest)), highest};
@@ -50,7 +50,7 @@ inline void set_correction(PlainStatistics& /*row*/, T /*correction*/) {}
 
 inline T close_gradient(const Task& task, int row, const RowSums& sums, bool writes) {
   RowStatistics& statistics = task.statistics()[smaller(row, task.rows() - 1)];
-  const T of_sink = kConfig.sinks ? weight_of(sink_of(task, row), statistics.offset) : 0;
+  const T of_sink = kConfig.sinks ? weight_of(of_head<kConfig.sinks>(task, row), statistics.offset) : 0;
   const T total = sums.total + of_sink;
   const T correction = !kAddsMask ? 1 : total == 0 ? 0 : 1 / total;
   if (writes) {
