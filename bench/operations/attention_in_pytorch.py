@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise, product
@@ -129,7 +129,11 @@ def reference(op: Attention, given: Tensors) -> tuple[torch.Tensor, torch.Tensor
 def prepare(op: Attention, given: Tensors) -> None:
     # Sharper weights keep the mean of many values as large as that of a few.
     given["query"].mul_(3)
-    listed = {"query_ends": op.ends(), "key_ends": op.ends(), "key_lengths": op.key_lengths}
+    listed: dict[str, Sequence[float]] = {
+        "query_ends": op.ends(),
+        "key_ends": op.ends(),
+        "key_lengths": op.key_lengths,
+    }
     listed["slopes"] = [2 ** (-8 * (head + 1) / op.heads) for head in range(op.heads)]
     for name, tensor in given.items():
         if name in listed:

@@ -33,24 +33,35 @@ attention_params params_of(const AttentionRules& rules, const Problem& problem) 
           .diff_sinks = problem.desc_if_given(arg::diff_sinks)};
 }
 
+std::map<int, Tensor> those_given(const std::map<int, std::optional<Tensor>>& tensors) {
+  std::map<int, Tensor> given;
+  for (const auto& entry : tensors) {
+    if (const std::optional<Tensor>& tensor = entry.second) given.emplace(entry.first, *tensor);
+  }
+  return given;
+}
+
+std::map<int, Tensor> drawn_inputs(const Attention& attention) {
+  return those_given({{arg::query, attention.query},
+                      {arg::key, attention.key},
+                      {arg::value, attention.value},
+                      {arg::mask, attention.mask},
+                      {arg::slopes, attention.slopes},
+                      {arg::sinks, attention.sinks}});
+}
+
 // The problem without `describe`, which writes the main output and then the others.
 Problem problem_of(const Attention& attention, std::map<int, Tensor> tensors,
                    const std::vector<int>& outputs) {
-  tensors.insert({{arg::query, attention.query}, {arg::key, attention.key}, {arg::value, attention.value}});
-  const auto add = [&](int id, const std::optional<Tensor>& tensor) {
-    if (tensor) tensors.emplace(id, *tensor);
-  };
-  add(arg::mask, attention.mask);
-  add(arg::slopes, attention.slopes);
-  add(arg::sinks, attention.sinks);
+  tensors.merge(drawn_inputs(attention));
   // One special value spoils many results, so they are drawn about once for each tensor.
   for (auto& [id, tensor] : tensors) {
     if (id != outputs[0]) tensor.combined = std::max<dim>(product_of(tensor.sizes) / 2, 2);
   }
-  add(arg::key_lengths, attention.key_lengths);
-  add(arg::query_ends, attention.query_ends);
-  add(arg::key_ends, attention.key_ends);
-  add(arg::page_table, attention.page_table);
+  tensors.merge(those_given({{arg::key_lengths, attention.key_lengths},
+                             {arg::query_ends, attention.query_ends},
+                             {arg::key_ends, attention.key_ends},
+                             {arg::page_table, attention.page_table}}));
   for (const auto& [which, id] :
        {std::pair(at_runtime::seed, arg::seed(arg::dst)), {at_runtime::offset, arg::offset(arg::dst)}}) {
     if (attention.seeding_at_runtime == which || attention.seeding_at_runtime == at_runtime::both)
@@ -160,15 +171,11 @@ Problem attention_backward_problem(const Attention& attention) {
                                 {arg::log_sum_exp, {attention.row_sizes(), dst.type == f64 ? f64 : f32}}};
   std::vector<int> outputs{arg::diff_query, arg::diff_key, arg::diff_value};
   outputs.insert(outputs.end(), attention.gradients.begin(), attention.gradients.end());
-  for (const int id : outputs) {
-    const Tensor& input = id == arg::diff_query    ? attention.query
-                          : id == arg::diff_key    ? attention.key
-                          : id == arg::diff_value  ? attention.value
-                          : id == arg::diff_mask   ? attention.mask.value()
-                          : id == arg::diff_slopes ? attention.slopes.value()
-                                                   : attention.sinks.value();
-    tensors[id] = {input.sizes, input.type};
-  }
+  const std::map<int, int> inputs{{arg::diff_query, arg::query},   {arg::diff_key, arg::key},
+                                  {arg::diff_value, arg::value},   {arg::diff_mask, arg::mask},
+                                  {arg::diff_slopes, arg::slopes}, {arg::diff_sinks, arg::sinks}};
+  const std::map<int, Tensor> given = drawn_inputs(attention);
+  for (const int id : outputs) tensors[id] = {given.at(inputs.at(id)).sizes, given.at(inputs.at(id)).type};
   Problem problem = problem_of(attention, std::move(tensors), outputs);
   problem.operation.describe = [rules = rules_of(attention)](const engine& on, const Problem& own,
                                                              const primitive_attr& attr) {

@@ -207,7 +207,9 @@ TEST_P(AttentionDropout, OfEverythingGivesZeros) {
     Attention attention = averaging({1, 2}, type);
     attention.dropout = 1;
     EXPECT_TRUE(solves(attention_problem(attention).expect({0})));
-    EXPECT_TRUE(solves(attention_backward_problem(attention).expect({0})));
+    Problem backward = attention_backward_problem(attention);
+    backward.tensors.at(arg::diff_dst).values = {3};
+    EXPECT_TRUE(solves(backward.expect({0})));
   }
 }
 

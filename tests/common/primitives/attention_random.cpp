@@ -106,8 +106,10 @@ void add_sequences(Generator& draw, Attention& attention, bool may_have_pages) {
     const dim page_size = draw.pick({1, 3, 8, 16, 16, 24, 48, 64, 128, 256});
     attention.page_keys(page_size > 2 * keys + 16 ? page_size / 8 : page_size);
     // Sequences share the pages of a common prefix.
-    std::vector<Real>& entries = attention.page_table->values;
-    if (batch > 1 && !entries.empty() && draw.chance(0.3)) entries[entries.size() / batch] = entries[0];
+    if (attention.page_table && batch > 1 && keys > 0 && draw.chance(0.3)) {
+      std::vector<Real>& entries = attention.page_table->values;
+      entries[entries.size() / batch] = entries[0];
+    }
   } else if (attention.query_ends && draw.chance(0.35)) {
     attention.pack_keys(tokens, attention.query_ends->values);
   } else if (draw.chance(attention.query_ends ? 0.6 : 0.08)) {

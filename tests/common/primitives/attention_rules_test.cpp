@@ -164,7 +164,7 @@ TEST_P(AttentionRule, ABadEndIsReported) {
   for (const data_type type : {f32, bf16}) {
     Attention attention = dense_attention({3, 2, 1, 1, 1, 16}, type, causal::bottom_right);
     attention.pack_queries(40, {10, 25, 40}).pack_keys(50, {20, 30, 50});
-    attention.key_ends->type = s64;
+    attention.key_ends = holding({3}, {20, 30, 50}, s64);
     for (const Problem& problem : {attention_problem(attention), attention_backward_problem(attention)}) {
       expect_bad_index(problem, arg::query_ends, {2}, 41, "query_ends");
       expect_bad_index(problem, arg::query_ends, {0}, -1, "query_ends");
@@ -177,9 +177,8 @@ TEST_P(AttentionRule, ABadEndIsReported) {
 
 TEST_P(AttentionRule, ABadPageIsReported) {
   for (const auto& [type, queries] : {std::pair(f32, 1), {bf16, 1}, {bf16, 40}}) {
-    Attention attention = dense_attention({2, 2, 1, queries, 48, 16}, type).page_keys(16);
-    attention.page_table->type = s64;
-    const Problem problem = attention_problem(attention);
+    Problem problem = attention_problem(dense_attention({2, 2, 1, queries, 48, 16}, type).page_keys(16));
+    problem.tensors.at(arg::page_table).type = s64;
     for (const dim bad : {dim{7}, dim{-1}, dim{1} << 32})
       expect_bad_index(problem, arg::page_table, {1, 2}, bad, "page_table");
     EXPECT_TRUE(solves(problem));

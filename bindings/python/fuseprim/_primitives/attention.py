@@ -201,7 +201,8 @@ def _order(desc: MemoryDesc) -> list[int] | None:
 
 
 def _plan_attention(call: Call, return_log_sum_exp: bool, *arguments: Any) -> Problem:
-    scale, params, *descs = inputs = declare(call, *arguments)
+    inputs = declare(call, *arguments)
+    scale, params, *descs = inputs
     rows, depth = inputs.query.shape[:-1], inputs.value.shape[-1:]
     values = call.type_of(Arg.QUERY).dot(call.type_of(Arg.KEY)).dot(call.type_of(Arg.VALUE))
     dst = call.output(rows + depth, values, _order(inputs.query) if depth else None)
@@ -247,7 +248,7 @@ def _plan_attention_backward(
         gradient("key"),
         gradient("value"),
     )
-    params = AttentionParams(**inputs.params, **{f"diff_{name}": gradient(name) for name in extra})
+    params = AttentionParams(**inputs.params | {f"diff_{name}": gradient(name) for name in extra})
     return partial(
         PrimitiveDesc.attention_backward, call.engine, inputs.scale, params, *inputs[2:], *further, call.attr
     )
