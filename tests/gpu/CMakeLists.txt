@@ -38,7 +38,7 @@ fuseprim_add_shards(emulated 2 FILTER Random.*_wild_0/cuda ENVIRONMENT ${emulate
 fuseprim_add_shards(emulated_indexed 1 FILTER Indexed.*/cuda:BadIndices.*-*Graph* LABEL slow ENVIRONMENT ${emulated})
 fuseprim_add_shards(emulated_samples 1 FILTER OtherSizes.* LABEL slow ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=90)
 # With few multiprocessors, small problems give each block many tiles.
-fuseprim_add_shards(emulated_hopper 1 FILTER HopperKernels.*:ChainKernels.* LABEL slow
+fuseprim_add_shards(emulated_hopper 1 FILTER HopperKernels.*:ChainKernels.*:AttentionKernels.* LABEL slow
   ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=90 FUSEPRIM_EMULATED_MULTIPROCESSORS=2)
 fuseprim_add_shards(more_emulated 4 FILTER Random.*_1/cuda LABEL slow
   ENVIRONMENT ${emulated} FUSEPRIM_TEST_PROBLEMS=1)

@@ -1,6 +1,7 @@
 #include "common/primitives/attention.hpp"
 
 #include "gpu/kernel_families.hpp"
+#include "gpu/planned_kernels.hpp"
 #include "harness/random_tests.hpp"
 #include "harness/settings.hpp"
 
@@ -11,6 +12,83 @@ TEST_F(KernelFamilies, AttentionCompilesOn_cuda) {
   const Attention causal_rows = dense_attention({4, 32, 32, 4096, 4096, 128}, bf16, causal::top_left);
   expect_to_compile(attention_problem(causal_rows).then({eltwise_alg::tanh}), primitive_kind::attention);
   expect_to_compile(attention_backward_problem(causal_rows), primitive_kind::attention_backward);
+}
+
+TEST_F(KernelFamilies, AttentionsOptionsCompileOn_cuda) {
+  Attention masked = dense_attention({2, 8, 2, 1024, 1024, 128}, bf16);
+  masked.mask = Tensor{{1024, 1024}, boolean};
+  expect_to_compile(attention_problem(masked), primitive_kind::attention);
+  Attention packed = dense_attention({2, 8, 8, 1024, 1024, 64}, f16, causal::top_left);
+  packed.pack_queries(2048, {1000, 2048}).pack_keys(2048, {1000, 2048}).dropout = 0.1;
+  expect_to_compile(attention_backward_problem(packed), primitive_kind::attention_backward);
+}
+
+// Each leads one kernel down a path that small random problems seldom take.
+class AttentionKernels : public HopperKernels {
+ protected:
+  // Shows runs of keys with gaps between them, which move along with the queries.
+  static Tensor scattered_mask(dim queries, dim keys, data_type type, Real hidden) {
+    Tensor mask{{queries, keys}, type};
+    for_each_index(mask.sizes, [&](const dims& at) {
+      const dim place = at[1] - at[0] / 2;
+      const bool shows =
+          (place > keys / 9 && place < keys / 8) || (place > keys * 7 / 8 && place < keys * 9 / 10);
+      mask.values.push_back(!shows ? hidden : type == boolean ? 1 : at[1] % 5 == 0 ? 0.5 : 0);
+    });
+    return mask;
+  }
+};
+
+TEST_F(AttentionKernels, AMaskHidesMoreStepsThanOneReadingCoversOn_cuda) {
+  for (const auto& [type, hidden] : {std::pair<data_type, Real>(boolean, 0), {bf16, -largest(bf16)}}) {
+    Attention attention = dense_attention({2, 2, 1, 3, 12000, 8}, bf16);
+    attention.mask = scattered_mask(3, 12000, type, hidden);
+    EXPECT_TRUE(solves_with("hopper", "mask_summary", attention_problem(attention)));
+    EXPECT_TRUE(solves_with("decode", "splits", attention_problem(attention)));
+  }
+}
+
+TEST_F(AttentionKernels, KeysWalkOverRowsThatAMaskHidesOn_cuda) {
+  Attention attention = dense_attention({1, 3, 1, 1800, 40, 8}, f16);
+  attention.mask = scattered_mask(40, 1800, f16, -kInfinity);
+  attention.mask->sizes = {1800, 40};
+  attention.mask->strides = {40, 1};
+  attention.gradients = {arg::diff_mask};
+  for (const char* name : {"hopper", "flash"})
+    EXPECT_TRUE(solves_with(name, "diff_mask", attention_backward_problem(attention)));
+}
+
+TEST_F(AttentionKernels, FewRowsSplitTheKeysOfTheirGradientOn_cuda) {
+  Attention attention = dense_attention({1, 1, 1, 5, 700, 16}, bf16);
+  attention.mask = Tensor{{5, 700}, f32};
+  attention.slopes = attention.sinks = holding({1}, {0.01});
+  attention.gradients = {arg::diff_slopes, arg::diff_sinks};
+  for (const char* name : {"hopper", "flash", "tiled"})
+    EXPECT_TRUE(solves_with(name, "partial sums", attention_backward_problem(attention)));
+}
+
+TEST_F(AttentionKernels, MoreSequencesThanLanesAreSearchedOn_cuda) {
+  Attention attention = dense_attention({1, 2, 1, 150, 150, 8}, bf16, causal::top_left);
+  std::vector<Real> ends;
+  for (int sequence = 1; sequence <= 70; ++sequence) ends.push_back(sequence * sequence / 35);
+  attention.pack_queries(150, ends).pack_keys(150, ends).dropout = 0.1;
+  EXPECT_TRUE(solves_with("hopper", "hopper_attention", attention_backward_problem(attention)));
+}
+
+TEST_F(AttentionKernels, TmaBringsAStepFromSeveralPagesOn_cuda) {
+  Attention attention = dense_attention({3, 4, 1, 20, 300, 72}, bf16, causal::bottom_right);
+  attention.page_keys(24).left = 150;
+  EXPECT_TRUE(solves_with("hopper", "hopper_attention", attention_problem(attention)));
+}
+
+TEST_F(AttentionKernels, CachesOfEightBitsAreWidenedInRegistersOn_cuda) {
+  for (const auto& [query, cache] : {std::pair(bf16, f8_e4m3), {f16, s8}, {f16, f8_e5m2}}) {
+    Attention attention = dense_attention({2, 4, 1, 3, 100, 48}, query, causal::bottom_right);
+    attention.page_keys(16).scale = 0.01;
+    attention.key.type = attention.value.type = cache;
+    attention.key.scales_mask = attention.value.scales_mask = cache == f8_e5m2 ? 0 : 0b111;
+    EXPECT_TRUE(solves_with("decode", "attention_flash", attention_problem(attention)));
+  }
 }
 
 class CudaAttention : public EngineTest {
@@ -90,7 +168,11 @@ class AlignedAttention : public CudaAttention {
       if (draw.chance(0.3)) {
         problem = draw.with_attributes(problem, false);
       } else {
-        problem.promised_alignment = 16;
+        const auto is_aligned = [](const auto& entry) {
+          return entry.second.shift == 0 &&
+                 std::ranges::none_of(entry.second.strides, [](dim s) { return s < 0; });
+        };
+        if (std::ranges::all_of(problem.tensors, is_aligned)) problem.promised_alignment = 16;
       }
       EXPECT_EQ(find_fault(engine_, problem, seed), "") << "with FUSEPRIM_TEST_SEED=" << seed;
     }

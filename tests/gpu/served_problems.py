@@ -335,7 +335,7 @@ def _(random):
     yield from (norm("batch", src, 128), norm_gradient("batch", src, 128, [128]))
 
 
-@served("masked_attention", 28)
+@served("masked_attention", 20)
 def _(random):
     batch, length = tokens(random)
     x = heads(batch, 12, length, 64)
@@ -354,7 +354,7 @@ def _(random):
     yield from attend_in_training(heads(batch, 16, length, 128), causal="top_left")
 
 
-@served("shared_mask", 76)
+@served("shared_mask", 28)
 def _(random):
     batch, length = size(random, 2, 16), size(random, 2, 4096)
     mask = dense(batch, 1, length, length)
@@ -363,7 +363,7 @@ def _(random):
     yield attend(heads(batch, 32, length, 64), heads(batch, 8, length, 64), mask, mask_summary=summary)
 
 
-@served("paged_decoding", 36)
+@served("paged_decoding", 12)
 def _(random):
     batch = size(random, 2, 64)
     lengths, table = dense(batch, dtype="s32"), dense(batch, size(random, 2, 512), dtype="s32")
@@ -373,7 +373,7 @@ def _(random):
         )
 
 
-@served("mixed_prefill", 44)
+@served("mixed_prefill", 10)
 def _(random):
     batch = size(random, 2, 64)
     ends, table = dense(batch, dtype="s32"), dense(batch, size(random, 2, 512), dtype="s32")
@@ -381,7 +381,7 @@ def _(random):
     yield attend(query, cache, None, ends, causal="bottom_right", query_ends=ends, page_table=table)
 
 
-@served("packed_training", 44)
+@served("packed_training", 10)
 def _(random):
     ends, x = dense(size(random, 2, 64), dtype="s32"), dense(size(random, 64, 16384), 16, 64)
     window = {"window_sides": "left", "window_left": 255}

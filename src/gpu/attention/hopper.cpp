@@ -82,9 +82,8 @@ Shape fitted(const DeviceFacts& device, const Job& job, Shape shape) {
          (!fits(1, shape.stages) ||
           tile_registers(job, shape) + spare_registers(job, shape) > shape.registers()))
     shape.walked = std::max(shape.walked - unit, kUnit);
-  // Equal steps waste less past the end, but causal ones should line up with the tiles, and others with
-  // pages.
-  // Where options add to the kernels of a family, the steps have fewer sizes.
+  // Equal steps waste less past the end, but causal ones should line up with the tiles. Where options
+  // add to the kernels of a family, the steps have fewer sizes.
   const int64_t steps = ceil_div(job.walked_lines(), shape.walked);
   if (!problem.pages && !problem.is_packed() && (steps == 1 || (!problem.right && !job.owns_keys()))) {
     const int64_t even = round_up(ceil_div(job.walked_lines(), steps), problem.mask ? 2 * kUnit : unit);

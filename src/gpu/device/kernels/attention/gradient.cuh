@@ -18,8 +18,7 @@ struct GradientSums {
       const RowStatistics row = statistics_at(line, column);
       return corrected(weight_of(fmaf(score, step.unit, -row.offset), 0.0F), row);
     };
-    // A row with a NaN offset has a NaN for diff_query in any case.
-    if (kPass != Pass::for_query && walk.is_partial()) {
+    if (walk.is_partial()) {
       step.values.for_each([&](f32& value, int line, int column) {
         const f32 weight = weight_at(value, line, column);
         value = value == minus_infinity() ? 0 : weight;
