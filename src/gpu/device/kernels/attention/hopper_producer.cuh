@@ -182,12 +182,13 @@ class Producer {
   }
 
   void load_qk(const Task& task, const Walk& walk, const Corner& corner) {
+    // A lane that the stage does not wait for could miss a phase of its barrier.
+    if (!kOwnsKeys && !has_box()) return;
     constexpr u32 kMaskBytes = kOwnsKeys ? kStep * kLineBytes<kOwn> : kOwnUsed * kLineBytes<kWalked>;
     const bool has_mask = kConfig.stages_mask && walk.mask_adds();
     const auto stage = RingPosition<kConfig.stages>::after(steps_);
     const Mbarrier full = shared_.qk_ring.acquire(stage);
-    // A lane without a copy of its own could otherwise miss this phase of the barrier.
-    if constexpr (kIsWarp && !kOwnsKeys) __syncwarp();
+    
     if (leads()) full.arrive_and_expect(kStep * kLineBytes<kDepth> + (has_mask ? kMaskBytes : 0));
     if (has_box()) load(shared_.qk[stage.index], kConfig.walked_qk, corner, full);
     if (has_mask && leads()) {
