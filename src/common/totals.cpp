@@ -14,6 +14,12 @@ DataType staged_type(const Map& map, size_t output) {
   return type_of(map.domain, is_complex(map.outputs[output].type));
 }
 
+// The parts of a floating-point product need a wider range than t has.
+bool can_fold(const Map& map, size_t output) {
+  return !is_complex(map.outputs[output].type) && epilogue_of_total(map, output).domain == map.domain &&
+         (map.reduced_by[output] != fuseprim_reduction_product || map.domain == Domain::s64);
+}
+
 // An output that has a reduction's values anyway, unrounded.
 std::optional<View> holder_of(const Map& map, size_t reduced) {
   for (size_t output = 0; output < map.outputs.size(); ++output) {
@@ -112,7 +118,7 @@ Problem stage_reduction(Map& map, size_t output, ScratchpadLayout& scratchpad,
 void stage_reductions(Map& map, ScratchpadLayout& scratchpad, std::vector<Problem>& totals,
                       const std::function<bool(size_t)>& folds) {
   for (size_t output = map.outputs.size() - 1; output > 0; --output) {
-    if (!map.reduced_by[output] || (folds && folds(output))) continue;
+    if (!map.reduced_by[output] || (folds && can_fold(map, output) && folds(output))) continue;
     const std::optional<View> holder = holder_of(map, output);
     totals.push_back(stage_reduction(map, output, scratchpad, holder));
     if (holder) map.drop_output(output);

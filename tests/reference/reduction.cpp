@@ -1,5 +1,6 @@
 #include "reference/reduction.hpp"
 
+#include "reference/product.hpp"
 #include "reference/sum.hpp"
 
 namespace fuseprim::test {
@@ -28,19 +29,9 @@ Range folded(const Arithmetic& arithmetic, binary_alg alg, Range total, const Ra
 }
 
 Range product(const Arithmetic& arithmetic, const Values& values) {
-  Real result = 1;
-  Real highest = 1;  // that any partial product can reach, and the lowest
-  Real lowest = 1;
-  bool whole = true;
-  for (const Real value : values) {
-    result *= value;
-    if (!std::isfinite(value) || value == 0) continue;
-    (std::abs(value) > 1 ? highest : lowest) *= std::abs(value);
-    whole = whole && value == std::rint(value);
-  }
-  if (highest > arithmetic.huge() / 2 || lowest < arithmetic.tiny() * 2) return Range::anything();
-  if (whole && highest <= 1 / arithmetic.unit()) return arithmetic.settled(Range::of(result));
-  return arithmetic.settled(arithmetic.within(result, 2 * std::ssize(values) * std::abs(result)));
+  Product all;
+  for (const Real value : values) all.multiply(value);
+  return all.total(arithmetic);
 }
 
 Range sum_of(const Arithmetic& arithmetic, const Ranges& terms) {

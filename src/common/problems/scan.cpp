@@ -56,20 +56,27 @@ std::optional<Declined> add_gradient(Plan& plan, const ScanGradientProblem& prob
     const ScanProblem earlier = scan_of_earlier(plan, forward, type_of(map.domain), map.domain);
     add_best(plan, earlier, modes);
     back.factors = forward.src;
-    map.prepend(fuseprim_binary_mul, map.load(earlier.epilogue.dst()));
+    back.weights = earlier.epilogue.dst();
   } else if (forward.alg != fuseprim_reduction_sum) {
     back.factors = add_beaten(plan, forward, modes);
     map.prepend(Node{Op::select, {map.load(*back.factors), Value::constant(0), Value{}}});
   }
   if (back.factors && !forward.exclusive) {
     back.exclusive = back.weighs_own_value = true;
-    map.prepend(fuseprim_binary_add, map.load(problem.diff_dst));
+    if (!back.weights) map.prepend(fuseprim_binary_add, map.load(problem.diff_dst));
   }
   add_best(plan, back, modes);
   return std::nullopt;
 }
 
 }  // namespace
+
+std::vector<Dims*> ScanProblem::source_strides() {
+  std::vector strides{&src.strides};
+  if (factors) strides.push_back(&factors->strides);
+  if (weights) strides.push_back(&weights->strides);
+  return strides;
+}
 
 int64_t ScanProblem::start_bits() const {
   const bool is_min = alg == fuseprim_reduction_min;

@@ -16,9 +16,17 @@ struct ScanProblem {
   // x + factor total, or with `weighs_own_value` factor (x + total). A factor of 0 forgets even a NaN.
   std::optional<View> factors;
   bool weighs_own_value = false;
+  // For an exclusive recurrence. Each result is multiplied by one, with `weighs_own_value` after x is added.
+  std::optional<View> weights;
   Map epilogue;
 
   int64_t length() const { return epilogue.dims.back(); }
+  // The strides of src, factors and weights.
+  std::vector<Dims*> source_strides();
+  // Whether totals keep their exponents apart. A part of a product may be out of range where no result is.
+  bool has_scaled_totals() const {
+    return weights || (alg == fuseprim_reduction_product && epilogue.domain != Domain::s64);
+  }
   // The bits of the total of no values, in the domain. For min and max it is the far end of src's type.
   int64_t start_bits() const;
   // Whether neighbours along the axis lie closer in dst than neighbouring lines do.

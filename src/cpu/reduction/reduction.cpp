@@ -6,6 +6,8 @@
 
 #include "common/two_steps.hpp"
 #include "cpu/expression/map.hpp"
+#include "cpu/kernels/scaled.hpp"
+#include "cpu/reduction/kernels.hpp"
 #include "cpu/runtime/indexing.hpp"
 
 namespace fuseprim::impl::cpu {
@@ -44,6 +46,7 @@ class Reduction {
         domain_(problem.epilogue.domain),
         fold_(fold_of(problem.alg)),
         is_arg_(problem.is_arg()),
+        is_scaled_(fold_ == Fold::product && domain_ != Domain::s64),
         parts_(is_complex(problem.src.type) ? 2 : 1),
         threads_(threads_of(plan)) {
     Map epilogue = completed(problem);
@@ -160,7 +163,7 @@ class Reduction {
     const int threads = threads_.planned_for(work);
     wanted_threads_ = Threads::worth(work);
     const int64_t capacity = kPieceBytes / size_;
-    const int64_t max_block = kTotalsBytes / (is_arg_ ? 8 : size_);
+    const int64_t max_block = kTotalsBytes / (is_scaled_ ? int{sizeof(Scaled)} : is_arg_ ? 8 : size_);
     if (along_rows_) {
       piece_ = std::min(run, capacity);
       block_ = std::min({outputs, capacity / piece_, max_block});
@@ -197,7 +200,7 @@ class Reduction {
       reader_.emplace(BlockReader::Source{src_.type, outer_stride, inner_stride}, shape_of(block_, piece_),
                       domain_, pitch_);
     }
-    kernels_ = fold_kernels(reader_ ? type_ : src_.type, fold_);
+    kernels_ = is_scaled_ ? product_kernels(type_) : fold_kernels(reader_ ? type_ : src_.type, fold_);
   }
 
   TileShape shape_of(int64_t outputs, int64_t length) const {
@@ -249,7 +252,7 @@ class Reduction {
           accumulate(piece, is_batched ? batch : values);
           if (is_arg_) locate(piece, position, batch, totals);
         }
-        if (is_batched && !is_arg_) merge_.down_columns(batch, 0, 1, outputs, values);
+        if (is_batched && !is_arg_) merge(batch, outputs, values);
       }
     }
   }
@@ -284,16 +287,21 @@ class Reduction {
     });
   }
 
+  void merge(const char* part, int64_t outputs, char* totals) const {
+    is_scaled_ ? merge_products(part, outputs, totals) : merge_.down_columns(part, 0, 1, outputs, totals);
+  }
+
   void merge(Totals& slice, int64_t outputs, Totals& totals) const {
     if (is_arg_)
       return take_better(slice.values, outputs, totals,
                          [&](int64_t output, auto /*value*/) { return slice.indices()[output]; });
-    merge_.down_columns(slice.values, 0, 1, outputs, totals.values);
-    if (parts_ == 2) merge_.down_columns(slice.second, 0, 1, outputs, totals.second);
+    merge(slice.values, outputs, totals.values);
+    if (parts_ == 2) merge(slice.second, outputs, totals.second);
   }
 
   void finish(Slots slots, const Dims& origin, Totals& totals) const {
     const TileShape row{1, outputs_at(origin)};
+    if (is_scaled_) round_products(type_, row.columns, totals.values);
     if (parts_ == 1) return finish_->run(slots, origin, row, is_arg_ ? totals.second : totals.values);
     alignas(kCacheLine) char pairs[sizeof(Totals)];
     mover(size_)({totals.values, size_, kTotalsBytes}, {pairs, 2 * size_, size_}, row.columns, 2);
@@ -307,6 +315,7 @@ class Reduction {
   Domain domain_;
   Fold fold_;
   bool is_arg_;
+  bool is_scaled_;  // the totals are Scaled
   int parts_;
   Threads threads_;
 

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "cpu/expression/map.hpp"
+#include "cpu/kernels/scaled.hpp"
 #include "cpu/runtime/indexing.hpp"
 #include "cpu/scan/kernels.hpp"
 
@@ -19,14 +20,17 @@ class Scan {
       : problem_(std::move(given)),
         type_(type_of(problem_.epilogue.domain)),
         size_(size_of(type_)),
+        is_scaled_(problem_.has_scaled_totals()),
+        carry_size_(is_scaled_ ? int{sizeof(Scaled)} : size_),
         start_(problem_.start_bits()),
         threads_(threads_of(plan)) {
     arrange();
     divide_work();
-    kernel_ = scan_kernel(problem_, along_rows_);
-    merge_ = scan_kernel(problem_, false);
+    kernel_ = (is_scaled_ ? scaled_scan_kernel : scan_kernel)(problem_, along_rows_);
+    if (!is_scaled_) merge_ = scan_kernel(problem_, false);
     values_ = source_of(problem_.src);
     if (problem_.factors) factors_ = source_of(*problem_.factors);
+    if (problem_.weights) weights_ = source_of(*problem_.weights);
     Map epilogue = problem_.epilogue;
     if (epilogue.t() != Value{} || epilogue.outputs.size() > 1 || !suits_kernel(epilogue.dst())) {
       if (!along_rows_) epilogue.transpose();
@@ -75,6 +79,7 @@ class Scan {
     return shape_of(view.strides.from_end(1), view.strides.back());
   }
   bool suits_kernel(const View& view) const { return view.type == type_ && strides_of(view).columns == 1; }
+  bool recurs_in_vectors() const { return problem_.factors && !is_scaled_; }
   int64_t pitch() const { return shape_of(band_, piece_).columns; }  // of a buffer
 
   Source source_of(const View& view) const {
@@ -93,12 +98,11 @@ class Scan {
       const auto longest =
           static_cast<int>(std::max_element(map.dims.begin(), map.dims.end() - 1) - map.dims.begin());
       map.swap_axes(longest, inner);
-      std::swap(problem_.src.strides[longest], problem_.src.strides[inner]);
-      if (problem_.factors) std::swap(problem_.factors->strides[longest], problem_.factors->strides[inner]);
+      for (Dims* strides : problem_.source_strides()) std::swap((*strides)[longest], (*strides)[inner]);
     }
     // Transposing costs less than a recurrence without vectors, or than vectors that are mostly empty.
     const int64_t lines = map.dims[inner];
-    along_rows_ = has_dense_lines_ ? !problem_.factors || lines < kGroup
+    along_rows_ = has_dense_lines_ ? !recurs_in_vectors() || lines < kGroup
                                    : lines < std::min(kGroup / 2, problem_.length());
   }
 
@@ -106,18 +110,19 @@ class Scan {
     const Dims& dims = problem_.epilogue.dims;
     const int64_t lines = dims.from_end(1);
     const int64_t capacity = kBlockBytes / size_;
-    const double work = static_cast<double>(dims.product()) * size_ * (problem_.factors ? 8 : 3);
+    const int64_t most_lines = kBlockBytes / carry_size_;
+    const double work = static_cast<double>(dims.product()) * size_ * (problem_.factors || is_scaled_ ? 8 : 3);
     wanted_threads_ = Threads::worth(work);
     const int threads = threads_.planned_for(work);
     const int64_t share = ceil_div(lines, ceil_div(threads, dims.first(dims.size() - 2).product()));
     if (along_rows_) {
       // Lines that interleave in memory, and those of a recurrence, are best taken together.
-      const int64_t together = has_dense_lines_ && !problem_.factors ? 1 : lines;
+      const int64_t together = has_dense_lines_ && !recurs_in_vectors() ? 1 : lines;
       piece_ = std::min(problem_.length(), capacity / together / kGroup * kGroup);
-      band_ = std::min(has_dense_lines_ ? share : lines, capacity / piece_);
+      band_ = std::min({has_dense_lines_ ? share : lines, capacity / piece_, most_lines});
     } else {
       const int64_t rows = std::min(problem_.length(), has_dense_lines_ ? capacity / kGroup : kRowsAtOnce);
-      const int64_t widest = capacity / rows / kGroup * kGroup;
+      const int64_t widest = std::min(capacity / rows, most_lines) / kGroup * kGroup;
       band_ = std::min(lines, even_piece(std::max(share, 4 * kGroup), widest, kGroup));
       piece_ = std::min(problem_.length(), capacity / band_);
     }
@@ -134,6 +139,22 @@ class Scan {
     return reinterpret_cast<Buffer*>(scratchpad_at(slots, totals_offset_))[task];
   }
 
+  void start(Buffer& carries, int64_t count) const {
+    if (is_scaled_) {
+      std::fill_n(reinterpret_cast<Scaled*>(&carries), count, Scaled{problem_.factors ? 0.0 : 1.0});
+    } else if (size_ == 4) {
+      std::fill_n(reinterpret_cast<int32_t*>(&carries), count, static_cast<int32_t>(start_));
+    } else {
+      std::fill_n(reinterpret_cast<int64_t*>(&carries), count, start_);
+    }
+  }
+
+  void merge(const Buffer& totals, int64_t lines, Buffer& carries) const {
+    if (is_scaled_) return merge_products(&totals, lines, &carries);
+    Buffer unused;
+    merge_({.values = &totals, .results = &unused, .carries = &carries, .rows = 1, .columns = lines});
+  }
+
   void run_slice(Slots slots, int64_t task, bool finishes) const {
     const int64_t slice = task % slices_;
     if (!finishes && slice == slices_ - 1) return;
@@ -142,23 +163,14 @@ class Scan {
     const int64_t lines = std::min(band_, problem_.epilogue.dims.from_end(1) - origin.back());
     origin.push_back(0);
     Buffer carries;
-    const int64_t padded = round_up(lines, kGroup);
-    if (size_ == 4) std::fill_n(reinterpret_cast<int32_t*>(&carries), padded, static_cast<int32_t>(start_));
-    if (size_ == 8) std::fill_n(reinterpret_cast<int64_t*>(&carries), padded, start_);
-    for (int64_t earlier = task - slice; finishes && earlier < task; ++earlier) {
-      Buffer unused;
-      merge_({.values = &totals_of(slots, earlier),
-              .results = &unused,
-              .carries = &carries,
-              .rows = 1,
-              .columns = lines});
-    }
+    start(carries, round_up(lines, kGroup));
+    for (int64_t earlier = task - slice; finishes && earlier < task; ++earlier) merge(totals_of(slots, earlier), lines, carries);
     const int64_t end = std::min(pieces_, (slice + 1) * slice_pieces_);
     for (int64_t step = slice * slice_pieces_; step < end; ++step) {
       origin.back() = (problem_.reverse ? pieces_ - 1 - step : step) * piece_;
       run_block(slots, origin, lines, carries, finishes);
     }
-    if (!finishes) std::memcpy(&totals_of(slots, task), &carries, lines * size_);
+    if (!finishes) std::memcpy(&totals_of(slots, task), &carries, lines * carry_size_);
   }
 
   void run_block(Slots slots, Dims origin, int64_t lines, Buffer& carries, bool finishes) const {
@@ -167,12 +179,15 @@ class Scan {
     const bool writes_dst = finishes && !finish_;
     Buffer values;
     Buffer factors;
+    Buffer weights;
     kernel_({.values = values_.read(slots, origin, shape, values),
              .factors = problem_.factors ? factors_.read(slots, origin, shape, factors) : nullptr,
+             .weights = problem_.weights ? weights_.read(slots, origin, shape, weights) : nullptr,
              .results = writes_dst ? address_at(dst, slots, origin) : values.bytes,
              .carries = &carries,
              .value_pitch = values_.pitch,
              .factor_pitch = factors_.pitch,
+             .weight_pitch = weights_.pitch,
              .result_pitch = writes_dst ? strides_of(dst).rows : pitch(),
              .rows = shape.rows,
              .columns = shape.columns,
@@ -187,6 +202,8 @@ class Scan {
   ScanProblem problem_;
   DataType type_;  // the domain's
   int size_;
+  bool is_scaled_;
+  int carry_size_;
   int64_t start_;
   Threads threads_;
   int wanted_threads_ = 1;
@@ -203,6 +220,7 @@ class Scan {
   ScanKernel merge_ = nullptr;
   Source values_;
   Source factors_;
+  Source weights_;
   std::optional<BlockMap> finish_;  // unless the kernel can write dst
 };
 

@@ -178,9 +178,10 @@ template <class T>
 ScanKernel kernel_in(const ScanProblem& problem, bool along_rows) {
   if constexpr (hwy::IsFloat<T>()) {
     if (problem.factors) return along_rows ? &recur<hn::CappedTag<T, 1>, true> : &recur<Tag<T>, false>;
+  } else if (problem.alg == fuseprim_reduction_product) {
+    return kernel_of<T, Fold::product>(along_rows);
   }
   switch (problem.alg) {
-    case fuseprim_reduction_product: return kernel_of<T, Fold::product>(along_rows);
     case fuseprim_reduction_min: return kernel_of<T, Fold::min>(along_rows);
     case fuseprim_reduction_max: return kernel_of<T, Fold::max>(along_rows);
     default: return kernel_of<T, Fold::sum>(along_rows);

@@ -78,8 +78,7 @@ std::optional<Declined> add_folding(Plan& plan, Map map, std::optional<Map> endi
   std::vector<Problem> totals;
   stage_reductions(map, plan.scratchpad(), totals, [&](size_t output) {
     total_bytes += (along_rows ? 1 : width) * size_of(type_of(map.domain));
-    return map.outputs[output].strides[axis] == 0 && !is_complex(map.outputs[output].type) &&
-           epilogue_of_total(map, output).domain == map.domain && total_bytes <= kMostTotalBytes;
+    return map.outputs[output].strides[axis] == 0 && total_bytes <= kMostTotalBytes;
   });
   if (!map.has_reductions()) return Declined{"it folds none of the reductions"};
 

@@ -23,7 +23,7 @@ HopperFolds::HopperFolds(Plan& plan, Map& epilogue, const HopperTile& tile, cons
   stage_reductions(epilogue, plan.scratchpad(), totals, [&](size_t number) {
     const View& output = epilogue.outputs[number];
     const bool folds_rows = ignores(output, first_row_axis, inner);
-    if (epilogue.domain != Domain::f32 || is_complex(output.type) || width == 1 || count == kMostFolds ||
+    if (epilogue.domain != Domain::f32 || width == 1 || count == kMostFolds ||
         (!folds_rows && output.strides[inner] != 0))
       return false;
     ++count;

@@ -64,17 +64,21 @@ struct Spread {
   int64_t output_blocks() const { return ceil_div(outputs.product(), kThreads / lanes()); }
 };
 
+bool has_scaled_states(const ReductionProblem& problem) {
+  return problem.alg == fuseprim_reduction_product && problem.epilogue.domain != Domain::s64;
+}
+
 Pass first_pass(const ReductionProblem& problem) {
   const DataType accumulator = type_of(problem.epilogue.domain, is_complex(problem.src.type));
   Pass pass{.reducer = reducer_for(problem.alg),
             .accumulator = accumulator,
-            .state = problem.is_arg() ? fuseprim_c128 : accumulator,
+            .state = problem.is_arg() || has_scaled_states(problem) ? fuseprim_c128 : accumulator,
             .src = problem.src,
             .reduced_dims = problem.reduced_dims,
             .reduced_strides = problem.reduced_strides,
             .epilogue = problem.epilogue};
   pass.wide_positions =
-      problem.is_arg() && problem.reduced_dims.product() > std::numeric_limits<int32_t>::max();
+      has_scaled_states(problem) || (problem.is_arg() && problem.reduced_dims.product() > std::numeric_limits<int32_t>::max());
 
   if (problem.alg == fuseprim_reduction_mean)
     pass.epilogue.prepend(fuseprim_binary_div,
@@ -238,8 +242,8 @@ void add_final_reduction(Plan& plan, const ReductionProblem& problem) {
 void add_reduction_candidates(Candidates& candidates) {
   const auto folding = [](Plan& plan, const ReductionProblem& problem,
                           const Modes&) -> std::optional<Declined> {
-    if (!problem.prologue || problem.is_arg() || is_transposing(*problem.prologue))
-      return Declined{"it is for pre-ops that stream, and gives no index"};
+    if (!problem.prologue || problem.is_arg() || has_scaled_states(problem) || is_transposing(*problem.prologue))
+      return Declined{"it is for pre-ops that stream, and gives no index or floating-point product"};
     Map map = *problem.prologue;
     map.store(map.t(), problem.epilogue.dst(), problem.alg);
     return add_folding(plan, std::move(map), problem.epilogue);

@@ -31,8 +31,14 @@ reduction::Alg operation_for(fuseprim_reduction_alg_t alg) {
   return alg == fuseprim_reduction_product ? product : alg == fuseprim_reduction_min ? min : max;
 }
 
-int state_bytes(const ScanProblem& problem) {
-  return size_of(type_of(problem.epilogue.domain)) * (problem.factors ? 2 : 1);
+// A value of f32 adds at most 150 to an exponent, and a sum takes the difference of two.
+bool has_wide_exponents(const ScanProblem& problem) {
+  return problem.has_scaled_totals() && (problem.epilogue.domain == Domain::f64 || problem.length() > 1 << 22);
+}
+
+int bytes_of_state(const ScanProblem& problem) {
+  const int number = has_wide_exponents(problem) ? 16 : problem.has_scaled_totals() ? 8 : size_of(type_of(problem.epilogue.domain));
+  return number * (problem.factors ? 2 : 1);
 }
 
 // Across rows, the axis goes first, so that runs lie along the inner dimension either way.
@@ -41,8 +47,7 @@ ScanProblem with_axis_first(ScanProblem problem) {
   std::iota(order.begin(), order.end(), -1);
   order[0] = order.size() - 1;
   problem.epilogue.permute(order);
-  problem.src.strides = permuted(problem.src.strides, order);
-  if (problem.factors) problem.factors->strides = permuted(problem.factors->strides, order);
+  for (Dims* strides : problem.source_strides()) *strides = permuted(*strides, order);
   return problem;
 }
 
@@ -53,20 +58,20 @@ View relative_to(const View& dst, View view) {
 }
 
 // The totals of a block must fit in shared memory, and the epilogue is repeated for each value.
-int widest_run(const ScanProblem& problem, bool along_rows) {
+int widest_run(const ScanProblem& problem, int state_bytes, bool along_rows) {
   const Map& map = problem.epilogue;
   return std::min({kVectorBytes / std::max(size_of(problem.src.type), size_of(map.dst().type)),
-                   (along_rows ? 64 : 32) / state_bytes(problem),
+                   (along_rows ? 64 : 32) / state_bytes,
                    floor_power_of_two(100 / instruction_estimate(map))});
 }
 
 // Clearing the board costs as much as a few tiles in a row.
 constexpr int kFewTiles = 4;
 
-Spread spread_along_rows(const Plan& plan, const ScanProblem& problem) {
+Spread spread_along_rows(const Plan& plan, const ScanProblem& problem, int state_bytes) {
   const Map& map = problem.epilogue;
   const int inner = map.dims.size() - 1;
-  Spread spread{.along_rows = true, .width = widest_run(problem, true), .unroll = 2, .lines = map.dims};
+  Spread spread{.along_rows = true, .width = widest_run(problem, state_bytes, true), .unroll = 2, .lines = map.dims};
   spread.aligns_runs = plan.has_vectors(relative_to(map.dst(), map.dst()), inner, spread.width);
   if (!spread.aligns_runs) spread.width = std::max(spread.width / 2, 1);
   const bool starts_anywhere = spread.aligns_runs && !plan.has_vectors(map.dst(), inner, spread.width);
@@ -76,15 +81,15 @@ Spread spread_along_rows(const Plan& plan, const ScanProblem& problem) {
   spread.lanes = std::min(kThreads, ceil_power_of_two(ceil_div(spread.steps, spread.unroll)));
   spread.looks_back = spread.tiles() > kFewTiles && spread.line_blocks() < 3 * facts_of(plan).multiprocessors;
   // A block that waits for others must have all the more loads in flight.
-  if (spread.looks_back) spread.unroll = (problem.factors ? 32 : 64) / state_bytes(problem);
+  if (spread.looks_back) spread.unroll = (problem.factors ? 32 : 64) / state_bytes;
   spread.prefetches = spread.looks_back && spread.line_blocks() == 1;
   return spread;
 }
 
-Spread spread_across_rows(const Plan& plan, const ScanProblem& problem) {
+Spread spread_across_rows(const Plan& plan, const ScanProblem& problem, int state_bytes) {
   const Map& map = problem.epilogue;
   const int multiprocessors = facts_of(plan).multiprocessors;
-  Spread spread{.along_rows = false, .width = widest_run(problem, false), .lines = map.dims};
+  Spread spread{.along_rows = false, .width = widest_run(problem, state_bytes, false), .lines = map.dims};
   if (!plan.has_vectors(map.dst(), map.dims.size() - 1, spread.width)) spread.width = 1;
   spread.unroll = (spread.width == 1 ? 16 : 8) / (problem.factors ? 2 : 1);
   spread.lines.back() = ceil_div(map.dims.back(), spread.width);
@@ -111,14 +116,15 @@ View add_board(Plan& plan, int64_t words) {
 void add_scan(Plan& plan, const ScanProblem& given) {
   const bool along_rows = given.is_along_rows();
   const ScanProblem problem = along_rows ? given : with_axis_first(given);
-  const Spread spread = along_rows ? spread_along_rows(plan, problem) : spread_across_rows(plan, problem);
+  const int state_bytes = bytes_of_state(given);
+  const Spread spread = along_rows ? spread_along_rows(plan, problem, state_bytes) : spread_across_rows(plan, problem, state_bytes);
   const int64_t tiles = spread.tiles();
   const bool looks_back = spread.looks_back;
   int64_t board_size = 0;
   std::optional<View> board;
   if (looks_back) {
     for (int64_t nodes = tiles; nodes > 0; nodes /= spread.lanes) board_size += nodes;
-    const int words = state_bytes(problem) / 4 * (along_rows ? 1 : spread.width);
+    const int words = state_bytes / 4 * (along_rows ? 1 : spread.width);
     board = add_board(plan, spread.lines.product() * board_size * words);
     board->strides = {};
   }
@@ -145,14 +151,17 @@ void add_scan(Plan& plan, const ScanProblem& given) {
   const int64_t tiles_ahead = looks_back ? ceil_div(facts_of(plan).multiprocessors, spread.line_blocks()) : 1;
   const Tensor source = add_input(problem.src);
   const Tensor factors = add_input(problem.factors);
+  const Tensor weights = add_input(problem.weights);
   const int fast_threads = along_rows ? spread.lanes : kThreads / spread.lanes;
   kernel.launch(
       scan::scan_kernel,
       {.source = source,
        .factors = factors,
+       .weights = weights,
        .board = kernel.add_tensor(board),
        .alg = operation_for(problem.alg),
        .weighs_own_value = problem.weighs_own_value,
+       .wide_exponents = has_wide_exponents(given),
        .exclusive = problem.exclusive,
        .reverse = problem.reverse,
        .along_rows = along_rows,

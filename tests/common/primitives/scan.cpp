@@ -2,6 +2,7 @@
 
 #include "common/primitives/softmax.hpp"
 #include "harness/random_tests.hpp"
+#include "reference/product.hpp"
 #include "reference/sum.hpp"
 
 namespace fuseprim::test {
@@ -29,32 +30,22 @@ class Running {
       const auto step = alg_ == Alg::sum ? binary_alg::add : binary_alg::mul;
       exact_ = arithmetic_.binary(step, Range::of(exact_), Range::of(x)).lo;
     } else {
-      exact_ *= x;
-      if (std::isfinite(x) && x != 0) (std::abs(x) > 1 ? growth_ : decay_) *= std::abs(x);
+      product_.multiply(x);
     }
   }
 
   Range total() const {
     if (alg_ == Alg::min || alg_ == Alg::max || arithmetic_.wraps())
       return arithmetic_.settled(arithmetic_.converted(exact_));
-    if (alg_ == Alg::sum) return sum_.total(arithmetic_);
-    if (!stays_in_range()) return Range::anything();
-    const bool is_exact = sum_.whole && growth_ <= 1 / arithmetic_.unit();
-    return arithmetic_.settled(is_exact ? Range::of(exact_)
-                                        : arithmetic_.within(exact_, 2 * sum_.count * std::abs(exact_)));
+    return alg_ == Alg::sum ? sum_.total(arithmetic_) : product_.total(arithmetic_);
   }
-
-  Real exact() const { return exact_; }
-  // Of the product of any of the values.
-  bool stays_in_range() const { return growth_ < arithmetic_.huge() / 2 && decay_ > arithmetic_.tiny() * 2; }
 
  private:
   const Arithmetic& arithmetic_;
   Alg alg_;
   Real exact_;
   Sum sum_;
-  Real growth_ = 1;
-  Real decay_ = 1;
+  Product product_;
 };
 
 // Gives `solve` the values of tensors in the scan's own order, and takes its results so.
@@ -113,25 +104,28 @@ Ranges routed_gradient(const Inputs& inputs, Alg alg, bool exclusive, const Valu
 Ranges product_gradient(const Inputs& inputs, bool exclusive, const Values& x, const Values& incoming) {
   const Arithmetic& arithmetic = inputs.arithmetic;
   const auto length = std::ssize(x);
-  Running running(inputs, Alg::product);
+  Product running;
   Values before;
   Real magnitudes = 0;
   for (dim at = 0; at < length; ++at) {
     before.push_back(running.exact());
-    running.take(x[at]);
+    running.multiply(x[at]);
     magnitudes += std::abs(x[at]) + std::abs(incoming[at]);
   }
   Ranges gradient(length, Range::anything());
-  if (!std::isfinite(magnitudes) || !running.stays_in_range()) return gradient;
+  if (!std::isfinite(magnitudes)) return gradient;
   Real later = 0;
   Real bound = 0;
   for (auto at = length - 1; at >= 0; --at) {
     const Real own = exclusive ? 0 : incoming[at];
     const Real size = bound + std::abs(own);
-    if (size > arithmetic.huge() / 2) break;
-    const Real error = (4 * length + 4) * arithmetic.unit() * size + length * arithmetic.tiny();
-    gradient[at] = arithmetic.settled(
-        Range::of(before[at] * (later + own)).widened(std::abs(before[at]) * error + arithmetic.tiny()));
+    // The reference's own range ends here.
+    if (size > 0x1p15000L || (size != 0 && size < 0x1p-15000L)) break;
+    // The product before each value is rounded to the type of t.
+    const Real weight = std::abs(before[at]);
+    const Real lost = weight != 0 && weight < arithmetic.tiny() ? arithmetic.tiny() : 0;
+    const Real error = ((4 * length + 4) * arithmetic.unit() * weight + lost) * size + arithmetic.tiny();
+    if (weight < arithmetic.huge() / 2) gradient[at] = arithmetic.settled(Range::of(before[at] * (later + own)).widened(error));
     later = x[at] * (later + own) + (incoming[at] - own);
     bound = std::abs(x[at]) * size + std::abs(incoming[at] - own);
   }

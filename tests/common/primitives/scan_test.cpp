@@ -1,5 +1,7 @@
 #include "common/primitives/scan.hpp"
 
+#include <numeric>
+
 #include "common/primitives/sweep.hpp"
 #include "harness/fixture.hpp"
 
@@ -80,6 +82,36 @@ TEST_P(Scan, SpreadsANaNOnlyOnward) {
 TEST_P(Scan, HasAProductsGradientAtZeros) {
   EXPECT_TRUE(solves(gradient_of(product, {}, {2, 0, 3, 0, 5}, {1, 1, 1, 1, 1}).expect({1, 8, 0, 0, 0})));
   EXPECT_TRUE(solves(gradient_of(product, kExclusive, {2, 0, 3, 4}, {1, 1, 1, 1}).expect({1, 8, 0, 0})));
+}
+
+TEST_P(Scan, KeepsAProductAtZeroWhereItsLaterValuesOverflow) {
+  Values counts(70'000);
+  std::iota(counts.begin(), counts.end(), 0);
+  EXPECT_TRUE(solves(scan_of(product, {}, counts).expect({0})));
+  counts.resize(600);
+  Values gradient(counts.size(), 0);
+  gradient[0] = kInfinity;
+  EXPECT_TRUE(solves(gradient_of(product, {}, counts, Values(counts.size(), 1)).expect(gradient)));
+}
+
+// Each running product is in range, but the products of the second and third values, or of the next two, are not.
+TEST_P(Scan, MultipliesNeighboursWhoseProductIsOutOfRange) {
+  for (const auto& [type, large] : {std::pair(f32, 0x1p100L), {f64, 0x1p900L}}) {
+    const Values period{large, 1 / large, 1 / large, large, large, 1 / large, 1};
+    const Tensor row = holding({7 * 400}, period, type);
+    const Tensor columns = holding({7 * 9, 20}, period, type);
+    for (const Tensor& x : {row, columns}) {
+      const Tensor like{x.sizes, type};
+      EXPECT_TRUE(solves(scan_problem(product, 0, {}, x, like)));
+      EXPECT_TRUE(solves(scan_gradient_problem(product, 0, kExclusive, x, holding(x.sizes, {1 / large}, type), like)));
+    }
+  }
+  EXPECT_TRUE(solves(scan_of(product, {}, {0x1p100L, 0x1p-90L, 0x1p-90L, 1}).expect({0x1p100L, 0x1p10L, 0x1p-80L, 0x1p-80L})));
+  EXPECT_TRUE(solves(gradient_of(product, {}, {0x1p100L, 1, 0x1p-90L, 0x1p-90L}, {0, 0, 0, 1}).expect({0, 0x1p-80L, 0x1p10L, 0x1p10L})));
+}
+
+TEST_P(Scan, BringsAProductBackIntoRange) {
+  EXPECT_TRUE(solves(scan_of(product, {}, {0x1p100L, -0x1p100L, 0x1p-140L, 0, kInfinity}).expect({0x1p100L, -kInfinity, -0x1p60L, 0, kNaN})));
 }
 
 TEST_P(Scan, GivesAnExtremesGradientToTheLastOfEqualValues) {

@@ -20,7 +20,7 @@ struct Config {
   Tensor source;
   Alg alg;
   TypeId accumulator;
-  Flag wide_positions;  // both launches must agree on the type of a state's index
+  Flag wide_positions;  // both launches must agree on the type of a state's index or exponent
   Flag reads_states, writes_states;
   Flag along_rows;
   int read_width;

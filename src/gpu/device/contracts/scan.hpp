@@ -6,10 +6,11 @@ namespace fuseprim::impl::gpu::scan {
 
 struct Config {
   Tensor source;
-  Tensor factors;
+  Tensor factors, weights;
   Tensor board;  // if blocks share a line: zeros, on which they post their totals
   reduction::Alg alg;
   Flag weighs_own_value;
+  Flag wide_exponents;  // of scaled totals
   Flag exclusive, reverse;
   Flag along_rows;   // the axis is the loop's last, and otherwise its first
   Flag aligns_runs;  // along rows, with dst's vectors, so that a row's first run may be partial too

@@ -3,6 +3,7 @@
 
 #include "contracts/reduction.hpp"
 #include "expression/eltwise.cuh"
+#include "values/scaled.cuh"
 
 template <class T, bool kHighest>
 T extreme() {
@@ -29,10 +30,25 @@ struct ReducerOf;
 FP_REDUCER(sum, T{}, x, binary_add(x, y))
 FP_REDUCER(sum_of_magnitudes, 0, eltwise_abs(x, T{}, T{}), binary_add(x, y))
 FP_REDUCER(sum_of_squares, 0, (x * x), x + y)
-FP_REDUCER(product, 1, x, binary_mul(x, y))
 FP_REDUCER(min, (extreme<T, true>()), x, binary_min(x, y))
 FP_REDUCER(max, (extreme<T, false>()), x, binary_max(x, y))
 FP_REDUCER(max_magnitude, 0, eltwise_abs(x, T{}, T{}), binary_max(x, y))
+
+// Index is the type of an exponent here. Integers wrap.
+template <class T, class Index>
+struct ReducerOf<reduction::Alg::product, T, Index> {
+  using State = Either<kSame<T, s64>, T, Scaled<T, Index>>;
+  static State identity() { return T{1}; }
+  static State lift(T x, auto /*index*/) { return x; }
+  static State combine(State x, State y) { return binary_mul(x, y); }
+  static T result(State state) {
+    if constexpr (kSame<T, s64>) {
+      return state;
+    } else {
+      return state.rounded();
+    }
+  }
+};
 
 template <class T, class Index, bool kMax>
 struct ArgExtreme {

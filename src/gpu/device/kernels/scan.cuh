@@ -16,6 +16,7 @@ struct Tile {
   int pitch;
   RunOf<kConfig.source> values[kUnroll];
   RunOf<kConfig.factors> factors[kUnroll];
+  RunOf<kConfig.weights> weights[kUnroll];
 
   Run run_at(int load, const Parameters& parameters, Index further = 0) const {
     const Index step = first + load * pitch + further;
@@ -38,10 +39,12 @@ struct Tile {
     for (int load = 0; load < kUnroll; ++load) {
       values[load] = {};
       factors[load] = {};
+      weights[load] = {};
       const Run run = run_at(load, parameters);
       if (run.valid == 0) continue;
       values[load] = load_run<kConfig.source>(parameters.loop, run);
       if constexpr (bool{kConfig.factors}) factors[load] = load_run<kConfig.factors>(parameters.loop, run);
+      if constexpr (bool{kConfig.weights}) weights[load] = load_run<kConfig.weights>(parameters.loop, run);
     }
   }
 
@@ -62,10 +65,11 @@ struct Tile {
       const int element = kConfig.reverse ? kWidth - 1 - turn : turn;
       State& total = totals.of[kAlongRows ? 0 : element];
       const State before = total;
-      const State own = Operation::lift(to<T>(values[load][element]), to<T>(factors[load][element]));
+      const T x = to<T>(values[load][element]);
+      const State own = Operation::lift(x, to<T>(factors[load][element]));
       // Across rows, what does not exist comes last, and changes no result.
       if (!kAlongRows || element < valid) total = Operation::combine(total, own);
-      results[element] = Operation::result(kConfig.exclusive ? before : total);
+      results[element] = weighed(Operation::result(kConfig.exclusive ? before : total), x, to<T>(weights[load][element]));
     }
   }
 };
@@ -95,7 +99,7 @@ FP_KERNEL(parameters) {
   const int own_step = (lane & -tile.pitch) * kUnroll + (lane & (tile.pitch - 1));
 
   follow_previous_kernel();
-  Totals carry = Totals::all(Operation::lift(constant<T>(parameters.start), 1));
+  Totals carry = Totals::all(Operation::lift(constant<T>(parameters.start), T{1}));
   const Index end = kLooksBack ? block + 1 : Index{parameters.tiles};
   for (Index number = kLooksBack ? block : 0; number < end; ++number) {
     tile.first = (number * kUnroll << lanes_shift) + own_step;

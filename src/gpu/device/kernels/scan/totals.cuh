@@ -5,25 +5,43 @@
 #include "expression/reducers.cuh"
 #include "ptx/warp.cuh"
 
+using Exponent = Either<kConfig.wide_exponents, s64, s32>;
+
+inline bool is_zero(T x) { return x == 0; }
+
 // The step from a total to offset + factor total. Steps compose, so a recurrence is a scan.
+template <class Number>
 struct Recurrence {
   struct State {
-    T factor;
-    T offset;
+    Number factor;
+    Number offset;
   };
 
-  static T times(T factor, T x) { return factor == 0 || x == 0 ? 0 : binary_mul(factor, x); }
-  static State identity() { return {1, 0}; }
-  static State lift(T x, T factor) { return {factor, kConfig.weighs_own_value ? times(factor, x) : x}; }
+  static Number times(Number factor, Number x) {
+    return is_zero(factor) || is_zero(x) ? Number(0) : binary_mul(factor, x);
+  }
+  static State identity() { return {Number(1), Number(0)}; }
+  static State lift(Number x, Number factor) { return {factor, kConfig.weighs_own_value ? times(factor, x) : x}; }
   static State combine(State earlier, State later) {
     return {times(later.factor, earlier.factor),
             binary_add(later.offset, times(later.factor, earlier.offset))};
   }
-  static T result(State state) { return state.offset; }
+  static Number result(State state) { return state.offset; }
 };
 
-using Operation = Either<bool{kConfig.factors}, Recurrence, ReducerOf<kConfig.alg, T, T>>;
+using Operation = Either<bool{kConfig.factors}, Recurrence<Either<bool{kConfig.weights}, Scaled<T, Exponent>, T>>,
+                         ReducerOf<kConfig.alg, T, Either<kConfig.alg == reduction::Alg::product, Exponent, T>>>;
 using State = Operation::State;
+
+template <class Number>
+T weighed(Number total, T x, T weight) {
+  if constexpr (bool{kConfig.weights}) {
+    if (kConfig.weighs_own_value) total = binary_add(total, Number(x));
+    return binary_mul(total, Number(weight)).rounded();
+  } else {
+    return total;
+  }
+}
 
 // Of a thread.
 constexpr int kLines = kConfig.along_rows ? 1 : kWidth;
