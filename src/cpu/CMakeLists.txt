@@ -25,5 +25,5 @@ endif()
 
 fuseprim_precompile(fuseprim_cpu <common/plan.hpp> <common/problem.hpp>)
 # The vector kernels have options of their own, and parsing is little of their time.
-file(GLOB kernels kernels/*.cpp */kernels.cpp)
+file(GLOB kernels kernels/*.cpp */kernels.cpp scan/scaled_kernels.cpp)
 set_source_files_properties(${kernels} fft/lines.cpp pooling/scatter_pairs.cpp rows/sweeps.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

@@ -15,7 +15,8 @@ TEST_F(KernelFamilies, ScansCompileOn_cuda) {
   expect_to_compile(scan_problem(max, 0, {.reverse = true}, columns, columns), primitive_kind::scan);
   expect_to_compile(scan_gradient_problem(product, 0, {}, rows, rows, rows), primitive_kind::scan_backward);
   for (const Tensor& x : {rows, columns, Tensor{{1 << 23}}, Tensor{{4096, 4096}, f64}}) {
-    for (const int axis : {0, -1}) expect_to_compile(scan_problem(product, axis, {}, x, x), primitive_kind::scan);
+    for (const int axis : {0, -1})
+      expect_to_compile(scan_problem(product, axis, {}, x, x), primitive_kind::scan);
     expect_to_compile(scan_gradient_problem(product, -1, {}, x, x, x), primitive_kind::scan_backward);
   }
 }

@@ -17,7 +17,9 @@ class Product {
   }
 
   // Or, far outside the range of t, a value that is outside it too.
-  Real exact() const { return std::ldexp(fraction_, static_cast<int>(std::clamp<int64_t>(power_, -4000, 4000))); }
+  Real exact() const {
+    return std::ldexp(fraction_, static_cast<int>(std::clamp<int64_t>(power_, -4000, 4000)));
+  }
 
   Range total(const Arithmetic& arithmetic) const {
     const Real size = std::abs(exact());

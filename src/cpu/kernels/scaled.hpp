@@ -41,20 +41,24 @@ struct Scaled {
     return {x.mantissa + Scaled{y.mantissa, y.exponent - x.exponent}.rounded(), x.exponent};
   }
 
+  // With a mantissa from 1 up to 2 in magnitude, unless it is 0 or not finite.
+  Scaled normalized() const {
+    if (mantissa == 0 || !std::isfinite(mantissa)) return {mantissa};
+    const Scaled x = std::isnormal(mantissa) ? *this : Scaled{mantissa * 0x1p64, exponent - 64};
+    const auto bits = std::bit_cast<int64_t>(x.mantissa);
+    const int64_t power = (bits >> 52 & 0x7ff) - 1023;
+    return {std::bit_cast<double>(bits - (power << 52)), x.exponent + power};
+  }
+
  private:
   static double two_to(int64_t power) { return std::bit_cast<double>((power + 1023) << 52); }
-
-  Scaled normalized() const {
-    int own = 0;
-    const double fraction = std::frexp(mantissa, &own);
-    return {fraction, exponent + own};
-  }
 };
 
 // Multiplies each total by its factor.
 inline void merge_products(const void* factors, int64_t count, void* totals) {
   auto* const products = static_cast<Scaled*>(totals);
-  std::transform(products, products + count, static_cast<const Scaled*>(factors), products, std::multiplies{});
+  std::transform(products, products + count, static_cast<const Scaled*>(factors), products,
+                 std::multiplies{});
 }
 
 }  // namespace fuseprim::impl::cpu

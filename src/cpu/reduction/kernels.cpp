@@ -6,51 +6,13 @@
 
 #include <cstring>
 
-#include "cpu/kernels/scaled.hpp"
-#include "cpu/kernels/vector-inl.hpp"
+#include "cpu/kernels/scaled-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
 namespace {
 
-// Each lane multiplies the mantissas of its values, which lie from 1 up to 2, and adds their exponents.
-template <class T>
-class Lanes {
- public:
-  static constexpr int64_t kMostSteps = 64;
-
-  HWY_INLINE Lanes() : mantissas_(hn::Set(Tag<T>{}, 1)), exponents_(hn::Zero(Tag<Integer>{})) {}
-
-  HWY_INLINE void take(Vector<T> x) {
-    using Limits = std::numeric_limits<T>;
-    const Tag<T> d;
-    const Tag<Integer> di;
-    const auto is_tiny = hn::Abs(x) < hn::Set(d, Limits::min());
-    x = hn::IfThenElse(is_tiny, x * like(x, 0x1p64), x);
-    const auto field = hn::Set(d, Limits::infinity());
-    const auto biased = hn::BitCast(Tag<hwy::MakeUnsigned<T>>{}, x & field);
-    constexpr Integer kBias = Limits::max_exponent - 1;
-    exponents_ += hn::BitCast(di, hn::ShiftRight<Limits::digits - 1>(biased)) -
-                  hn::IfThenElse(hn::RebindMask(di, is_tiny), hn::Set(di, kBias + 64), hn::Set(di, kBias));
-    mantissas_ *= hn::IfThenElse(hn::And(hn::IsFinite(x), x != hn::Zero(d)), hn::AndNot(field, x) | like(x, 1), x);
-  }
-
-  // The first `count` lanes go to totals that lie `step` apart.
-  HWY_INLINE void give(int64_t count, Scaled* totals, int64_t step) const {
-    T mantissas[kLanes<T>];
-    Integer exponents[kLanes<T>];
-    hn::StoreU(mantissas_, Tag<T>{}, mantissas);
-    hn::StoreU(exponents_, Tag<Integer>{}, exponents);
-    for (int64_t lane = 0; lane < count; ++lane)
-      totals[lane * step] = totals[lane * step] * Scaled{mantissas[lane], exponents[lane]};
-  }
-
- private:
-  using Integer = hwy::MakeSigned<T>;
-
-  Vector<T> mantissas_;
-  Vector<Integer> exponents_;
-};
+constexpr int64_t kMostSteps = 64;  // of a lane, before its mantissa could overflow
 
 template <class T>
 HWY_FLATTEN void along_rows(const void* matrix, int64_t pitch, int64_t rows, int64_t columns, void* totals) {
@@ -60,12 +22,12 @@ HWY_FLATTEN void along_rows(const void* matrix, int64_t pitch, int64_t rows, int
     Scaled total = static_cast<Scaled*>(totals)[row];
     int64_t column = 0;
     while (column + 2 * kWidth <= columns) {
-      Lanes<T> lanes;
-      for (int64_t step = 0; step < lanes.kMostSteps && column + kWidth <= columns; ++step, column += kWidth) {
+      auto lanes = ScaledVector<T>::one();
+      for (int64_t step = 0; step < kMostSteps && column + kWidth <= columns; ++step, column += kWidth) {
         __builtin_prefetch(values + column + kPrefetchBytes / sizeof(T));
-        lanes.take(hn::LoadU(Tag<T>{}, values + column));
+        lanes = lanes.times(ScaledVector<T>::of(hn::LoadU(Tag<T>{}, values + column)));
       }
-      lanes.give(kWidth, &total, 0);
+      lanes.multiply(&total, kWidth, 0);
     }
     for (; column < columns; ++column) total = total * Scaled{values[column]};
     static_cast<Scaled*>(totals)[row] = total;
@@ -73,14 +35,16 @@ HWY_FLATTEN void along_rows(const void* matrix, int64_t pitch, int64_t rows, int
 }
 
 template <class T>
-HWY_FLATTEN void down_columns(const void* matrix, int64_t pitch, int64_t rows, int64_t columns, void* totals) {
-  for (int64_t top = 0; top < rows; top += Lanes<T>::kMostSteps) {
+HWY_FLATTEN void down_columns(const void* matrix, int64_t pitch, int64_t rows, int64_t columns,
+                              void* totals) {
+  for (int64_t top = 0; top < rows; top += kMostSteps) {
     for (int64_t column = 0; column < columns; column += kLanes<T>) {
       const int64_t count = std::min(kLanes<T>, columns - column);
-      Lanes<T> lanes;
-      for (int64_t row = top; row < std::min(rows, top + lanes.kMostSteps); ++row)
-        lanes.take(load_first(Tag<T>{}, static_cast<const T*>(matrix) + row * pitch + column, count));
-      lanes.give(count, static_cast<Scaled*>(totals) + column, 1);
+      auto lanes = ScaledVector<T>::one();
+      for (int64_t row = top; row < std::min(rows, top + kMostSteps); ++row)
+        lanes = lanes.times(ScaledVector<T>::of(
+            load_first(Tag<T>{}, static_cast<const T*>(matrix) + row * pitch + column, count)));
+      lanes.multiply(static_cast<Scaled*>(totals) + column, count, 1);
     }
   }
 }

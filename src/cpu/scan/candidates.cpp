@@ -9,7 +9,8 @@ namespace fuseprim::impl::cpu {
 namespace {
 
 constexpr int64_t kBlockBytes = 16 * 1024;
-constexpr int64_t kRowsAtOnce = 4;  // of a block that goes down columns, at least
+constexpr int64_t kRowsAtOnce = 4;         // of a block that goes down columns, at least
+constexpr int64_t kScaledRowsAtOnce = 16;  // since its carries are converted one by one
 constexpr int64_t kSmallPlane = 256;
 
 // The loop ends in [lines, axis]. A task takes a band of neighbouring lines, and goes along it block by
@@ -79,7 +80,6 @@ class Scan {
     return shape_of(view.strides.from_end(1), view.strides.back());
   }
   bool suits_kernel(const View& view) const { return view.type == type_ && strides_of(view).columns == 1; }
-  bool recurs_in_vectors() const { return problem_.factors && !is_scaled_; }
   int64_t pitch() const { return shape_of(band_, piece_).columns; }  // of a buffer
 
   Source source_of(const View& view) const {
@@ -102,7 +102,7 @@ class Scan {
     }
     // Transposing costs less than a recurrence without vectors, or than vectors that are mostly empty.
     const int64_t lines = map.dims[inner];
-    along_rows_ = has_dense_lines_ ? !recurs_in_vectors() || lines < kGroup
+    along_rows_ = has_dense_lines_ ? !problem_.factors || lines < kGroup
                                    : lines < std::min(kGroup / 2, problem_.length());
   }
 
@@ -111,17 +111,20 @@ class Scan {
     const int64_t lines = dims.from_end(1);
     const int64_t capacity = kBlockBytes / size_;
     const int64_t most_lines = kBlockBytes / carry_size_;
-    const double work = static_cast<double>(dims.product()) * size_ * (problem_.factors || is_scaled_ ? 8 : 3);
+    const double work =
+        static_cast<double>(dims.product()) * size_ * (problem_.factors || is_scaled_ ? 8 : 3);
     wanted_threads_ = Threads::worth(work);
     const int threads = threads_.planned_for(work);
     const int64_t share = ceil_div(lines, ceil_div(threads, dims.first(dims.size() - 2).product()));
     if (along_rows_) {
       // Lines that interleave in memory, and those of a recurrence, are best taken together.
-      const int64_t together = has_dense_lines_ && !recurs_in_vectors() ? 1 : lines;
+      const int64_t together = has_dense_lines_ && !problem_.factors ? 1 : lines;
       piece_ = std::min(problem_.length(), capacity / together / kGroup * kGroup);
       band_ = std::min({has_dense_lines_ ? share : lines, capacity / piece_, most_lines});
     } else {
-      const int64_t rows = std::min(problem_.length(), has_dense_lines_ ? capacity / kGroup : kRowsAtOnce);
+      const int64_t rows = std::min(problem_.length(), has_dense_lines_ ? capacity / kGroup
+                                                       : is_scaled_     ? kScaledRowsAtOnce
+                                                                        : kRowsAtOnce);
       const int64_t widest = std::min(capacity / rows, most_lines) / kGroup * kGroup;
       band_ = std::min(lines, even_piece(std::max(share, 4 * kGroup), widest, kGroup));
       piece_ = std::min(problem_.length(), capacity / band_);
@@ -164,7 +167,8 @@ class Scan {
     origin.push_back(0);
     Buffer carries;
     start(carries, round_up(lines, kGroup));
-    for (int64_t earlier = task - slice; finishes && earlier < task; ++earlier) merge(totals_of(slots, earlier), lines, carries);
+    for (int64_t earlier = task - slice; finishes && earlier < task; ++earlier)
+      merge(totals_of(slots, earlier), lines, carries);
     const int64_t end = std::min(pieces_, (slice + 1) * slice_pieces_);
     for (int64_t step = slice * slice_pieces_; step < end; ++step) {
       origin.back() = (problem_.reverse ? pieces_ - 1 - step : step) * piece_;

@@ -4,29 +4,12 @@
 
 #include <hwy/foreach_target.h>
 
-#include <bit>
-
 #include "cpu/kernels/folding-inl.hpp"
+#include "cpu/scan/lanes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
 namespace {
-
-// Calls step(index, count) for the vectors of a row, in either direction. The last may be partial.
-template <int64_t kWidth, class Step>
-HWY_INLINE void for_each_vector(int64_t length, bool reverse, const Step& step) {
-  const int64_t whole = length / kWidth * kWidth;
-  if (reverse && whole < length) step(whole, length - whole);
-  const int64_t stride = reverse ? -kWidth : kWidth;
-  for (int64_t left = whole, index = reverse ? whole - kWidth : 0; left > 0; left -= kWidth, index += stride)
-    step(index, std::integral_constant<int64_t, kWidth>{});
-  if (!reverse && whole < length) step(whole, length - whole);
-}
-
-template <class D>
-HWY_INLINE void store(D d, hn::Vec<D> x, hn::TFromD<D>* to, int64_t count) {
-  count == hn::MaxLanes(d) ? hn::StoreU(x, d, to) : hn::StoreN(x, d, to, count);
-}
 
 // A block is added up from nothing, and the carry joins each result last. A long line's rounding errors then
 // grow with the number of blocks, not of values.
@@ -36,23 +19,6 @@ struct Scanner : Folding<T, kFold> {
   using Folding<T, kFold>::merge;
   using Folding<T, kFold>::start;
   static constexpr int64_t kWidth = kLanes<T>;
-  static constexpr int kLevels = std::countr_zero(static_cast<uint64_t>(kWidth));
-
-  // Moves each lane further in the scan's direction.
-  struct Slide {
-    decltype(hn::IndicesFromVec(Tag<T>{}, Vector<hwy::MakeSigned<T>>{})) sources;
-    hn::Mask<Tag<T>> is_vacated;
-
-    static HWY_INLINE Slide by(int distance, bool reverse) {
-      const Tag<hwy::MakeSigned<T>> di;
-      const auto from = hn::Iota(di, reverse ? distance : -distance);
-      const auto within = hn::And(from, hn::Set(di, kWidth - 1));
-      return {hn::IndicesFromVec(Tag<T>{}, within), hn::RebindMask(Tag<T>{}, from != within)};
-    }
-    HWY_INLINE V operator()(V x) const {
-      return hn::IfThenElse(is_vacated, start(), hn::TableLookupLanes(x, sources));
-    }
-  };
 
   static HWY_INLINE V load(const T* values, int64_t count) {
     const Tag<T> d;
@@ -92,10 +58,7 @@ struct Scanner : Folding<T, kFold> {
       return given.exclusive ? value_by_value<true>(given) : value_by_value<false>(given);
     const ScanBlock block = given;
     const Tag<T> d;
-    Slide slides[kLevels];
-    for (int level = 0; level < kLevels; ++level) slides[level] = Slide::by(1 << level, block.reverse);
-    const auto last =
-        hn::IndicesFromVec(d, hn::Set(Tag<hwy::MakeSigned<T>>{}, block.reverse ? 0 : kWidth - 1));
+    const Slides<T> slides(block.reverse);
     for (int64_t row = 0; row < block.rows; ++row) {
       const T* values = static_cast<const T*>(block.values) + row * block.value_pitch;
       T* results = static_cast<T*>(block.results) + row * block.result_pitch;
@@ -107,10 +70,11 @@ struct Scanner : Folding<T, kFold> {
                            (block.reverse ? -kPrefetchBytes : kPrefetchBytes) / int64_t{sizeof(T)});
         V running = load(values + index, count);
 #pragma GCC unroll 4
-        for (const Slide& slide : slides) running = merge(slide(running), running);
-        store(d, merge(carry, merge(total, block.exclusive ? slides[0](running) : running)), results + index,
-              count);
-        total = merge(total, hn::TableLookupLanes(running, last));
+        for (int level = 0; level < slides.kLevels; ++level)
+          running = merge(slides.slid(level, running, start()), running);
+        store(d, merge(carry, merge(total, block.exclusive ? slides.slid(0, running, start()) : running)),
+              results + index, count);
+        total = merge(total, slides.last_of(running));
       });
       carried = hn::GetLane(merge(carry, total));
     }

@@ -33,11 +33,14 @@ reduction::Alg operation_for(fuseprim_reduction_alg_t alg) {
 
 // A value of f32 adds at most 150 to an exponent, and a sum takes the difference of two.
 bool has_wide_exponents(const ScanProblem& problem) {
-  return problem.has_scaled_totals() && (problem.epilogue.domain == Domain::f64 || problem.length() > 1 << 22);
+  return problem.has_scaled_totals() &&
+         (problem.epilogue.domain == Domain::f64 || problem.length() > 1 << 22);
 }
 
 int bytes_of_state(const ScanProblem& problem) {
-  const int number = has_wide_exponents(problem) ? 16 : problem.has_scaled_totals() ? 8 : size_of(type_of(problem.epilogue.domain));
+  const int number = has_wide_exponents(problem)   ? 16
+                     : problem.has_scaled_totals() ? 8
+                                                   : size_of(type_of(problem.epilogue.domain));
   return number * (problem.factors ? 2 : 1);
 }
 
@@ -71,7 +74,8 @@ constexpr int kFewTiles = 4;
 Spread spread_along_rows(const Plan& plan, const ScanProblem& problem, int state_bytes) {
   const Map& map = problem.epilogue;
   const int inner = map.dims.size() - 1;
-  Spread spread{.along_rows = true, .width = widest_run(problem, state_bytes, true), .unroll = 2, .lines = map.dims};
+  Spread spread{
+      .along_rows = true, .width = widest_run(problem, state_bytes, true), .unroll = 2, .lines = map.dims};
   spread.aligns_runs = plan.has_vectors(relative_to(map.dst(), map.dst()), inner, spread.width);
   if (!spread.aligns_runs) spread.width = std::max(spread.width / 2, 1);
   const bool starts_anywhere = spread.aligns_runs && !plan.has_vectors(map.dst(), inner, spread.width);
@@ -117,7 +121,8 @@ void add_scan(Plan& plan, const ScanProblem& given) {
   const bool along_rows = given.is_along_rows();
   const ScanProblem problem = along_rows ? given : with_axis_first(given);
   const int state_bytes = bytes_of_state(given);
-  const Spread spread = along_rows ? spread_along_rows(plan, problem, state_bytes) : spread_across_rows(plan, problem, state_bytes);
+  const Spread spread = along_rows ? spread_along_rows(plan, problem, state_bytes)
+                                   : spread_across_rows(plan, problem, state_bytes);
   const int64_t tiles = spread.tiles();
   const bool looks_back = spread.looks_back;
   int64_t board_size = 0;

@@ -57,12 +57,16 @@ TEST_P(Reduction, MultipliesValuesWhosePartialProductsAreOutOfRange) {
   std::vector<Real> counts(70'000);
   std::iota(counts.begin(), counts.end(), 0);
   EXPECT_TRUE(solves(reduce_all(kProduct, counts).expect({0})));
-  for (const auto& [type, large, subnormal] : {std::tuple(f32, 0x1p70L, 0x1p-140L), {f64, 0x1p520L, 0x1p-1040L}}) {
+  for (const auto& [type, large, subnormal] :
+       {std::tuple(f32, 0x1p70L, 0x1p-140L), {f64, 0x1p520L, 0x1p-1040L}}) {
     const Tensor x = holding({64 * 3, 100}, {large, subnormal, -large}, type);
     EXPECT_TRUE(solves(reduction_problem(kProduct, 0b11, x, {{}, type}).expect({1})));
     EXPECT_TRUE(solves(reduction_problem(kProduct, 0b01, x, {{100}, type}).expect({1})));
     EXPECT_TRUE(solves(reorder_problem(x, {x.sizes, type}).then_reduce(kProduct, {{}, type}, {1})));
-    EXPECT_TRUE(solves(reduction_problem(kProduct, 0b11, x, {{}, type}).then({eltwise_alg::neg}).as_pre_ops(arg::src).expect({1})));
+    EXPECT_TRUE(solves(reduction_problem(kProduct, 0b11, x, {{}, type})
+                           .then({eltwise_alg::neg})
+                           .as_pre_ops(arg::src)
+                           .expect({1})));
   }
 }
 

@@ -125,7 +125,8 @@ Ranges product_gradient(const Inputs& inputs, bool exclusive, const Values& x, c
     const Real weight = std::abs(before[at]);
     const Real lost = weight != 0 && weight < arithmetic.tiny() ? arithmetic.tiny() : 0;
     const Real error = ((4 * length + 4) * arithmetic.unit() * weight + lost) * size + arithmetic.tiny();
-    if (weight < arithmetic.huge() / 2) gradient[at] = arithmetic.settled(Range::of(before[at] * (later + own)).widened(error));
+    if (weight < arithmetic.huge() / 2)
+      gradient[at] = arithmetic.settled(Range::of(before[at] * (later + own)).widened(error));
     later = x[at] * (later + own) + (incoming[at] - own);
     bound = std::abs(x[at]) * size + std::abs(incoming[at] - own);
   }

@@ -94,7 +94,8 @@ TEST_P(Scan, KeepsAProductAtZeroWhereItsLaterValuesOverflow) {
   EXPECT_TRUE(solves(gradient_of(product, {}, counts, Values(counts.size(), 1)).expect(gradient)));
 }
 
-// Each running product is in range, but the products of the second and third values, or of the next two, are not.
+// Each running product is in range, but the products of the second and third values, or of the next two, are
+// not.
 TEST_P(Scan, MultipliesNeighboursWhoseProductIsOutOfRange) {
   for (const auto& [type, large] : {std::pair(f32, 0x1p100L), {f64, 0x1p900L}}) {
     const Values period{large, 1 / large, 1 / large, large, large, 1 / large, 1};
@@ -103,15 +104,19 @@ TEST_P(Scan, MultipliesNeighboursWhoseProductIsOutOfRange) {
     for (const Tensor& x : {row, columns}) {
       const Tensor like{x.sizes, type};
       EXPECT_TRUE(solves(scan_problem(product, 0, {}, x, like)));
-      EXPECT_TRUE(solves(scan_gradient_problem(product, 0, kExclusive, x, holding(x.sizes, {1 / large}, type), like)));
+      EXPECT_TRUE(solves(
+          scan_gradient_problem(product, 0, kExclusive, x, holding(x.sizes, {1 / large}, type), like)));
     }
   }
-  EXPECT_TRUE(solves(scan_of(product, {}, {0x1p100L, 0x1p-90L, 0x1p-90L, 1}).expect({0x1p100L, 0x1p10L, 0x1p-80L, 0x1p-80L})));
-  EXPECT_TRUE(solves(gradient_of(product, {}, {0x1p100L, 1, 0x1p-90L, 0x1p-90L}, {0, 0, 0, 1}).expect({0, 0x1p-80L, 0x1p10L, 0x1p10L})));
+  EXPECT_TRUE(solves(scan_of(product, {}, {0x1p100L, 0x1p-90L, 0x1p-90L, 1})
+                         .expect({0x1p100L, 0x1p10L, 0x1p-80L, 0x1p-80L})));
+  EXPECT_TRUE(solves(gradient_of(product, {}, {0x1p100L, 1, 0x1p-90L, 0x1p-90L}, {0, 0, 0, 1})
+                         .expect({0, 0x1p-80L, 0x1p10L, 0x1p10L})));
 }
 
 TEST_P(Scan, BringsAProductBackIntoRange) {
-  EXPECT_TRUE(solves(scan_of(product, {}, {0x1p100L, -0x1p100L, 0x1p-140L, 0, kInfinity}).expect({0x1p100L, -kInfinity, -0x1p60L, 0, kNaN})));
+  EXPECT_TRUE(solves(scan_of(product, {}, {0x1p100L, -0x1p100L, 0x1p-140L, 0, kInfinity})
+                         .expect({0x1p100L, -kInfinity, -0x1p60L, 0, kNaN})));
 }
 
 TEST_P(Scan, GivesAnExtremesGradientToTheLastOfEqualValues) {

@@ -69,7 +69,8 @@ struct Tile {
       const State own = Operation::lift(x, to<T>(factors[load][element]));
       // Across rows, what does not exist comes last, and changes no result.
       if (!kAlongRows || element < valid) total = Operation::combine(total, own);
-      results[element] = weighed(Operation::result(kConfig.exclusive ? before : total), x, to<T>(weights[load][element]));
+      results[element] =
+          weighed(Operation::result(kConfig.exclusive ? before : total), x, to<T>(weights[load][element]));
     }
   }
 };

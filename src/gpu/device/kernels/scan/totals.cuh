@@ -21,7 +21,9 @@ struct Recurrence {
     return is_zero(factor) || is_zero(x) ? Number(0) : binary_mul(factor, x);
   }
   static State identity() { return {Number(1), Number(0)}; }
-  static State lift(Number x, Number factor) { return {factor, kConfig.weighs_own_value ? times(factor, x) : x}; }
+  static State lift(Number x, Number factor) {
+    return {factor, kConfig.weighs_own_value ? times(factor, x) : x};
+  }
   static State combine(State earlier, State later) {
     return {times(later.factor, earlier.factor),
             binary_add(later.offset, times(later.factor, earlier.offset))};
@@ -29,8 +31,9 @@ struct Recurrence {
   static Number result(State state) { return state.offset; }
 };
 
-using Operation = Either<bool{kConfig.factors}, Recurrence<Either<bool{kConfig.weights}, Scaled<T, Exponent>, T>>,
-                         ReducerOf<kConfig.alg, T, Either<kConfig.alg == reduction::Alg::product, Exponent, T>>>;
+using Operation =
+    Either<bool{kConfig.factors}, Recurrence<Either<bool{kConfig.weights}, Scaled<T, Exponent>, T>>,
+           ReducerOf<kConfig.alg, T, Either<kConfig.alg == reduction::Alg::product, Exponent, T>>>;
 using State = Operation::State;
 
 template <class Number>
