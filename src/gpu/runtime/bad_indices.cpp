@@ -47,7 +47,25 @@ std::optional<std::string> BadIndexReport::take() {
   return text(range.primitive, " failed: ", range.complaint(record_.index));
 }
 
-BadIndices::BadIndices(Gpu& gpu, CUstream stream) {
+void BadIndexReport::claim_for(unsigned long long stream_id) {
+  if (stream_id_ == stream_id) return;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (stream_id_ == stream_id) return;
+  take();
+  stream_id_ = stream_id;
+}
+
+// A caller may keep its wrapper of a handle while the stream behind it changes, so this asks each time.
+void BadIndices::claim() const {
+  // These are never destroyed, and each stands for several streams.
+  if (stream_ == nullptr || stream_ == CU_STREAM_LEGACY || stream_ == CU_STREAM_PER_THREAD) return;
+  unsigned long long id = 0;
+  check(cuStreamGetId(stream_, &id), "to query the stream");
+  of_stream_->claim_for(id);
+}
+
+BadIndices::BadIndices(Gpu& gpu, CUstream stream) : stream_(stream) {
   static std::mutex mutex;
   static auto& by_gpu = *new std::map<const Gpu*, Reports>;
   gpu.context().require_alive();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "common/index_range.hpp"
 #include "gpu/device/contracts/bad_index.hpp"
 #include "gpu/runtime/gpu.hpp"
@@ -17,9 +19,12 @@ class BadIndexReport {
   bool is_filled() const { return __atomic_load_n(&record_.origin, __ATOMIC_ACQUIRE) != 0; }
   // Empties it, and says what it held.
   std::optional<std::string> take();
+  // Drops what an earlier stream with the same handle has left.
+  void claim_for(unsigned long long stream_id);
 
  private:
   BadIndexRecord record_{};
+  std::atomic<unsigned long long> stream_id_ = 0;
 };
 
 // The reports that concern one stream. They last as long as the context, so that all handles of the stream
@@ -28,11 +33,14 @@ class BadIndices {
  public:
   BadIndices(Gpu& gpu, CUstream stream);
 
+  // Before any use of the stream's report. The stream must not be capturing.
+  void claim() const;
   BadIndexReport& of_stream() const { return *of_stream_; }
   // A graph may replay on any stream, so all of a device's graphs share one.
   BadIndexReport& of_graphs() const { return *of_graphs_; }
 
  private:
+  CUstream stream_;
   BadIndexReport* of_stream_;
   BadIndexReport* of_graphs_;
 };

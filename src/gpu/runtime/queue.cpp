@@ -40,10 +40,7 @@ CudaQueue::CudaQueue(Gpu& gpu)
     : gpu_(gpu),
       owned_(create_stream(gpu.context(), CU_STREAM_DEFAULT)),
       stream_(owned_.get()),
-      bad_indices_(gpu, stream_) {
-  // A stream that is gone may have had the same handle.
-  bad_indices_.of_stream().take();
-}
+      bad_indices_(gpu, stream_) {}
 
 CudaQueue::CudaQueue(Gpu& gpu, CUstream borrowed) : gpu_(gpu), stream_(borrowed), bad_indices_(gpu, stream_) {
   require(
@@ -141,6 +138,7 @@ void CudaQueue::wait() {
 }
 
 void CudaQueue::fail_on_bad_index() {
+  bad_indices_.claim();
   const bool is_own = bad_indices_.of_stream().is_filled();
   if (!is_own && !(reports_for_graphs_ && bad_indices_.of_graphs().is_filled())) return;
   // Kernels that are still running would report the same fault again.

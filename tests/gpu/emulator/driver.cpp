@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,11 +18,27 @@
 #include "saved_devices.hpp"
 #include "thread.hpp"
 
+struct CUstream_st {
+  std::atomic<unsigned long long> id;  // 0 once it is destroyed
+};
+
 namespace {
 
 thread_local std::vector<CUcontext> context_stack;
 char the_context;
 unsigned long long resets = 0;
+
+// Like the driver, it gives the handles of destroyed streams out again.
+CUstream create_stream() {
+  static std::mutex mutex;
+  static auto& streams = *new std::deque<CUstream_st>;
+  static unsigned long long last_id = 0;
+  const std::lock_guard lock(mutex);
+  const auto unused = std::ranges::find_if(streams, [](const CUstream_st& each) { return each.id == 0; });
+  CUstream_st& stream = unused == streams.end() ? streams.emplace_back() : *unused;
+  stream.id = ++last_id;
+  return &stream;
+}
 
 }  // namespace
 
@@ -52,8 +71,9 @@ SUCCEEDS(cuCtxGetCurrent(CUcontext* context),
 SUCCEEDS(cuCtxPushCurrent(CUcontext context), context_stack.push_back(context))
 SUCCEEDS(cuCtxPopCurrent(CUcontext* context), *context = context_stack.back(), context_stack.pop_back())
 SUCCEEDS(cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*))
-SUCCEEDS(cuStreamCreate(CUstream* stream, unsigned), *stream = reinterpret_cast<CUstream>(new char))
-SUCCEEDS(cuStreamDestroy(CUstream stream), delete reinterpret_cast<char*>(stream))
+SUCCEEDS(cuStreamCreate(CUstream* stream, unsigned), *stream = create_stream())
+SUCCEEDS(cuStreamDestroy(CUstream stream), stream->id = 0)
+SUCCEEDS(cuStreamGetId(CUstream stream, unsigned long long* id), *id = stream->id)
 SUCCEEDS(cuStreamSynchronize(CUstream))
 SUCCEEDS(cuStreamGetCtx_v2(CUstream, CUcontext* context, CUgreenCtx* green), *green = nullptr,
          cuDevicePrimaryCtxRetain(context, 0))

@@ -57,6 +57,20 @@ TEST_P(BadIndices, ReachAnyHandleOfTheStream) {
   EXPECT_TRUE(reports("an earlier", [&] { taken_.read<float>(stream(engine_, CU_STREAM_LEGACY)); }));
 }
 
+TEST_P(BadIndices, DoNotReachALaterStreamWithTheSameHandle) {
+  set_index(7);
+  const CUstream old = native_;
+  const stream kept(engine_, old);
+  gather(kept);
+  DRIVER(cuStreamSynchronize, native_);
+  DRIVER(cuStreamDestroy, native_);
+  DRIVER(cuStreamCreate, &native_, CU_STREAM_NON_BLOCKING);
+  if (native_ != old) GTEST_SKIP() << "the driver gave another handle";
+  EXPECT_NO_THROW(kept.wait());
+  gather(kept);
+  EXPECT_TRUE(reports("an earlier", [&] { stream(engine_, native_).wait(); }));
+}
+
 TEST_P(BadIndices, AreFoundInEachReplayOfAGraph) {
   set_index(0);
   const CUgraphExec graph = capture([&] { gather(stream(engine_, native_)); });
