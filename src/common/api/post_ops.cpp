@@ -5,13 +5,14 @@ using namespace fuseprim::impl;
 
 namespace {
 
-constexpr std::string_view kContext = "post-ops";
+// It is not known yet whether a chain will run before its operation or after it.
+constexpr std::string_view kContext = "chain";
 
 template <class Make>
 fuseprim_status_t append_post_op(fuseprim_post_ops_t post_ops, const Make& make) {
   return guarded(kContext, [&] {
     require(FUSEPRIM_GIVEN(post_ops).chain.size() < FUSEPRIM_MAX_POST_OPS, "a chain holds at most ",
-            FUSEPRIM_MAX_POST_OPS, " post-ops");
+            FUSEPRIM_MAX_POST_OPS, " steps");
     post_ops->chain.push_back(make());
   });
 }
@@ -28,7 +29,7 @@ fuseprim_status_t read_post_op(const_fuseprim_post_ops_t post_ops, int index, fu
                                const Read& read) {
   return guarded(kContext, [&] {
     const PostOp& post_op = post_op_at(post_ops, index);
-    require(post_op.kind == kind, "post-op ", index, " is ", post_op.kind, ", not ", kind);
+    require(post_op.kind == kind, "step ", index, " is ", post_op.kind, ", not ", kind);
     read(post_op);
   });
 }

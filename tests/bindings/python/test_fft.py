@@ -107,3 +107,15 @@ def test_an_empty_batch(lib):
 def test_errors_name_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         fp.rfft(np.ones((4, 6), np.float32), **options)
+
+
+@pytest.mark.parametrize("norm", ["backward", "ortho"])
+def test_errors_number_post_ops_as_the_caller_does(lib, norm):
+    x = lib.put(draw("fft", (8,)))
+    for step, message in [
+        (("add",), r"post-op 1 \(add\) takes"),
+        (("add", lib.put(np.ones(3, np.float32))), "post-op 1 operand"),
+        (("restore", 4), "names step 4, but the chain holds 1 so far"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fp.fft(x, norm=norm, post_ops=["conj", step])

@@ -137,11 +137,46 @@ TEST(PostOps, ReadBackInOrder) {
   for (int index = 0; index < 5; ++index)
     EXPECT_TRUE(memory_desc::copy_of(descs[index]) == (index == 3 ? condition : operand));
 
-  EXPECT_TRUE(fails(kInvalid, {"post-op 1 is eltwise, not sum"},
+  EXPECT_TRUE(fails(kInvalid, {"step 1 is eltwise, not sum"},
                     [&] { check(fuseprim_post_ops_get_sum(chain.get(), 1, nullptr, nullptr)); }));
-  EXPECT_TRUE(fails(kInvalid, {"post-op 6 is round, not store"},
+  EXPECT_TRUE(fails(kInvalid, {"step 6 is round, not store"},
                     [&] { check(fuseprim_post_ops_get_store(chain.get(), 6, nullptr)); }));
   EXPECT_TRUE(fails(kInvalid, {"index is 8"}, [&] { chain.kind(8); }));
+}
+
+TEST(PostOps, ReadBackReductionsDropoutAndRestores) {
+  const memory_desc output({3, 1}, f64);
+  post_ops given;
+  given.append_reduce(reduction_alg::l2, output)
+      .append_dropout(0.25, -7, 9, at_runtime::offset)
+      .append_restore(1);
+  const post_ops chain = primitive_attr().set_pre_ops(given).get_pre_ops();
+  ASSERT_EQ(chain.count(), 3);
+  EXPECT_EQ(std::tuple(chain.kind(0), chain.kind(1), chain.kind(2)),
+            std::tuple(post_op_kind::reduce, post_op_kind::dropout, post_op_kind::restore));
+
+  auto alg = fuseprim_reduction_sum;
+  const_fuseprim_memory_desc_t desc = nullptr;
+  check(fuseprim_post_ops_get_reduce(chain.get(), 0, &alg, &desc));
+  EXPECT_EQ(alg, fuseprim_reduction_l2);
+  EXPECT_TRUE(memory_desc::copy_of(desc) == output);
+  double p = 0;
+  int64_t seed = 0;
+  int64_t offset = 0;
+  fuseprim_at_runtime_t added{};
+  check(fuseprim_post_ops_get_dropout(chain.get(), 1, &p, &seed, &offset, &added));
+  EXPECT_EQ(std::tuple(p, seed, offset, added), std::tuple(0.25, -7, 9, fuseprim_at_runtime_offset));
+  int step = 0;
+  check(fuseprim_post_ops_get_restore(chain.get(), 2, &step));
+  EXPECT_EQ(step, 1);
+
+  check(fuseprim_post_ops_get_reduce(chain.get(), 0, nullptr, nullptr));
+  check(fuseprim_post_ops_get_dropout(chain.get(), 1, nullptr, nullptr, nullptr, nullptr));
+  check(fuseprim_post_ops_get_restore(chain.get(), 2, nullptr));
+  EXPECT_TRUE(fails(kInvalid, {"chain: step 1 is dropout, not reduce"},
+                    [&] { check(fuseprim_post_ops_get_reduce(chain.get(), 1, &alg, &desc)); }));
+  EXPECT_TRUE(
+      fails(kInvalid, {"index is 3"}, [&] { check(fuseprim_post_ops_get_restore(chain.get(), 3, &step)); }));
 }
 
 TEST(PostOps, RefuseBadSteps) {

@@ -1,4 +1,5 @@
 import math
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, TypeAlias, Unpack
@@ -16,6 +17,7 @@ Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 
 
 _MOST_AXES = 3  # of one primitive
+_STEP_NUMBER = re.compile(r"(post-op|names step|chain holds) (\d+)")
 _SINGLE_PRECISION = ("c64", "f32", "bf16", "f16", "f8_e4m3", "f8_e5m2")
 
 
@@ -29,8 +31,7 @@ def fft(
     **options: Unpack[Options],
 ) -> ArrayT:
     """NumPy's `fftn` of `x * window`. The window is real, and applies after `s` has cut or padded `x`."""
-    result: ArrayT = dispatch(_plan_fft, ("forward", x, s, axes, norm, window), options)
-    return result
+    return _transform("forward", x, s, axes, norm, window, options)
 
 
 def ifft(
@@ -43,8 +44,7 @@ def ifft(
     **options: Unpack[Options],
 ) -> ArrayT:
     """NumPy's `ifftn` of `x * window`."""
-    result: ArrayT = dispatch(_plan_fft, ("inverse", x, s, axes, norm, window), options)
-    return result
+    return _transform("inverse", x, s, axes, norm, window, options)
 
 
 def rfft(
@@ -57,8 +57,7 @@ def rfft(
     **options: Unpack[Options],
 ) -> ArrayT:
     """NumPy's `rfftn` of `x * window`. With the post-op "abs" or "abs2" the result is real."""
-    result: ArrayT = dispatch(_plan_fft, ("real_to_complex", x, s, axes, norm, window), options)
-    return result
+    return _transform("real_to_complex", x, s, axes, norm, window, options)
 
 
 def irfft(
@@ -71,7 +70,31 @@ def irfft(
     **options: Unpack[Options],
 ) -> ArrayT:
     """NumPy's `irfftn` of `x * window`. `s` gives the lengths of the result."""
-    result: ArrayT = dispatch(_plan_fft, ("complex_to_real", x, s, axes, norm, window), options)
+    return _transform("complex_to_real", x, s, axes, norm, window, options)
+
+
+def _is_normalized(alg: str, norm: object) -> bool:
+    return norm == "ortho" or (norm == "forward") != (alg in ("inverse", "complex_to_real"))
+
+
+def _transform(
+    alg: str, x: ArrayT, s: Ints, axes: Ints, norm: Norm, window: Array | None, options: Options
+) -> ArrayT:
+    try:
+        result: ArrayT = dispatch(_plan_fft, (alg, x, s, axes, norm, window), options)
+    except Exception as error:
+        # The library counts the normalization as the first post-op, and the caller does not.
+        if (
+            error.args
+            and isinstance(error.args[0], str)
+            and isinstance(norm, str | None)
+            and _is_normalized(alg, norm)
+        ):
+            error.args = (
+                _STEP_NUMBER.sub(lambda found: f"{found[1]} {int(found[2]) - 1}", error.args[0]),
+                *error.args[1:],
+            )
+        raise
     return result
 
 
@@ -128,8 +151,7 @@ def _normalize(call: Call, alg: str, norm: object, points: int) -> None:
     """Through a post-op, since output scales are only f32."""
     if norm not in (None, "backward", "ortho", "forward"):
         call.fail(f'norm must be "backward", "ortho" or "forward", got {norm!r}')
-    is_inverse = alg in ("inverse", "complex_to_real")
-    if norm == "ortho" or (norm == "forward") != is_inverse:
+    if _is_normalized(alg, norm):
         factor = 1 / (math.sqrt(points) if norm == "ortho" else points)
         post_ops = call.options.get("post_ops", [])
         if isinstance(post_ops, list):
