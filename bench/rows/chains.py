@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bench.operations.convolution import Layer, convolution
 from bench.operations.cross_entropy import cross_entropy
-from bench.operations.normalization import Normalization
+from bench.operations.normalization import Normalization, normalization_gradient
 from bench.operations.softmax import softmax
 from bench.operations.transformer import rotary, swiglu
 from bench.problem import CHANNELS_LAST, Problem, binary, concat, eltwise, linear, reduce, reorder, tensor
@@ -49,6 +49,10 @@ def _on_cpu(name: str, problem: Problem) -> Row:
 
 _WIDE = tensor("bf16", 16384, 4096)
 _UP = linear("bf16", 16384, 3072, 768)
+_NORM_GRADIENTS = {
+    columns: normalization_gradient("layer", tensor("bf16", rows, columns))
+    for rows, columns in ((65536, 768), (16384, 4096))
+}
 _LAYERS = {
     "3x3": convolution("f16", Layer(128, 128, 28, 128, 3), CHANNELS_LAST),
     "1x1": convolution("f16", Layer(128, 64, 56, 256, 1), CHANNELS_LAST),
@@ -87,6 +91,10 @@ ROWS = [
     *(
         _beside_plain(f"conv_{name}_statistics", each, _with_statistics(each))
         for name, each in _LAYERS.items()
+    ),
+    *(
+        _beside_plain(f"layer_norm_{columns}_bias_gradient", each, _with_bias_gradient(each))
+        for columns, each in _NORM_GRADIENTS.items()
     ),
     _on_cpu("add_rms_norm", _residual("rms", "f32", 2048, 1024)),
     _on_cpu("add_layer_norm", _residual("layer", "f32", 2048, 1024)),

@@ -20,15 +20,6 @@ std::array<MatmulProblem, 2> two_products(MatmulProblem gate, ScratchpadLayout& 
 
 }  // namespace
 
-void add_after_prologue(Plan& plan, const ReductionProblem& problem, const Modes& modes) {
-  Map prologue = problem.prologue.value_or(Map{});
-  prologue.dst() = reserve_like(plan.scratchpad(), prologue.dims, type_of(prologue.domain), prologue.dst());
-  add_best(plan, MapProblem{.maps = {prologue}}, modes);
-  Map epilogue = problem.epilogue;
-  epilogue.dims = prologue.dims;
-  add_best(plan, total_of(problem.alg, prologue.dst(), std::move(epilogue)), modes);
-}
-
 Candidate<GatedMatmulProblem> two_products_candidate() {
   const auto add = [](Plan& plan, const GatedMatmulProblem& problem, const Modes& modes) {
     for (const MatmulProblem& product : two_products(problem, plan.scratchpad()))

@@ -5,6 +5,7 @@
 
 #include "common/problems/cross_entropy.hpp"
 #include "cpu/convolution/candidates.hpp"
+#include "cpu/expression/folds.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/matmul/packed.hpp"
 #include "cpu/onednn/onednn.hpp"
@@ -58,14 +59,25 @@ class CpuQueue final : public Queue {
   int64_t scratchpad_bytes_ = 0;
 };
 
+void add_reducing_map(Plan& plan, MapProblem problem) {
+  const std::vector<Problem> totals = problem.maps.size() == 1 && !problem.whole
+                                          ? start_folds(plan, problem.maps[0])
+                                          : stage_reductions(problem, plan.scratchpad());
+  add_maps(plan, "one pass over tiles", problem.maps);
+  add_totals(plan, totals);
+}
+
 void add_map(Plan& plan, const MapProblem& problem) {
+  if (has_reductions(problem)) return add_reducing_map(plan, problem);
   if (!problem.packed) return add_maps(plan, "one pass over tiles", problem.maps);
   if (problem.packed->consumer == fuseprim_matmul) return add_packing(plan, problem.maps[0], *problem.packed);
   convolution::add_weights_packing(plan, problem.maps[0], *problem.packed);
 }
 
 // It is here because a reorder packs weights for other families.
-void add_map_candidates(Candidates& candidates) { candidates.add<MapProblem>({{"tiles", always(add_map)}}); }
+void add_map_candidates(Candidates& candidates) {
+  candidates.add<MapProblem>({{.name = "tiles", .add = always(add_map), .reduces = true}});
+}
 
 class CpuDevice final : public Device {
  public:

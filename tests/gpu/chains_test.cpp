@@ -43,6 +43,20 @@ TEST_F(KernelFamilies, ChainsCompileOn_cuda) {
                     primitive_kind::rotary);
 }
 
+TEST_F(KernelFamilies, NormsWithBiasGradientsCompileOn_cuda) {
+  for (const data_type type : {bf16, f32}) {
+    for (const dim length : {768, 1001, 4096, 8192}) {
+      const Tensor rows{{4096, length}, type};
+      expect_to_compile(full_normalization_gradient({}, rows)
+                            .then(binary_alg::add, rows)
+                            .then_store(rows)
+                            .then_dropout(0.1, {})
+                            .then_reduce(sum, {{length}}),
+                        primitive_kind::normalization_backward);
+    }
+  }
+}
+
 TEST_F(HopperKernels, ProductsStoreAndDropOn_cuda) {
   EXPECT_TRUE(solves_with("hopper_128x128", "runs of 8",
                           linear(140, 136, 72).then_store({{140, 136}, f16}).then_dropout(0.5, {1})));
@@ -112,6 +126,25 @@ TEST_F(ChainKernels, PiecesShareALaunchOn_cuda) {
   EXPECT_TRUE(solves_with("streaming", "first of 5 pieces", concat_problem(1, sources, {{9, 576}})));
   EXPECT_TRUE(solves_with("streaming", "first of 9 pieces",
                           pad_problem(pad_alg::reflect, 0, {0, 1, 2}, {{2, 5, 6}}, {{2, 7, 10}})));
+}
+
+TEST_F(ChainKernels, NormsFoldAcrossRowsOn_cuda) {
+  for (const auto& [rows, part] : {std::pair(Tensor{{75, 256}, bf16}, "along rows"),
+                                   {{{75, 257}, f16}, "ragged"},
+                                   {{{1100, 13}, bf16}, "staged"},
+                                   {{{9, 2048}}, "along rows"}}) {
+    const dims columns{rows.sizes[1]};
+    const dims each_row{rows.sizes[0], 1};
+    for (const Problem& problem :
+         {full_normalization_gradient({}, rows).then_reduce(sum, {columns}).then_reduce(max, {each_row}),
+          with_statistics(full_normalization({}, rows, rows), columns).then_reduce(min, {columns})}) {
+      EXPECT_TRUE(solves_with("resident", part, problem));
+      // A staged reduction would take a value from each row.
+      EXPECT_EQ(
+          problem.describe(engine_, "resident").plan().find("Sum of [" + std::to_string(rows.sizes[0]) + "]"),
+          std::string::npos);
+    }
+  }
 }
 
 TEST_F(ChainKernels, RowsRunTheirPreOpsOn_cuda) {

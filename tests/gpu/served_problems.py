@@ -256,7 +256,7 @@ def _(random):
     yield convolve(images(random, 64), 64, 3, layout=dense, dtype="f32")
 
 
-@served("convolution_nchw", 24)
+@served("convolution_nchw", 20)
 def _(random):
     yield convolve(images(random, 64), 128, 3, layout=dense)
 

@@ -56,6 +56,10 @@ Dims RowsProblem::dims_of_rows() const {
   return dims;
 }
 
+bool RowsProblem::is_constant_in_rows(const View& view) const {
+  return reach_of(dims_of_rows(), view.strides) == reach_of(epilogue.dims, view.strides);
+}
+
 std::vector<Dims*> RowsProblem::all_strides() {
   std::vector<Dims*> strides;
   for (View* view : operands_of(*this)) strides.push_back(&view->strides);
@@ -136,17 +140,16 @@ void settle_types(RowsProblem& problem) {
   settle_domain(problem.epilogue, producer);
 }
 
-std::vector<Problem> stage_reductions(RowsProblem& problem, ScratchpadLayout& scratchpad, bool folds_rows) {
+std::vector<Problem> stage_reductions(RowsProblem& problem, ScratchpadLayout& scratchpad,
+                                      const FoldsOutput& folds) {
   std::vector<Problem> totals;
-  if (problem.prologue) {
-    problem.prologue->dims = problem.epilogue.dims;
-    stage_reductions(*problem.prologue, scratchpad, totals);
-  }
-  stage_reductions(problem.epilogue, scratchpad, totals, [&](size_t output) {
-    const View& view = problem.epilogue.outputs[output];
-    return folds_rows && !is_complex(view.type) &&
-           reach_of(problem.dims_of_rows(), view.strides) == reach_of(problem.epilogue.dims, view.strides);
-  });
+  const auto stage = [&](Map& map, bool is_prologue) {
+    map.dims = problem.epilogue.dims;
+    stage_reductions(map, scratchpad, totals,
+                     [&](size_t output) { return folds(map.outputs[output], is_prologue); });
+  };
+  if (problem.prologue) stage(*problem.prologue, true);
+  stage(problem.epilogue, false);
   return totals;
 }
 
@@ -170,6 +173,17 @@ ReductionProblem total_of(const PartialSums& sums, const View& target, Domain do
     total.reduced_strides.push_back(std::exchange(total.src.strides[axis], 0));
   }
   collapse(total.reduced_dims, std::array{&total.reduced_strides});
+  return total;
+}
+
+ReductionProblem fold_into_sums(Map& map, size_t output, const PartialSums& sums) {
+  ReductionProblem total = total_of(sums, map.outputs[output], map.domain);
+  Map ending = epilogue_of_total(map, output);
+  make_foldable(map, output, ending);
+  ending.dims = total.epilogue.dims;
+  total.epilogue = std::move(ending);
+  total.alg = map.reduced_by[output].value_or(fuseprim_reduction_sum);
+  map.outputs[output] = sums.first_part;
   return total;
 }
 

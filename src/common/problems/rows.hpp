@@ -55,6 +55,8 @@ struct RowsProblem {
   int64_t values_per_row() const;
   // The dims, with 1 along the value axes.
   Dims dims_of_rows() const;
+  // Whether a tensor has one value for each row, or fewer.
+  bool is_constant_in_rows(const View& view) const;
   // The strides of src, then those of all other tensors.
   std::vector<Dims*> all_strides();
 
@@ -79,8 +81,10 @@ Summary summarize(const RowsProblem& problem);
 // Refuses complex tensors, and chooses the type of t.
 void settle_types(RowsProblem& problem);
 
-// Stages all reductions but, if the kernels fold rows, those of the epilogue that take in every value axis.
-std::vector<Problem> stage_reductions(RowsProblem& problem, ScratchpadLayout& scratchpad, bool folds_rows);
+// Stages the reductions of both chains, but for those that the kernels fold.
+using FoldsOutput = std::function<bool(const View& output, bool is_of_prologue)>;
+std::vector<Problem> stage_reductions(RowsProblem& problem, ScratchpadLayout& scratchpad,
+                                      const FoldsOutput& folds);
 
 // Sums that a pass has left in the scratchpad, `parts` times over.
 struct PartialSums {
@@ -96,5 +100,8 @@ PartialSums reserve_partial_sums(ScratchpadLayout& scratchpad, const Dims& dims,
 
 // Adds up the parts, and along the axes where `target` has the stride 0.
 ReductionProblem total_of(const PartialSums& sums, const View& target, Domain domain);
+
+// Sends a reduced output to the first part, and gives its total. The parts may then be products or extremes.
+ReductionProblem fold_into_sums(Map& map, size_t output, const PartialSums& sums);
 
 }  // namespace fuseprim::impl

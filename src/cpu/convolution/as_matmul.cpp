@@ -165,6 +165,18 @@ void add_unfolded(Plan& plan, const ConvolutionProblem& problem, const Modes& mo
   });
 }
 
+void add_unfolded_or_direct(Plan& plan, const ConvolutionProblem& problem, const Modes& modes) {
+  if (!problem.data().zero_point || !has_padding(problem)) return add_unfolded(plan, problem, modes);
+  Plan unfolded = plan.branch();
+  Plan direct = plan.branch();
+  add_unfolded(unfolded, problem, modes);
+  add_direct(direct, problem);
+  const auto can_pad = [zero_point = problem.data().zero_point, type = problem.input.type](Slots slots) {
+    return is_in_range(zero_point, type, slots);
+  };
+  plan.add_choice(unfolded, can_pad, "direct sums if src's zero point lies outside its type", direct);
+}
+
 }  // namespace
 
 bool is_plain_product(const ConvolutionProblem& problem) {
@@ -209,17 +221,12 @@ std::optional<Declined> add_as_matmul(Plan& plan, const ConvolutionProblem& prob
   if (!prefers_unfolding(problem)) return Declined{"our own kernels are as fast"};
   if (is_pointwise(problem)) {
     add_pointwise(plan, problem, modes);
-  } else if (!problem.data().zero_point || !has_padding(problem)) {
-    add_unfolded(plan, problem, modes);
   } else {
-    Plan unfolded = plan.branch();
-    Plan direct = plan.branch();
-    add_unfolded(unfolded, problem, modes);
-    add_direct(direct, problem);
-    const auto can_pad = [zero_point = problem.data().zero_point, type = problem.input.type](Slots slots) {
-      return is_in_range(zero_point, type, slots);
-    };
-    plan.add_choice(unfolded, can_pad, "direct sums if src's zero point lies outside its type", direct);
+    // Each round's product would start the totals afresh.
+    ConvolutionProblem staged = problem;
+    const std::vector<Problem> totals = stage_reductions(staged, plan.scratchpad());
+    add_unfolded_or_direct(plan, staged, modes);
+    add_totals(plan, totals);
   }
   return std::nullopt;
 }

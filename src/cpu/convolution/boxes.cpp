@@ -127,6 +127,11 @@ Map BoxMap::with_sides(Map map) {
 
 BoxMap::BoxMap(Map map, const Dims& sizes) : sizes_(sizes), map_(with_sides(std::move(map))) {}
 
+BoxMap::BoxMap(Plan& plan, Map map, const Dims& sizes, const Dims& task_sizes)
+    : partials_(plan, map, task_sizes),
+      sizes_(sizes),
+      map_(with_sides(std::move(map)), {.part_strides = partials_.part_strides()}) {}
+
 void BoxMap::run(Slots slots, const Box& box, char* buffer) const {
   Dims blocks = box.sizes;
   const auto take = [&](const Dims& side) {
@@ -156,7 +161,10 @@ void BoxMap::run(Slots slots, const Box& box, char* buffer) const {
       }
     }
   };
-  if (!copied_) return for_each_block([&] { map_.run(slots, origin, shape, buffer); });
+  if (!copied_) {
+    const Dims task = partials_.task_at(box.origin);
+    return for_each_block([&] { map_.run(slots, origin, shape, buffer, task); });
+  }
   const View& tensor = *copied_;
   const int size = size_of(tensor.type);
   const Mover move = mover(size);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/convolution/convolution.hpp"
+#include "cpu/expression/folds.hpp"
 
 // The parts of a tensor that our own kernels take at once.
 namespace fuseprim::impl::cpu::convolution {
@@ -64,6 +65,10 @@ std::vector<int64_t> list_offsets(const Dims& sizes, const Dims& strides);
 class BoxMap {
  public:
   BoxMap(Map map, const Dims& sizes);
+  // For an epilogue, whose boxes each lie within one of a task.
+  BoxMap(Plan& plan, Map map, const Dims& sizes, const Dims& task_sizes);
+
+  const PartialTotals& partials() const { return partials_; }
 
   void run(Slots slots, const Box& box, char* buffer) const;
 
@@ -81,6 +86,7 @@ class BoxMap {
                             std::span<Dims* const> others);
   Map with_sides(Map map);
 
+  PartialTotals partials_;
   Dims sizes_;
   Sides sides_;
   bool fills_ = false;  // the buffer

@@ -2,6 +2,7 @@
 
 #include "cpu/convolution/cost.hpp"
 #include "cpu/convolution/onednn_call.hpp"
+#include "cpu/expression/folds.hpp"
 
 namespace fuseprim::impl::cpu {
 namespace convolution {
@@ -95,11 +96,13 @@ MemoryDesc choose_weights(const ConvolutionProblem& problem, const MemoryDesc& w
 
 void add_convolution_candidates(Candidates& candidates) {
   using namespace convolution;
-  candidates.add<ConvolutionProblem>({{"onednn", add_onednn, microseconds<onednn_cycles>},
-                                      {"matmul", add_as_matmul, microseconds<matmul_cycles>},
-                                      {"col2im", add_col2im, microseconds<col2im_cycles>},
-                                      {"planar", always(add_planar), microseconds<planar_cycles>},
-                                      {"direct", always(add_direct), microseconds<direct_cycles>}});
+  const auto folds = folding<ConvolutionProblem>;
+  candidates.add<ConvolutionProblem>(
+      {folds({"onednn", add_onednn, microseconds<onednn_cycles>}),
+       {.name = "matmul", .add = add_as_matmul, .estimate = microseconds<matmul_cycles>, .reduces = true},
+       folds({"col2im", add_col2im, microseconds<col2im_cycles>}),
+       folds({"planar", always(add_planar), microseconds<planar_cycles>}),
+       folds({"direct", always(add_direct), microseconds<direct_cycles>})});
 }
 
 }  // namespace fuseprim::impl::cpu

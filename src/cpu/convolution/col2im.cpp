@@ -202,8 +202,8 @@ class Col2im {
         packer_({weights_.type, weights_.strides[2], 1, zero_point_.has_value()},
                 {depth_, std::min(width_, lane_dims_.product())}, method.domain, width_),
         sum_strides_(tiling_.sum_strides()),
-        finisher_(problem.epilogue.reading(method.sums(kBlockSlot, 0, sum_strides_)),
-                  with_channels(tiling_.boxes.sizes(), 1, tiling_.channels)),
+        finisher_(plan, problem.epilogue.reading(method.sums(kBlockSlot, 0, sum_strides_)), box_sizes(),
+                  box_sizes()),
         product_rows_(list_offsets({kStripRows}, {width_})) {
     for (int64_t term = 0; term < depth_; ++term)
       terms_.push_back({term * windows_.channel_stride(), term * width_});
@@ -223,6 +223,8 @@ class Col2im {
                 tiling_.order == kChannelsInner ? "last" : "first", ", boxes of ", tiling_.boxes.sizes(),
                 " by ", tiling_.channels, " channels, with the epilogue");
   }
+
+  void add_merges(Plan& plan) const { finisher_.partials().add_merges(plan); }
 
   void run(Slots slots) const {
     threads_.deal(team_, tiling_.tasks, [&](int thread, int64_t task) {
@@ -248,6 +250,8 @@ class Col2im {
     int64_t run_count = 0;
     std::array<Range, 3> taps;  // bound those of its lanes
   };
+
+  Dims box_sizes() const { return with_channels(tiling_.boxes.sizes(), 1, tiling_.channels); }
 
   Panel panel_at(int64_t lane) const {
     Panel panel;
@@ -410,6 +414,7 @@ std::optional<Declined> add_col2im(Plan& plan, const ConvolutionProblem& problem
     const auto pass = std::make_shared<const Col2im>(
         branch, with_live_taps(add_plain_weights(branch, problem)), Method(problem, Lanes::channels));
     branch.add(pass->description(), pass);
+    pass->add_merges(branch);
   });
   return std::nullopt;
 }

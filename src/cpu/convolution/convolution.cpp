@@ -47,7 +47,8 @@ void add_bias_gradient(Plan& plan, const ConvolutionProblem& problem) {
 
 int64_t images_at_once(const ConvolutionProblem& problem, double bytes_per_image, int threads) {
   // A round cannot move on within the scratchpad, where its own tensors are too.
-  if (std::ranges::count(problem.epilogue.outputs, kScratchpadSlot, &View::slot) != 0) return problem.batch;
+  const auto moves_on = [](const View& view) { return view.slot == kScratchpadSlot && view.strides[0] != 0; };
+  if (std::ranges::any_of(problem.epilogue.outputs, moves_on)) return problem.batch;
   // Each round reads all the weights again.
   const double bytes =
       std::max(kCachedBytesPerThread * threads,

@@ -109,7 +109,8 @@ class DirectPass {
     sum_rows_ = list_offsets({positions}, {pitch});
     if (!tail_) {
       const View sums = method.sums(kBlockSlot, 0, method.strip_strides(boxes_.sizes(), pitch));
-      finisher_.emplace(problem.epilogue.reading(sums), method.strip(boxes_.at(0), 0, {0, lanes}).sizes);
+      const auto sizes_with = [&](int64_t count) { return method.strip(boxes_.at(0), 0, {0, count}).sizes; };
+      finisher_.emplace(plan, problem.epilogue.reading(sums), sizes_with(lanes), sizes_with(division_.lanes));
     }
 
     ScratchpadLayout own;
@@ -127,6 +128,10 @@ class DirectPass {
     return text("direct sums in ", method_.domain, " along ", method_.side_by_side() ? "groups" : "channels",
                 ", ", windows_.is_copied() ? "copied" : "in place", " boxes of ", boxes_.sizes(),
                 packer_ ? ", packing the weights" : "", ", with the epilogue", tail_ ? " in registers" : "");
+  }
+
+  void add_merges(Plan& plan) const {
+    if (finisher_) finisher_->partials().add_merges(plan);
   }
 
   void run(Slots slots) const {
@@ -278,6 +283,7 @@ void add_direct_pass(Plan& plan, const ConvolutionProblem& problem, const Method
                      const Panels& panels) {
   const auto pass = std::make_shared<const DirectPass>(plan, problem, method, panels);
   plan.add(pass->description(), pass);
+  pass->add_merges(plan);
 }
 
 }  // namespace fuseprim::impl::cpu::convolution

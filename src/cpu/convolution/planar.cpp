@@ -138,8 +138,10 @@ class PlanarPass {
     for (const int64_t offset : windows_.term_offsets({0, 1, 2, 3}))
       terms_.push_back({weights[terms_.size()], offset});
     if (!stretches_) {
-      finisher_.emplace(problem.epilogue.reading(method.sums(kBlockSlot, 0, planes_.output_strides(strip_))),
-                        with_channels(planes_.boxes.sizes(), planes_.groups, strip_));
+      finisher_.emplace(plan,
+                        problem.epilogue.reading(method.sums(kBlockSlot, 0, planes_.output_strides(strip_))),
+                        with_channels(planes_.boxes.sizes(), planes_.groups, strip_),
+                        with_channels(planes_.boxes.sizes(), planes_.groups, dims_[1]));
     }
     const bool keeps_sums = !stretches_ || planes_.channels < dims_[2];
     ScratchpadLayout own;
@@ -170,6 +172,10 @@ class PlanarPass {
   std::string description() const {
     return text("sums in ", method_.domain, " along positions, boxes of ", planes_.boxes.sizes(),
                 ", with the epilogue", stretches_ ? " in registers" : "");
+  }
+
+  void add_merges(Plan& plan) const {
+    if (finisher_) finisher_->partials().add_merges(plan);
   }
 
   void run(Slots slots) const {
@@ -381,6 +387,7 @@ void add_passes(Plan& plan, const ConvolutionProblem& given) {
   Stages(problem, method).add_to(plan, weights, [&](Plan& branch, const ConvolutionProblem& part) {
     const auto pass = std::make_shared<const PlanarPass>(branch, part, method);
     branch.add(pass->description(), pass);
+    pass->add_merges(branch);
   });
 }
 

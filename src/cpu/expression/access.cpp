@@ -122,6 +122,22 @@ void TileAccess::store(Stream values, char* first, TileShape shape, bool past_ca
   streamer_(from, grid(first), shape.rows, shape.columns * size_);
 }
 
+void TileAccess::fold(const FoldKernels& folds, const void* values, char* first, TileShape shape,
+                      Staging& staging) const {
+  const TileShape kept{row_ == 0 ? 1 : shape.rows, column_ == 0 ? 1 : shape.columns};
+  const bool lie_apart =
+      (kept.columns > 1 && column_ != size_) || (kept.rows > 1 && row_ != kept.columns * size_);
+  char* const totals = lie_apart ? staging.unconverted.values : first;
+  if (lie_apart) mover_(grid(first), dense_grid(totals, kept), kept.rows, kept.columns);
+  if (kept.columns == 1 && kept != shape) {
+    const int64_t length = shape.count() / kept.rows;
+    folds.along_rows(values, length, kept.rows, length, totals);
+  } else {
+    folds.down_columns(values, kept.count(), shape.count() / kept.count(), kept.count(), totals);
+  }
+  if (lie_apart) mover_(dense_grid(totals, kept), grid(first), kept.rows, kept.columns);
+}
+
 bool TileAccess::store_pairs(Stream real, Stream imaginary, char* first, TileShape shape) const {
   if (converter_ != nullptr || real.index_mask == 0 || imaginary.index_mask == 0 || column_ != 2 * size_ ||
       !is_evenly_spaced())

@@ -57,6 +57,9 @@ class TileAccess {
   // The result is in `values`, in `repeated`, or still in the tensor.
   Stream load(char* first, TileShape shape, char* values, char* repeated, Staging& staging) const;
   void store(Stream values, char* first, TileShape shape, bool past_caches, Staging& staging) const;
+  // For a tensor of totals, which repeats along what they take in.
+  void fold(const FoldKernels& folds, const void* values, char* first, TileShape shape,
+            Staging& staging) const;
   // For the real parts of a complex tensor: stores both parts at once, if that is faster than each in turn.
   bool store_pairs(Stream real, Stream imaginary, char* first, TileShape shape) const;
   void copy_to(const TileAccess& target, char* first, char* target_first, TileShape shape) const {

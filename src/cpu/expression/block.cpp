@@ -56,7 +56,7 @@ Map reading_map(const BlockReader::Source& source, TileShape largest, Domain dom
 // One thread's way through one block.
 class BlockMap::Walk {
  public:
-  Walk(const BlockMap& map, Slots slots, const Dims& origin, const void* own_buffer)
+  Walk(const BlockMap& map, Slots slots, const Dims& origin, const void* own_buffer, const Dims& task)
       : map_(map), program_(map.program_) {
     sink_.upcoming.fill({space_.registers[0].values, 0});
     for (size_t index = 0; index < map.tensors_.size(); ++index) {
@@ -65,6 +65,8 @@ class BlockMap::Walk {
                             ? static_cast<char*>(const_cast<void*>(own_buffer)) + view.offset
                             : address_at(view, slots, origin);
     }
+    for (const auto& [tensor, strides] : map.part_strides_)
+      origins_[tensor] += offset_at(task, strides) * map.tensors_[tensor].size();
   }
 
   void run(TileShape block) {
@@ -253,13 +255,6 @@ class BlockMap::Walk {
         [&](Progression stretch, char* to) { random.kernel(whole, stretch, to); });
   }
 
-  static void fold(const TileProgram::Output& output, const void* values, TileShape shape, char* totals) {
-    const Dims& strides = output.view.strides;
-    if (strides.back() == 0 && strides.from_end(1) == 0) shape = {1, shape.count()};
-    const auto accumulate = strides.back() == 0 ? output.folds.along_rows : output.folds.down_columns;
-    accumulate(values, shape.columns, shape.rows, shape.columns, totals);
-  }
-
   void store_outputs(TileShape shape, bool is_dst_written) {
     const size_t dst = program_.inputs.size();
     const auto values = [&](size_t output) { return registers_[program_.outputs[output].source]; };
@@ -268,7 +263,8 @@ class BlockMap::Walk {
       output = 2;
     for (; output < program_.outputs.size(); ++output) {
       if (program_.outputs[output].folds.reset != nullptr) {
-        fold(program_.outputs[output], values(output).data, shape, first(dst + output));
+        map_.tensors_[dst + output].fold(program_.outputs[output].folds, values(output).data,
+                                         first(dst + output), shape, space_.staging);
         continue;
       }
       map_.tensors_[dst + output].store(values(output), first(dst + output), shape,
@@ -280,7 +276,7 @@ class BlockMap::Walk {
   void run_tile(TileShape shape) {
     const size_t dst = program_.inputs.size();
     const bool can_write =
-        program_.instructions.back().kind == Kind::compute
+        program_.instructions.back().kind == Kind::compute && program_.outputs.size() == 1
             ? map_.tensors_[dst].suits_kernels(shape) &&
                   (!map_.past_caches_ || reinterpret_cast<uintptr_t>(first(dst)) % kCacheLine == 0)
             : map_.tensors_[dst].serves_as_register(shape) && !map_.past_caches_;
@@ -324,7 +320,7 @@ class BlockMap::Walk {
   std::array<Kept, TileProgram::kKeptRegisters> kept_;
 };
 
-BlockMap::BlockMap(const Map& map, Options options)
+BlockMap::BlockMap(const Map& map, const Options& options)
     : dst_parts_(is_complex(map.dst().type) ? 2 : 1), splits_columns_(options.column_axes == 1) {
   const int row_axis = map.dims.size() - 1 - options.column_axes;
   program_ = lower(map, row_axis);
@@ -334,8 +330,14 @@ BlockMap::BlockMap(const Map& map, Options options)
   };
   for (const View& view : program_.inputs)
     add(view, program_.keeps_type ? nullptr : load_converter(view.type, map.domain));
-  for (const auto& [view, source, folds] : program_.outputs)
+  auto parts = options.part_strides.begin();
+  for (const auto& [view, source, folds] : program_.outputs) {
+    if (folds.reset != nullptr && parts != options.part_strides.end()) {
+      if (!parts->empty()) part_strides_.emplace_back(tensors_.size(), *parts);
+      ++parts;
+    }
     add(view, program_.keeps_type ? nullptr : store_converter(map.domain, view.type));
+  }
   const int register_size = program_.keeps_type ? tensors_[0].size() : size_of(type_of(map.domain));
   const TileShape whole{map.dims[row_axis], Dims(map.dims.begin() + row_axis + 1, map.dims.end()).product()};
   transposes_ = std::ranges::any_of(tensors_, &TileAccess::is_transposed);
@@ -350,7 +352,9 @@ BlockMap::BlockMap(const Map& map, Options options)
 // The last instruction has read all else, so it can write straight into dst.
 const TileProgram::Instruction* BlockMap::writer_of_dst() const {
   const TileProgram::Instruction& last = program_.instructions.back();
-  const bool gives_dst = program_.outputs.size() == 1 && program_.outputs[0].source == last.result;
+  const auto is_folded = [](const TileProgram::Output& output) { return output.folds.reset != nullptr; };
+  const bool gives_dst = std::all_of(program_.outputs.begin() + 1, program_.outputs.end(), is_folded) &&
+                         program_.outputs[0].source == last.result;
   return gives_dst && last.result >= TileProgram::kKeptRegisters ? &last : nullptr;
 }
 
@@ -362,7 +366,7 @@ bool BlockMap::is_one_loop() const {
   const auto is_direct = [](const TileAccess& tensor) {
     return tensor.suits_kernels({1, 1}) || tensor.repeats_columns();
   };
-  return streamed_.empty() && !past_caches_ && writer_of_dst() != nullptr &&
+  return program_.outputs.size() == 1 && streamed_.empty() && !past_caches_ && writer_of_dst() != nullptr &&
          writer_of_dst()->kind == Kind::compute && std::ranges::count_if(program_.instructions, works) == 1 &&
          tensors_.back().suits_kernels({1, 1}) && std::ranges::all_of(tensors_, is_direct);
 }
@@ -421,8 +425,9 @@ void BlockMap::choose_tile(TileShape whole, int register_size) {
   }
 }
 
-void BlockMap::run(Slots slots, const Dims& origin, TileShape block, const void* own_buffer) const {
-  Walk(*this, slots, origin, own_buffer).run(block);
+void BlockMap::run(Slots slots, const Dims& origin, TileShape block, const void* own_buffer,
+                   const Dims& task) const {
+  Walk(*this, slots, origin, own_buffer, task).run(block);
 }
 
 BlockReader::BlockReader(const Source& source, TileShape largest, Domain domain, int64_t pitch)

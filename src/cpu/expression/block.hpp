@@ -5,34 +5,36 @@
 
 namespace fuseprim::impl::cpu {
 
-// A view with this slot is a producer's own buffer, whose address comes with each block.
-constexpr int kBlockSlot = -1;
 // Each step of the longest chain reads two parts, a scale and a condition. Rotary has the chain twice.
 constexpr int kMaxTensors = 2 * 4 * (FUSEPRIM_MAX_POST_OPS + 8);
 
 // Runs a map on blocks of rows and columns, a tile at a time, on the calling thread. This is how every
 // primitive applies its epilogue: to each block of results while that is still in the cache. A reduced output
-// holds totals in the type of t, side by side for the rows or for the columns, and each tile is folded into
-// them.
+// holds totals in the type of t, and each tile is folded into them. Its columns must be one axis.
 class BlockMap {
  public:
   struct Options {
     int column_axes = 1;       // the last so many, after the axis of rows; blocks hold all of several
     bool past_caches = false;  // dst is too large to stay in them; the caller must finish_streaming
     bool is_steady = false;    // blocks follow each other so closely that they stream like a lone pass
+    // For each reduced output, in elements: from the totals of one task to those of the next. Empty if all
+    // tasks fold into the same.
+    std::vector<Dims> part_strides;
   };
 
   explicit BlockMap(const Map& map) : BlockMap(map, Options{}) {}
-  BlockMap(const Map& map, Options options);
+  BlockMap(const Map& map, const Options& options);
 
   // `origin` is the index of the block's first element, and may leave out trailing zeros.
-  void run(Slots slots, const Dims& origin, TileShape block, const void* own_buffer = nullptr) const;
+  void run(Slots slots, const Dims& origin, TileShape block, const void* own_buffer = nullptr,
+           const Dims& task = kOnlyTask) const;
 
   TileShape tile() const { return tile_; }
   int work_per_element() const { return program_.work; }
 
  private:
   class Walk;
+  static inline const Dims kOnlyTask;
 
   const TileProgram::Instruction* writer_of_dst() const;
   bool is_one_loop() const;
@@ -43,6 +45,7 @@ class BlockMap {
   std::vector<TileAccess> tensors_;  // the program's inputs, then its outputs
   std::vector<int> streamed_;        // dense tiles, fetched while the slowest instruction computes
   std::vector<int> scattered_;       // tiles in short runs, which the processor does not fetch ahead
+  std::vector<std::pair<size_t, Dims>> part_strides_;  // of some tensors
   bool transposes_ = false;
   bool past_caches_ = false;
   int dst_parts_;

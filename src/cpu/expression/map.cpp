@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "cpu/expression/folds.hpp"
 #include "cpu/runtime/indexing.hpp"
 
 namespace fuseprim::impl::cpu {
@@ -53,8 +54,17 @@ int arrange(Map& map) {
   }
 }
 
-// Storing past the caches would throw out lines that a load has just brought in.
-bool reads_dst(const Map& map) { return std::ranges::count(map.inputs, map.dst()) != 0; }
+bool goes_past_caches(const Map& map, int64_t elements, Threads threads) {
+  double element_bytes = 0;
+  for (size_t output = 0; output < map.outputs.size(); ++output)
+    element_bytes += map.reduced_by[output] ? 0 : size_of(map.outputs[output].type);
+  // A fill has the caches to itself.
+  if (std::ranges::all_of(map.inputs, &View::is_scalar)) element_bytes /= 2;
+  // Storing past the caches would throw out lines that a load has just brought in.
+  return static_cast<double>(elements) * element_bytes >=
+             std::max(kUncachedBytes, threads.planned() * kCachedBytesPerThread) &&
+         std::ranges::count(map.inputs, map.dst()) == 0;
+}
 
 // Whole tiles: long stretches of one band of rows, or several whole bands.
 TileShape choose_block(TileShape whole, TileShape tile, int64_t elements) {
@@ -64,21 +74,96 @@ TileShape choose_block(TileShape whole, TileShape tile, int64_t elements) {
   return {even_piece(whole.rows, tiles / tiles_across * tile.rows, tile.rows), whole.columns};
 }
 
+// Totals need columns of one axis, so a small plane gets the longest other axis for its rows.
+Map arranged_for_folds(Map map) {
+  map = collapsed(std::move(map));
+  map.add_leading_axes(2);
+  const int rows = map.dims.size() - 2;
+  move_axis(map, best_row_axis(map, rows), rows);
+  if (map.dims[rows] * map.dims.back() < kSmallPlane)
+    move_axis(map,
+              static_cast<int>(std::max_element(map.dims.begin(), map.dims.end() - 1) - map.dims.begin()),
+              rows);
+  return map;
+}
+
+// Large enough that their parts are few, and small enough that no total takes very many tiles in a row.
+Dims folding_task_sizes(const Map& map, Threads threads) {
+  constexpr int64_t kLongRow = 4096;
+  constexpr int64_t kFewestValues = 16;  // of a part
+  constexpr int64_t kTileSide = 64;
+  const int64_t elements =
+      std::clamp<int64_t>(map.dims.product() / (8 * threads.planned()), 1 << 14, 1 << 20);
+  const int last = map.dims.size() - 1;
+  Dims sizes = Dims::filled(map.dims.size(), 1);
+  const auto grow = [&](int axis, int64_t wanted) {
+    const int64_t even = even_piece(map.dims[axis], wanted, axis == last ? kTileSide : 1);
+    sizes[axis] = std::clamp(even, sizes[axis], map.dims[axis]);
+  };
+  grow(last, kLongRow);
+  if (std::ranges::any_of(map.inputs, has_dense_columns)) grow(last - 1, kTileSide);
+  for (size_t output = 1; output < map.outputs.size(); ++output) {
+    const Dims& strides = map.outputs[output].strides;
+    for (int axis = last; map.reduced_by[output] && axis >= 0; --axis) {
+      if (strides[axis] == 0) grow(axis, sizes[axis] * ceil_div(kFewestValues, uses_of_each(sizes, strides)));
+    }
+  }
+  for (int axis = last; axis >= 0; --axis) grow(axis, elements / (sizes.product() / sizes[axis]));
+  return sizes;
+}
+
+// A map with reductions. Each task takes a box.
+class FoldingPass {
+ public:
+  FoldingPass(Plan& plan, Map map)
+      : threads_(threads_of(plan)),
+        dims_(map.dims),
+        sizes_(folding_task_sizes(map, threads_)),
+        tasks_(dims_),
+        partials_(plan, map, sizes_),
+        past_caches_(goes_past_caches(map, dims_.product(), threads_)),
+        map_(map, {.past_caches = past_caches_, .part_strides = partials_.part_strides()}) {
+    for (int axis = 0; axis < dims_.size(); ++axis) tasks_[axis] = ceil_div(dims_[axis], sizes_[axis]);
+  }
+
+  const PartialTotals& partials() const { return partials_; }
+
+  void run(Slots slots) const {
+    const int wanted = Threads::worth(static_cast<double>(dims_.product()) * map_.work_per_element());
+    threads_.share(wanted, tasks_.product(), [&](int /*thread*/, int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) run_task(slots, index_at(task, tasks_));
+      if (past_caches_) finish_streaming();
+    });
+  }
+
+ private:
+  void run_task(Slots slots, const Dims& task) const {
+    Dims blocks = dims_;
+    for (int axis = 0; axis < blocks.size(); ++axis)
+      blocks[axis] = std::min(sizes_[axis], dims_[axis] - task[axis] * sizes_[axis]);
+    const TileShape shape{std::exchange(blocks.from_end(1), 1), std::exchange(blocks.back(), 1)};
+    for (int64_t block = 0; block < blocks.product(); ++block) {
+      Dims origin = index_at(block, blocks);
+      for (int axis = 0; axis < origin.size(); ++axis) origin[axis] += task[axis] * sizes_[axis];
+      map_.run(slots, origin, shape, nullptr, task);
+    }
+  }
+
+  Threads threads_;
+  Dims dims_;
+  Dims sizes_;
+  Dims tasks_;  // how many along each axis
+  PartialTotals partials_;
+  bool past_caches_;
+  BlockMap map_;
+};
+
 }  // namespace
 
 MapPass::MapPass(std::span<const Map> maps, Threads threads) : threads_(threads) {
   int64_t elements = 0;
   for (const Map& map : maps) elements += map.dims.product();
-  double element_bytes = 0;
-  for (const View& output : maps[0].outputs) element_bytes += size_of(output.type);
-  // A fill has the caches to itself.
-  const auto is_scalar = [](const View& view) {
-    return view.strides == Dims::filled(view.strides.size(), 0);
-  };
-  if (std::ranges::all_of(maps[0].inputs, is_scalar)) element_bytes /= 2;
-  past_caches_ = static_cast<double>(elements) * element_bytes >=
-                     std::max(kUncachedBytes, threads.planned() * kCachedBytesPerThread) &&
-                 !reads_dst(maps[0]);
+  past_caches_ = goes_past_caches(maps[0], elements, threads);
 
   double work = 0;
   for (const Map& given : maps) {
@@ -109,6 +194,13 @@ MapPass::MapPass(std::span<const Map> maps, Threads threads) : threads_(threads)
 }
 
 void add_maps(Plan& plan, std::string description, std::vector<Map> maps) {
+  for (const Map& map : maps) {
+    if (!map.has_reductions()) continue;
+    const auto pass = std::make_shared<const FoldingPass>(plan, arranged_for_folds(map));
+    plan.add(text(description, ", folding"), pass);
+    pass->partials().add_merges(plan);
+  }
+  if (std::erase_if(maps, std::mem_fn(&Map::has_reductions)) != 0 && maps.empty()) return;
   plan.add(std::move(description), [maps = std::move(maps), threads = threads_of(plan)]() -> Launcher {
     return [pass = MapPass(maps, threads)](Slots slots) { pass.run(slots); };
   });

@@ -34,6 +34,7 @@ class MapPass {
   bool past_caches_;
 };
 
+// Their reduced outputs are running totals, as start_folds leaves them.
 void add_maps(Plan& plan, std::string description, std::vector<Map> maps);
 
 }  // namespace fuseprim::impl::cpu

@@ -144,7 +144,12 @@ class Lowering {
     return static_cast<int>(program_.inputs.size()) - 1;
   }
 
-  Real load(const View& view) { return emit({.kind = Instruction::Kind::load, .index = add_input(view)}); }
+  Real load(const View& view) {
+    if (block_ && program_.inputs[program_.instructions[*block_].index] == view) return *block_;
+    const Real value = emit({.kind = Instruction::Kind::load, .index = add_input(view)});
+    if (view.slot == kBlockSlot && map_.has_reductions()) block_ = value;
+    return value;
+  }
 
   Real index(const Node& node) {
     return emit({.kind = Instruction::Kind::index,
@@ -162,9 +167,15 @@ class Lowering {
     return emit({.kind = Instruction::Kind::random, .index = static_cast<int>(program_.draws.size()) - 1});
   }
 
+  // A load of a producer's own results, which no output overwrites.
+  bool is_lasting_block(Real value) const {
+    return value == block_ && std::ranges::count(map_.outputs, kBlockSlot, &View::slot) == 0;
+  }
+
   void store(const View& view, Real value) {
     // A load may leave its values in the tensor, where another output could overwrite them.
-    if (map_.outputs.size() > 1 && program_.instructions[value].kind == Instruction::Kind::load)
+    if (map_.outputs.size() > 1 && program_.instructions[value].kind == Instruction::Kind::load &&
+        !is_lasting_block(value))
       value = compute(fuseprim_binary_mul, value, constant(1));
     program_.work += std::max(size_of(view.type) / 2, 1);
     program_.instructions[value].feeds_only_kernels = false;
@@ -174,7 +185,8 @@ class Lowering {
   void fold(const View& view, Real value, fuseprim_reduction_alg_t alg) {
     // Others may leave one value for the whole tile.
     const bool is_computed = program_.instructions[value].kind == Instruction::Kind::compute;
-    store(view, is_computed ? value : compute(fuseprim_binary_mul, value, constant(1)));
+    store(view,
+          is_computed || is_lasting_block(value) ? value : compute(fuseprim_binary_mul, value, constant(1)));
     program_.outputs.back().folds = fold_kernels(view.type, fold_of(alg));
   }
 
@@ -364,6 +376,7 @@ class Lowering {
   const Map& map_;
   std::vector<Number> numbers_;  // of the nodes so far
   TileProgram program_;
+  std::optional<Real> block_;  // a producer's results, which reductions and dst take from one load
   bool has_function_ = false;
 };
 

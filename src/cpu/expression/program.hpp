@@ -7,6 +7,9 @@
 
 namespace fuseprim::impl::cpu {
 
+// A view with this slot is a producer's own buffer, whose address comes with each block.
+constexpr int kBlockSlot = -1;
+
 // A map as straight-line code over registers that each hold a tile of real values.
 struct TileProgram {
   // The first few each keep one input that repeats from row to row, so that it is loaded once.

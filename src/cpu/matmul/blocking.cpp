@@ -10,12 +10,6 @@
 namespace fuseprim::impl::cpu {
 namespace {
 
-Map reading_block(const Matmul& matmul, DataType type, int64_t pitch) {
-  return matmul.epilogue.reading({.slot = kBlockSlot,
-                                  .type = type,
-                                  .strides = joined(Dims::filled(matmul.batch_axes(), 0), {pitch, 1})});
-}
-
 // Returns the sums as a view over [batch..., m, n].
 View add_sums_over_k(Plan& plan, View operand, Dims dims, int k_axis) {
   const int64_t k = std::exchange(dims[k_axis], 1);
@@ -75,8 +69,18 @@ Blocking::Block Blocking::at(int64_t position) const {
           {std::min(shape_.rows, whole_.rows - row), std::min(shape_.columns, whole_.columns - column)}};
 }
 
-Finisher::Finisher(Plan& plan, const Matmul& matmul, DataType product_type, int64_t pitch, Shifts shifts)
-    : epilogue_(reading_block(matmul, product_type, pitch)),
+BlockMap Finisher::plan_epilogue(Plan& plan, const Matmul& matmul, TileShape block, DataType type,
+                                 int64_t pitch) {
+  Map map = matmul.epilogue.reading({.slot = kBlockSlot,
+                                     .type = type,
+                                     .strides = joined(Dims::filled(matmul.batch_axes(), 0), {pitch, 1})});
+  partials_ = {plan, map, joined(Dims::filled(matmul.batch_axes(), 1), {block.rows, block.columns})};
+  return {map, {.part_strides = partials_.part_strides()}};
+}
+
+Finisher::Finisher(Plan& plan, const Matmul& matmul, const Blocking& blocking, DataType product_type,
+                   int64_t pitch, Shifts shifts)
+    : epilogue_(plan_epilogue(plan, matmul, blocking.shape(), product_type, pitch)),
       pitch_(pitch),
       k_(matmul.k),
       shifts_(shifts),
@@ -123,7 +127,8 @@ void Finisher::correct(Slots slots, const Blocking::Block& block, char* products
 
 void Finisher::run(Slots slots, const Blocking::Block& block, char* products) const {
   correct(slots, block, products);
-  epilogue_.run(slots, block.origin(), block.shape, products);
+  const Dims origin = block.origin();
+  epilogue_.run(slots, origin, block.shape, products, partials_.task_at(origin));
 }
 
 }  // namespace fuseprim::impl::cpu

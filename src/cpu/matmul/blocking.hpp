@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/expression/folds.hpp"
 #include "cpu/expression/map.hpp"
 #include "cpu/kernels/grouping.hpp"
 #include "cpu/matmul/matmul.hpp"
@@ -48,13 +49,19 @@ struct Shifts {
 class Finisher {
  public:
   // Adds the stages that make those sums. `matmul` has the operands as they were before any shift.
-  Finisher(Plan& plan, const Matmul& matmul, DataType product_type, int64_t pitch, Shifts shifts = {});
+  Finisher(Plan& plan, const Matmul& matmul, const Blocking& blocking, DataType product_type, int64_t pitch,
+           Shifts shifts);
+
+  const PartialTotals& partials() const { return partials_; }
 
   void run(Slots slots, const Blocking::Block& block, char* products) const;
   // Without the epilogue.
   void correct(Slots slots, const Blocking::Block& block, char* products) const;
 
  private:
+  BlockMap plan_epilogue(Plan& plan, const Matmul& matmul, TileShape block, DataType type, int64_t pitch);
+
+  PartialTotals partials_;
   BlockMap epilogue_;
   int64_t pitch_;
   int64_t k_;

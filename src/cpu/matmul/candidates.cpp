@@ -1,6 +1,7 @@
 #include "cpu/matmul/candidates.hpp"
 
 #include "common/two_steps.hpp"
+#include "cpu/expression/folds.hpp"
 #include "cpu/onednn/onednn.hpp"
 
 namespace fuseprim::impl::cpu {
@@ -31,10 +32,11 @@ void add_own(Plan& plan, const MatmulProblem& problem) { add_general(plan, Matmu
 }  // namespace
 
 void add_matmul_candidates(Candidates& candidates) {
-  candidates.add<MatmulProblem>({{"small", add_merged<add_small>},
-                                 {"onednn", add_merged<add_onednn_fused>, fused_order},
-                                 {"onednn_blocks", add_merged<add_onednn_blocks>, blocks_order},
-                                 {"general", always(add_own)}});
+  candidates.add<MatmulProblem>(
+      {{"small", add_merged<add_small>},
+       {"onednn", add_merged<add_onednn_fused>, fused_order},
+       folding<MatmulProblem>({"onednn_blocks", add_merged<add_onednn_blocks>, blocks_order}),
+       folding<MatmulProblem>({"general", always(add_own)})});
   candidates.add<GatedMatmulProblem>({two_products_candidate()});
 }
 

@@ -76,7 +76,7 @@ class GeneralMatmul {
         return offsets;
       });
     }
-    if (!tail_) finisher_.emplace(plan, matmul, matmul.accumulator(), pitch_, strategy_.shifts);
+    if (!tail_) finisher_.emplace(plan, matmul, blocking_, matmul.accumulator(), pitch_, strategy_.shifts);
 
     keeps_block_ = depth < matmul.k || sums_are_dst_;
     ScratchpadLayout own;
@@ -97,6 +97,10 @@ class GeneralMatmul {
                 ", blocks of ", blocking_.shape().rows, " x ", blocking_.shape().columns, " x ",
                 strategy_.depth, strategy_.slices == 1 ? "" : text(", K in ", strategy_.slices, " slices"),
                 ", with the epilogue", tail_ ? " in registers" : "");
+  }
+
+  void add_merges(Plan& plan) const {
+    if (finisher_) finisher_->partials().add_merges(plan);
   }
 
   void run(Slots slots) const {
@@ -339,6 +343,7 @@ void add_general(Plan& plan, Matmul matmul) {
   const auto pass = std::make_shared<const GeneralMatmul>(
       plan, oriented(matmul, threads_of(plan).planned_for(matmul.work())));
   plan.add(pass->description(), pass);
+  pass->add_merges(plan);
 }
 
 }  // namespace fuseprim::impl::cpu

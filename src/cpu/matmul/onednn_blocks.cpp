@@ -150,7 +150,7 @@ std::optional<Plan> extended(Plan plan, const Matmul& given, OperandTypes types)
                                            ? Panels(matmul).panel_elements() / Panels(matmul).width()
                                            : matmul.weights.strides.back(),
                      .blocking = blocking,
-                     .finisher = Finisher(plan, given, product_type, full.columns, shifts)};
+                     .finisher = Finisher(plan, given, blocking, product_type, full.columns, shifts)};
 
   int64_t workspace = 0;
   const auto [first, second] = rows_of_calls(full.rows, pass.has_packed_weights);
@@ -174,6 +174,7 @@ std::optional<Plan> extended(Plan plan, const Matmul& given, OperandTypes types)
   plan.add(text("oneDNN ", pass.descs.rbegin()->second.impl_info_str(), " on blocks of ", full.rows, " x ",
                 full.columns, ", with the epilogue"),
            [pass] { return pass.build(); });
+  pass.finisher.partials().add_merges(plan);
   return plan;
 }
 

@@ -4,10 +4,11 @@
 #include <cstdlib>
 #include <optional>
 
-#include "common/two_steps.hpp"
+#include "common/candidate.hpp"
 #include "cpu/expression/map.hpp"
 #include "cpu/kernels/scaled.hpp"
 #include "cpu/reduction/kernels.hpp"
+#include "cpu/reduction/prologue.hpp"
 #include "cpu/runtime/indexing.hpp"
 
 namespace fuseprim::impl::cpu {
@@ -51,6 +52,15 @@ class Reduction {
         threads_(threads_of(plan)) {
     Map epilogue = completed(problem);
     std::vector<Dims*> strides = epilogue.all_strides();
+    std::optional<SplitPrologue> prologue;
+    if (problem.prologue) {
+      prologue.emplace(*problem.prologue, epilogue.dims);
+      src_ = prologue->map.dst();
+      src_.type = type_of(domain_);
+      reduced_dims_ = prologue->reduced_dims;
+      reduced_strides_ = prologue->reduced_strides[0];
+      std::ranges::copy(prologue->map.all_strides(), std::back_inserter(strides));
+    }
     strides.insert(strides.begin(), &src_.strides);
     collapse(epilogue.dims, strides);
     const auto longest = static_cast<int>(std::ranges::max_element(epilogue.dims) - epilogue.dims.begin());
@@ -70,7 +80,7 @@ class Reduction {
       for (int64_t& stride : reduced_strides_) stride *= 2;
     }
     choose_kernels();
-    divide_work();
+    divide_work(prologue);
 
     View results{.slot = kBlockSlot,
                  .type = is_arg_       ? fuseprim_s64
@@ -85,8 +95,8 @@ class Reduction {
   }
 
   std::string description() const {
-    return text("fold ", along_rows_ ? "along rows" : "down columns", " in ", slices_,
-                slices_ == 1 ? " slice" : " slices", ", with the epilogue");
+    return text(prologue_ ? "run the pre-ops and " : "", "fold ", along_rows_ ? "along rows" : "down columns",
+                " in ", slices_, slices_ == 1 ? " slice" : " slices", ", with the epilogue");
   }
 
   void run(Slots slots) const {
@@ -97,8 +107,7 @@ class Reduction {
                      Totals own;
                      for (int64_t task = begin; task < end; ++task) {
                        const Dims origin = origin_of(task / slices_);
-                       fold_slice(address_at(src_, slots, origin), outputs_at(origin), task % slices_,
-                                  slices_ == 1 ? own : slices[task]);
+                       fold_slice(slots, origin, task % slices_, slices_ == 1 ? own : slices[task]);
                        if (slices_ == 1) finish(slots, origin, own);
                      }
                    });
@@ -148,7 +157,7 @@ class Reduction {
     merge_ = fold_kernels(type_, merging(fold_));
   }
 
-  void divide_work() {
+  void divide_work(const std::optional<SplitPrologue>& prologue) {
     const int64_t outputs = kept_.back();
     const int64_t run = reduced_dims_.back();
     const int64_t inner_stride = (along_rows_ ? reduced_strides_ : src_.strides).back();
@@ -156,10 +165,11 @@ class Reduction {
     // The kernels convert rows that are long enough to be mostly whole vectors.
     const bool reads_halves = fold_ == Fold::sum && storage_of(src_.type, domain_) != Storage::plain &&
                               (along_rows_ ? run : outputs) >= kSmallPiece / 4;
-    const bool is_direct = inner_stride == 1 && (src_.type == type_ || reads_halves);
+    const bool is_direct = !prologue && inner_stride == 1 && (src_.type == type_ || reads_halves);
 
+    const int each = size_ * parts_ + (prologue ? lower(prologue->map, 0).work : 0);
     const double work =
-        static_cast<double>(kept_.product()) * static_cast<double>(reduced_dims_.product()) * size_ * parts_;
+        static_cast<double>(kept_.product()) * static_cast<double>(reduced_dims_.product()) * each;
     const int threads = threads_.planned_for(work);
     wanted_threads_ = Threads::worth(work);
     const int64_t capacity = kPieceBytes / size_;
@@ -192,10 +202,15 @@ class Reduction {
     batch_pieces_ = std::max<int64_t>(static_cast<int64_t>(std::sqrt(slice_pieces_)), 16);
 
     pitch_ = is_direct ? outer_stride : along_rows_ ? piece_ : block_;
-    if (stacked_ > 1) {
+    if (prologue) {
+      const int output_axis = kept_.size() - 1;
+      const int run_axis = output_axis + reduced_dims_.size();
+      prologue_ = stacked_ > 1  ? prologue->reader(kept_, run_axis - 1, run_axis, {stacked_, piece_})
+                  : along_rows_ ? prologue->reader(kept_, output_axis, run_axis, {block_, piece_})
+                                : prologue->reader(kept_, run_axis, output_axis, {piece_, block_});
+    } else if (stacked_ > 1) {
       reader_.emplace(BlockReader::Source{src_.type, reduced_strides_.from_end(1), inner_stride},
                       TileShape{stacked_, piece_}, domain_, piece_);
-      reduced_strides_.from_end(1) *= stacked_;
     } else if (!is_direct) {
       reader_.emplace(BlockReader::Source{src_.type, outer_stride, inner_stride}, shape_of(block_, piece_),
                       domain_, pitch_);
@@ -221,7 +236,25 @@ class Reduction {
                                                                 shape.columns, totals);
   }
 
-  void fold_slice(const char* first, int64_t outputs, int64_t slice, Totals& totals) const {
+  // `start` is the index of its first value along the reduced axes.
+  Piece read(Slots slots, const Dims& origin, const char* first, const Dims& start, char* buffer) const {
+    const int64_t outputs = outputs_at(origin);
+    const int64_t length = std::min(piece_, reduced_dims_.back() - start.back());
+    const int64_t runs =
+        stacked_ == 1 ? 1 : std::min(stacked_, reduced_dims_.from_end(1) - start.from_end(1));
+    if (prologue_) {
+      prologue_->run(slots, joined(origin, start), shape_of(outputs * runs, length), buffer);
+    } else {
+      first += offset_at(start, reduced_strides_) * size_of(src_.type);
+      if (!reader_) return {first, pitch_, outputs, length};
+      reader_->run(first, shape_of(outputs * runs, length), buffer);
+    }
+    return {buffer, pitch_, outputs, length * runs};
+  }
+
+  void fold_slice(Slots slots, const Dims& origin, int64_t slice, Totals& totals) const {
+    const char* first = address_at(src_, slots, origin);
+    const int64_t outputs = outputs_at(origin);
     alignas(kCacheLine) char converted[kPieceBytes];
     alignas(kCacheLine) char batch[kTotalsBytes];
     const int64_t begin = slice * slice_pieces_;
@@ -236,21 +269,12 @@ class Reduction {
         const bool is_batched = is_arg_ || done != 0;
         if (is_batched) kernels_.reset(batch, outputs);
         for (; done < batch_end; ++done, advance(index, pieces_)) {
-          const int64_t position = index.back() * piece_;
-          const int64_t offset =
-              offset_at(index, reduced_strides_) + (position - index.back()) * reduced_strides_.back();
-          Piece piece{first + offset * size_of(src_.type), pitch_, outputs,
-                      std::min(piece_, reduced_dims_.back() - position)};
-          if (reader_) {
-            const int64_t runs =
-                stacked_ == 1 ? 1
-                              : std::min(stacked_, reduced_dims_.from_end(1) - index.from_end(1) * stacked_);
-            reader_->run(piece.data, shape_of(outputs * runs, piece.length), converted);
-            piece.data = converted;
-            piece.length *= runs;
-          }
+          Dims start = index;
+          start.back() *= piece_;
+          if (stacked_ > 1) start.from_end(1) *= stacked_;
+          const Piece piece = read(slots, origin, first, start, converted);
           accumulate(piece, is_batched ? batch : values);
-          if (is_arg_) locate(piece, position, batch, totals);
+          if (is_arg_) locate(piece, start.back(), batch, totals);
         }
         if (is_batched && !is_arg_) merge(batch, outputs, values);
       }
@@ -336,6 +360,7 @@ class Reduction {
   int64_t batch_pieces_ = 0;
   int64_t slices_offset_ = 0;
   std::optional<BlockReader> reader_;  // unless the kernels can read src as it is
+  std::optional<BlockMap> prologue_;   // reads instead
   std::unique_ptr<BlockMap> finish_;
 };
 
@@ -347,11 +372,7 @@ void add_reduction(Plan& plan, const ReductionProblem& problem) {
 }
 
 void add_reduction_candidates(Candidates& candidates) {
-  const auto add = [](Plan& plan, const ReductionProblem& problem, const Modes& modes) {
-    problem.prologue ? add_after_prologue(plan, problem, modes) : add_reduction(plan, problem);
-    return std::nullopt;
-  };
-  candidates.add<ReductionProblem>({{"fold", add}});
+  candidates.add<ReductionProblem>({{"fold", always(add_reduction)}});
 }
 
 }  // namespace fuseprim::impl::cpu

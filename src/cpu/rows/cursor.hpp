@@ -140,7 +140,7 @@ class TileCursor {
     arguments.result_is_dst = !plan_.epilogue;
     run(plan_.last_sweep);
     if (plan_.epilogue)
-      plan_.epilogue->run(slots_, origin, {arguments.rows, arguments.columns}, results_.data);
+      plan_.epilogue->run(slots_, origin, {arguments.rows, arguments.columns}, results_.data, part);
   }
 
   SweepArguments arguments;
@@ -148,6 +148,7 @@ class TileCursor {
   int64_t slice = 0;
   int64_t cells = 0;
   int64_t values = 0;  // of each cell in this tile
+  Dims part{0};        // of the chains' reductions: the number of the run
   Dims block_origin;
   Dims origin;
 
@@ -178,7 +179,7 @@ class TileCursor {
   void run_prologue(TileShape shape, bool stores) {
     T* const buffer = converted_[plan_.diff_dst ? 1 : 0].values;
     if (const auto& map = stores ? plan_.storing_prologue : plan_.prologue)
-      map->run(slots_, origin, shape, buffer);
+      map->run(slots_, origin, shape, buffer, part);
     (plan_.diff_dst ? arguments.diff_dst : arguments.src) = {buffer, results_.pitch};
   }
 

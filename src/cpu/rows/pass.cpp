@@ -39,7 +39,8 @@ class Worker {
     for (T*& sums : sums_) sums = arena_.take<T>(plan.block_cells);
   }
 
-  void start(int64_t task) {
+  void start(int64_t task, int64_t run) {
+    at_.part[0] = run;
     at_.go_to(task);
     if (plan_.given_mean) read_statistic(*plan_.given_mean, constants_[0], std::identity{});
     if (plan_.given_variance)
@@ -328,7 +329,7 @@ void run_tasks(const RowsWalk& plan, Threads threads, Slots slots, bool gathers,
     for (int64_t run = begin; run < end; ++run) {
       if (finishes && plan.sums_over_cells()) worker.clear_parameter_sums(run);
       for (int64_t task = first_task(run), last = first_task(run + 1); task < last; ++task) {
-        worker.start(task);
+        worker.start(task, run);
         if (gathers) worker.gather();
         if (finishes) worker.finish(run);
       }

@@ -1,6 +1,6 @@
 #include "cpu/rows/walk.hpp"
 
-#include "common/totals.hpp"
+#include "cpu/expression/folds.hpp"
 #include "cpu/kernels/target.hpp"
 #include "cpu/runtime/indexing.hpp"
 
@@ -45,9 +45,14 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
     if (problem.variance) variance.emplace(*problem.variance, *this);
   }
 
-  plan_reductions(plan.scratchpad());
+  totals = stage_reductions(problem, plan.scratchpad(), [&](const View& output, bool is_of_prologue) {
+    return folds_by_row(output, is_of_prologue) ||
+           uses_of_each(problem.epilogue.dims, output.strides) >= kFewestFolded * runs;
+  });
+  choose_runs();
+  const std::vector<Dims> part_strides = plan_folds(problem.epilogue, false, plan.scratchpad());
   if (problem.prologue) {
-    storing_prologue = prologue_of(problem);
+    storing_prologue = prologue_of(problem, plan_folds(*problem.prologue, true, plan.scratchpad()));
     RowsProblem repeated = problem;
     repeated.drop_prologue_stores();
     prologue = prologue_of(repeated);
@@ -66,7 +71,7 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
     fetches_dst = !is_steady && dst.type == problem.src.type && dst.strides.back() == 1;
     Map map = problem.epilogue.reading(tile_buffer());
     if (dst.is_index()) map.dst() = tile_buffer();
-    epilogue.emplace(map, BlockMap::Options{.is_steady = is_steady});
+    epilogue.emplace(map, BlockMap::Options{.is_steady = is_steady, .part_strides = part_strides});
   }
   if (slices > 1 && takes_sums)
     slice_totals_offset =
@@ -74,19 +79,51 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
   if (problem.has_parameter_gradients()) reserve_parameter_sums(plan.scratchpad());
 }
 
-void RowsWalk::plan_reductions(ScratchpadLayout& scratchpad) {
+// Such totals belong to one task. For any others, each run has a part.
+bool RowsWalk::folds_by_row(const View& output, bool is_of_prologue) const {
   // A total takes one term after another: a tile's along rows, and a single value down columns.
   const int64_t most_values = cells_are_columns ? 1 << 12 : 1 << 20;
-  totals =
-      stage_reductions(problem, scratchpad, /*folds_rows=*/slices == 1 && values_per_cell <= most_values);
-  Map& map = problem.epilogue;
+  return !is_of_prologue && slices == 1 && values_per_cell <= most_values &&
+         problem.is_constant_in_rows(output);
+}
+
+// Where the sums of a run are small, more runs keep each one short, and so its rounding error low.
+void RowsWalk::choose_runs() {
+  constexpr int64_t kTermsPerRun = 1024;
+  constexpr int64_t kSmallSums = 64 << 10;
+  const Dims& dims = problem.epilogue.dims;
+  int64_t sums = sums_over_cells() ? values_per_cell : 0;
+  int64_t terms = sums_over_cells() ? dims.product() / values_per_cell : 0;
+  const auto count = [&](const Map& map, bool is_prologue) {
+    for (size_t output = 1; output < map.outputs.size(); ++output) {
+      if (!map.reduced_by[output] || folds_by_row(map.outputs[output], is_prologue)) continue;
+      const int64_t uses = uses_of_each(dims, map.outputs[output].strides);
+      sums += round_up(dims.product() / uses, kGroup);
+      terms = std::max(terms, uses);
+    }
+  };
+  count(problem.epilogue, false);
+  if (problem.prologue) count(*problem.prologue, true);
+  if (sums == 0) return;
+  runs *= std::max<int64_t>(
+      std::min({terms / kTermsPerRun, kSmallSums / sums, blocks.product() * slices}) / runs, 1);
+}
+
+std::vector<Dims> RowsWalk::plan_folds(Map& map, bool is_prologue, ScratchpadLayout& scratchpad) {
+  std::vector<Dims> part_strides;
   for (size_t output = 1; output < map.outputs.size(); ++output) {
     if (!map.reduced_by[output]) continue;
-    Map ending = epilogue_of_total(map, output);
-    make_foldable(map, output, ending);
-    totals.push_back(fold_into_parts(map, output, problem.dims_of_rows(), std::move(ending), scratchpad));
-    starts.push_back(neutral_values(map, output, problem.dims_of_rows(), map.outputs[output]));
+    const bool by_row = folds_by_row(map.outputs[output], is_prologue);
+    const PartialSums sums = reserve_partial_sums(
+        scratchpad, by_row ? problem.dims_of_rows() : dims_of_totals(map.dims, map.outputs[output]),
+        by_row ? 1 : runs, map.domain);
+    totals.emplace_back(fold_into_sums(map, output, sums));
+    part_strides.push_back(by_row ? Dims{} : Dims{sums.part_stride});
+    View all = sums.first_part;
+    all.strides = {1};
+    starts.push_back(neutral_values(map, output, {sums.parts * sums.part_stride}, all));
   }
+  return part_strides;
 }
 
 View RowsWalk::tile_buffer() const {
@@ -95,11 +132,12 @@ View RowsWalk::tile_buffer() const {
   return {.slot = kBlockSlot, .type = type_of(problem.epilogue.domain), .strides = strides};
 }
 
-BlockMap RowsWalk::prologue_of(const RowsProblem& given) const {
+BlockMap RowsWalk::prologue_of(const RowsProblem& given, std::vector<Dims> part_strides) const {
   Map map = given.prologue.value_or(Map{});
   map.dims = given.epilogue.dims;
   map.dst() = tile_buffer();
-  return BlockMap(map.reading(given.source()), {.is_steady = is_cached});
+  return BlockMap(map.reading(given.source()),
+                  {.is_steady = is_cached, .part_strides = std::move(part_strides)});
 }
 
 Storage RowsWalk::choose_storage() const {
@@ -130,13 +168,7 @@ void RowsWalk::reserve_parameter_sums(ScratchpadLayout& scratchpad) {
   for (int axis = 0; axis < dims.size(); ++axis) {
     if (problem.is_value_axis(axis) != sums_over_cells()) dims[axis] = 1;
   }
-  if (sums_over_cells()) {
-    // Where sums are small, more runs keep each one short, and so its rounding error low.
-    constexpr int64_t kCellsPerRun = 1024;
-    constexpr int64_t kSmallSums = 64 << 10;
-    const int64_t cells = problem.epilogue.dims.product() / values_per_cell;
-    runs *= std::max<int64_t>(std::min(cells / kCellsPerRun, kSmallSums / values_per_cell) / runs, 1);
-  }
+
   for (PartialSums& sums : parameter_sums)
     sums = reserve_partial_sums(scratchpad, dims, sums_over_cells() ? runs : 1, problem.epilogue.domain);
 }

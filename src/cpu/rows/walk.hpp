@@ -59,9 +59,11 @@ struct RowsWalk : RowsTiling {
  private:
   Sweep choose_last_sweep() const;
   Storage choose_storage() const;
-  void plan_reductions(ScratchpadLayout& scratchpad);
+  bool folds_by_row(const View& output, bool is_of_prologue) const;
+  void choose_runs();
+  std::vector<Dims> plan_folds(Map& map, bool is_prologue, ScratchpadLayout& scratchpad);
   View tile_buffer() const;
-  BlockMap prologue_of(const RowsProblem& given) const;
+  BlockMap prologue_of(const RowsProblem& given, std::vector<Dims> part_strides = {}) const;
   void reserve_parameter_sums(ScratchpadLayout& scratchpad);
 };
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <limits>
 
-#include "common/two_steps.hpp"
+#include "common/candidate.hpp"
 #include "gpu/device/contracts/reduction.hpp"
 #include "gpu/kernel/builder.hpp"
 #include "gpu/map/folding.hpp"
@@ -78,7 +78,8 @@ Pass first_pass(const ReductionProblem& problem) {
             .reduced_strides = problem.reduced_strides,
             .epilogue = problem.epilogue};
   pass.wide_positions =
-      has_scaled_states(problem) || (problem.is_arg() && problem.reduced_dims.product() > std::numeric_limits<int32_t>::max());
+      has_scaled_states(problem) ||
+      (problem.is_arg() && problem.reduced_dims.product() > std::numeric_limits<int32_t>::max());
 
   if (problem.alg == fuseprim_reduction_mean)
     pass.epilogue.prepend(fuseprim_binary_div,
@@ -218,10 +219,20 @@ void add_pass(Plan& plan, Pass pass) {
   add_pass(plan, std::move(pass));
 }
 
+void add_after_prologue(Plan& plan, const ReductionProblem& problem, const Modes& modes) {
+  Map prologue = problem.prologue.value_or(Map{});
+  prologue.dst() = reserve_like(plan.scratchpad(), prologue.dims, type_of(prologue.domain), prologue.dst());
+  add_best(plan, MapProblem{.maps = {prologue}}, modes);
+  Map epilogue = problem.epilogue;
+  epilogue.dims = prologue.dims;
+  add_best(plan, total_of(problem.alg, prologue.dst(), std::move(epilogue)), modes);
+}
+
 }  // namespace
 
-void add_reduction(Plan& plan, const ReductionProblem& problem) {
-  // The partial results that another kernel has left are not worth two launches, unless they are very many.
+void add_reduction(Plan& plan, const ReductionProblem& problem) { add_pass(plan, first_pass(problem)); }
+
+void add_total(Plan& plan, const ReductionProblem& problem) {
   constexpr int kMostParts = 2048;
   constexpr int kMostTotals = 1 << 14;
   Pass pass = first_pass(problem);
@@ -242,14 +253,15 @@ void add_final_reduction(Plan& plan, const ReductionProblem& problem) {
 void add_reduction_candidates(Candidates& candidates) {
   const auto folding = [](Plan& plan, const ReductionProblem& problem,
                           const Modes&) -> std::optional<Declined> {
-    if (!problem.prologue || problem.is_arg() || has_scaled_states(problem) || is_transposing(*problem.prologue))
+    if (!problem.prologue || problem.is_arg() || has_scaled_states(problem) ||
+        is_transposing(*problem.prologue))
       return Declined{"it is for pre-ops that stream, and gives no index or floating-point product"};
     Map map = *problem.prologue;
     map.store(map.t(), problem.epilogue.dst(), problem.alg);
     return add_folding(plan, std::move(map), problem.epilogue);
   };
   const auto tree = [](Plan& plan, const ReductionProblem& problem, const Modes& modes) {
-    problem.prologue ? add_after_prologue(plan, problem, modes) : add_reduction(plan, problem);
+    problem.prologue ? add_after_prologue(plan, problem, modes) : add_total(plan, problem);
     return std::nullopt;
   };
   candidates.add<ReductionProblem>({{"folding", folding}, {"tree", tree}});

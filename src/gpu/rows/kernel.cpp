@@ -42,6 +42,19 @@ bool varies_within_rows(const RowsProblem& problem, const std::optional<View>& v
   return false;
 }
 
+bool is_across_rows(const RowsProblem& problem, const View& output) {
+  return reach_of(problem.dims_of_rows(), output.strides) == 0 && !problem.is_constant_in_rows(output);
+}
+
+std::vector<size_t> outputs_across_rows(const RowsProblem& problem) {
+  const Map& map = problem.epilogue;
+  std::vector<size_t> outputs;
+  for (size_t output = 1; output < map.outputs.size(); ++output) {
+    if (map.reduced_by[output] && is_across_rows(problem, map.outputs[output])) outputs.push_back(output);
+  }
+  return outputs;
+}
+
 bool has_gradients_by_row(const RowsProblem& problem) {
   const std::optional<View>& gradient = problem.diff_weights ? problem.diff_weights : problem.diff_bias;
   for (int axis = 0; gradient && axis < gradient->strides.size(); ++axis) {
@@ -229,6 +242,7 @@ rows::Operands RowsLoop::add_operands(KernelBuilder& kernel, const RowsSpread& s
     }
   };
   choose(kernel.tensors(), problem.epilogue.outputs.size());
+  for (const size_t output : outputs_across_rows(problem)) kernel.tensors()[output].repeats = true;
   if (problem.prologue) choose(kernel.prologue_tensors(), problem.prologue->outputs.size());
   for (Tensor& input : kernel.inputs()) input.repeats = repeats(kernel.view_of(input), spread);
   for (const View& view : {problem.epilogue.dst(), problem.src, problem.diff_dst.value_or(problem.src)}) {
@@ -280,7 +294,7 @@ void RowsLoop::launch(Plan& plan, const Contract<rows::Config, rows::Arguments>&
   parts[along_rows ? kept_rank : 0] = spread.parts;
   std::vector<Problem> totals;
   for (size_t output = 1; output < epilogue.outputs.size(); ++output) {
-    if (!epilogue.reduced_by[output]) continue;
+    if (!epilogue.reduced_by[output] || is_across_rows(problem, epilogue.outputs[output])) continue;
     Map ending = epilogue_of_total(epilogue, output);
     make_foldable(epilogue, output, ending);
     if (!are_totals(parts, ending))

@@ -72,6 +72,9 @@ class RowsLoop : public rows::Walk {
 };
 
 bool varies_within_rows(const RowsProblem& problem, const std::optional<View>& view);
+// Whether a reduced output takes in all rows, and keeps some of their columns apart.
+bool is_across_rows(const RowsProblem& problem, const View& output);
+std::vector<size_t> outputs_across_rows(const RowsProblem& problem);
 // Whether diff_weights and diff_bias, if any, have one element for each row.
 bool has_gradients_by_row(const RowsProblem& problem);
 

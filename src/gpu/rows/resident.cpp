@@ -120,8 +120,18 @@ std::optional<RowsSpread> fit_staged(RowsLoop& loop, const Plan& plan, const Dev
   return spread;
 }
 
-// Blocks stay on the device, and each thread sums the gradients of its own weights over all its rows.
-bool add_with_parameter_sums(Plan& plan, RowsLoop loop, Preference preferred) {
+// Whether the lines of neighbouring rows share so many sectors that it is better to read across them twice.
+bool is_better_split(const RowsLoop& loop) {
+  const int64_t bytes = loop.counted.back() * loop.run_bytes();
+  if (loop.interleaves_rows() && bytes < 2 * kSectorBytes) return slots_for(loop, kCacheLineBytes) == 1;
+  return loop.interleaves_rows(2 * kCacheLineBytes) && loop.run_bytes() < 8;
+}
+
+}  // namespace
+
+bool add_persistent_rows(Plan& plan, const RowsProblem& problem, int variant) {
+  RowsLoop loop(problem, plan);
+  const Preference preferred = kPreferences.at(variant);
   const DeviceFacts& device = facts_of(plan);
   constexpr int kResidentThreads = 512;  // on a multiprocessor
   const Domain domain = loop.problem.epilogue.domain;
@@ -148,28 +158,24 @@ bool add_with_parameter_sums(Plan& plan, RowsLoop loop, Preference preferred) {
   Dims dims = loop.problem.epilogue.dims;
   std::fill_n(dims.begin(), loop.kept_rank, 1);
   std::vector<ReductionProblem> totals;
-  for (std::optional<View>* gradient : {&loop.problem.diff_weights, &loop.problem.diff_bias}) {
-    if (!*gradient) continue;
+  const auto reserve = [&] {
     const PartialSums sums =
         reserve_partial_sums(plan.scratchpad(), dims, spread->blocks * spread->slots(), domain);
+    spread->part_stride = sums.part_stride;
+    return sums;
+  };
+  for (std::optional<View>* gradient : {&loop.problem.diff_weights, &loop.problem.diff_bias}) {
+    if (!*gradient) continue;
+    const PartialSums sums = reserve();
     totals.push_back(total_of(sums, **gradient, domain));
     *gradient = sums.first_part;
-    std::fill_n((*gradient)->strides.begin(), loop.kept_rank, 0);
-    spread->part_stride = sums.part_stride;
   }
+  for (const size_t output : outputs_across_rows(loop.problem))
+    totals.push_back(fold_into_sums(loop.problem.epilogue, output, reserve()));
   loop.launch(plan, rows::rows_resident_kernel, *spread, loop.problem.values_per_row());
-  for (const ReductionProblem& total : totals) add_reduction(plan, total);
+  for (const ReductionProblem& total : totals) add_total(plan, total);
   return true;
 }
-
-// Whether the lines of neighbouring rows share so many sectors that it is better to read across them twice.
-bool is_better_split(const RowsLoop& loop) {
-  const int64_t bytes = loop.counted.back() * loop.run_bytes();
-  if (loop.interleaves_rows() && bytes < 2 * kSectorBytes) return slots_for(loop, kCacheLineBytes) == 1;
-  return loop.interleaves_rows(2 * kCacheLineBytes) && loop.run_bytes() < 8;
-}
-
-}  // namespace
 
 std::optional<Declined> add_resident_rows(Plan& plan, const RowsProblem& problem, int variant) {
   const DeviceFacts& device = facts_of(plan);
@@ -178,7 +184,7 @@ std::optional<Declined> add_resident_rows(Plan& plan, const RowsProblem& problem
   RowsProblem rest = problem;
   if (!has_gradients_by_row(problem)) {
     if (problem.has_channels) return Declined{"the sums for the weights' gradient serve the rows too"};
-    if (add_with_parameter_sums(plan, {problem, plan}, preferred)) return std::nullopt;
+    if (add_persistent_rows(plan, problem, variant)) return std::nullopt;
     add_parameter_gradients(plan, problem);
     rest.diff_weights = rest.diff_bias = std::nullopt;
   }

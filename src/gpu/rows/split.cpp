@@ -87,7 +87,7 @@ void add_gradients_from(Plan& plan, const RowsProblem& problem, PartialSums stat
   // A State's second value is the sum for the bias, and its third that for the weights.
   for (const std::optional<View>& gradient : {problem.diff_bias, problem.diff_weights}) {
     states.first_part.offset += size_of(states.first_part.type);
-    if (gradient) add_reduction(plan, total_of(states, *gradient, problem.epilogue.domain));
+    if (gradient) add_total(plan, total_of(states, *gradient, problem.epilogue.domain));
   }
 }
 

@@ -1,6 +1,6 @@
 // Holds each row in the registers of some lanes, of a block or of a cluster, and so reads it only once.
 // With sums_over_rows a block takes many rows one after another, and keeps its part of the weights' and
-// bias's gradients.
+// bias's gradients, and of the epilogue's reductions across rows.
 #include "kernels/rows/cluster.cuh"
 #include "kernels/rows/results.cuh"
 
@@ -18,29 +18,6 @@ struct ParameterGradients {
         const Element element = chunk.at(step, index, known);
         of_bias[step][index] += element.g;
         of_weights[step][index] += element.g * element.normalized();
-      }
-    }
-  }
-
-  // In ragged lines, all the rows of a thread are misaligned by as much as its first.
-  template <class Target>
-  static void store(const T (&sums)[Chunk::kSteps][kWidth], Rows first_rows) {
-    if constexpr (kConfig.sums_over_rows && Target::kExists) {
-      const s64 part = s64{blockIdx.x} * kSlots + own_slot();
-      first_rows.start.exists = true;
-#pragma unroll
-      for (int step = 0; step < Chunk::kSteps; ++step) {
-        const Position at = Chunk::position(first_rows, 0, step);
-        if (!at.exists) continue;
-        T* first = Target::address(first_rows, at) + part * first_rows.parameters.part_stride.value;
-        if constexpr (kConfig.is_ragged) {
-#pragma unroll
-          for (int index = 0; index < kWidth; ++index) {
-            if (index < Chunk::width_of(step)) first[index] = sums[step][index];
-          }
-        } else {
-          Packed<T, kWidth>::rounded(sums[step]).store(first, kWidth);
-        }
       }
     }
   }
@@ -108,8 +85,8 @@ inline void choose_pivots(State (&states)[kOwnRows], Chunk& chunk, const KnownRo
   for (int row = 0; row < kOwnRows; ++row) states[row].pivot = leads[row];
 }
 
-inline void run_rows(const Parameters& parameters, Index row_block, Index part,
-                     ParameterGradients& gradients) {
+inline void run_rows(const Parameters& parameters, Index row_block, Index part, ParameterGradients& gradients,
+                     ColumnTotals& columns) {
   const Rows rows(parameters, row_block);
   if constexpr (kConfig.is_staged) {
     Source::copy_stage<false>(rows, row_block);
@@ -138,7 +115,7 @@ inline void run_rows(const Parameters& parameters, Index row_block, Index part,
     in_shared_memory<ClusterExchange>().merge(states, static_cast<int>(part), parameters);
   settle(states, known, rows, own_lane() == 0 && part == 0);
   Totals totals;
-  results.store(states, known, totals);
+  results.store(states, known, totals, &columns);
   totals.store(rows, part);
   if constexpr (kConfig.is_staged) {
     __syncthreads();
@@ -150,16 +127,18 @@ FP_KERNEL(parameters) {
   if constexpr (kConfig.is_clustered) in_shared_memory<ClusterExchange>().open(parameters);
   const auto block = static_cast<Index>(blockIdx.x);
   ParameterGradients gradients;
+  ColumnTotals columns;
   follow_previous_kernel();
   if constexpr (kConfig.sums_over_rows) {
     for (Index row_block = block; row_block < parameters.row_blocks.value; row_block += parameters.blocks)
-      run_rows(parameters, row_block, 0, gradients);
+      run_rows(parameters, row_block, 0, gradients, columns);
     const Rows first_rows(parameters, block);
-    ParameterGradients::store<DiffBias>(gradients.of_bias, first_rows);
-    ParameterGradients::store<DiffWeights>(gradients.of_weights, first_rows);
+    store_columns<DiffBias>(gradients.of_bias, first_rows);
+    store_columns<DiffWeights>(gradients.of_weights, first_rows);
+    columns.store(first_rows);
   } else {
     Index row_block = block;
     const Index part = kConfig.is_clustered ? take_remainder(row_block, parameters.parts) : 0;
-    run_rows(parameters, row_block, part, gradients);
+    run_rows(parameters, row_block, part, gradients, columns);
   }
 }

@@ -46,7 +46,8 @@ class Results {
     }
   }
 
-  void store(const State (&states)[kOwnRows], const KnownRows& known, Totals& totals) {
+  void store(const State (&states)[kOwnRows], const KnownRows& known, Totals& totals,
+             ColumnTotals* columns = nullptr) {
     const Rows& rows = chunk_.rows;
     const auto finish_step = [&]<int kCount>(int step, const Position& at, const Inputs& inputs) {
       const Outputs outputs = compute_run<kCount>(rows.parameters.loop, inputs, [&](int index) {
@@ -60,6 +61,10 @@ class Results {
   Operand<kTensorAt[number]>::store_further<kCount>(rows, at, outputs.x##number);
       FP_OUTPUTS(FP_STORE_FURTHER)
       totals.add<kCount>(outputs);
+      // Where rows are staged, the runs of a missing row seem to exist.
+      if constexpr (kConfig.sums_over_rows) {
+        if (rows.start.exists) columns->add<kCount>(step, outputs);
+      }
     };
 #pragma unroll
     for (int step = 0; step < kConfig.runs; ++step) {

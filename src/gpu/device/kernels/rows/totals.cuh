@@ -1,4 +1,5 @@
-// The epilogue's reductions, which each take in whole rows. A block gives one value for its part of each row.
+// The epilogue's reductions. For one that takes in whole rows, a block gives one value for its part of each
+// row. One whose tensor `repeats` goes across rows, and each slot of a persistent block gives a whole line.
 #pragma once
 
 #include "expression/folds.cuh"
@@ -48,7 +49,72 @@ struct Totals {
 
   // All threads must call it.
   void store([[maybe_unused]] const Rows& rows, [[maybe_unused]] Index part) {
-#define FP_STORE_TOTAL(number) x##number.store(rows, part);
+#define FP_STORE_TOTAL(number) \
+  if constexpr (!kTensorAt[number].repeats) x##number.store(rows, part);
     FP_FOLDED(FP_STORE_TOTAL)
+  }
+};
+
+// What a thread has summed of its own columns, as its slot's part. In ragged lines, all the rows of a thread
+// are misaligned by as much as its first.
+template <class Target>
+void store_columns(const T (&sums)[Chunk::kSteps][kWidth], Rows first_rows) {
+  if constexpr (kConfig.sums_over_rows && Target::kExists) {
+    const s64 part = s64{blockIdx.x} * kSlots + own_slot();
+    first_rows.start.exists = true;
+#pragma unroll
+    for (int step = 0; step < Chunk::kSteps; ++step) {
+      const Position at = Chunk::position(first_rows, 0, step);
+      if (!at.exists) continue;
+      T* first = Target::address(first_rows, at) + part * first_rows.parameters.part_stride.value;
+      if constexpr (kConfig.is_ragged) {
+#pragma unroll
+        for (int index = 0; index < kWidth; ++index) {
+          if (index < Chunk::width_of(step)) first[index] = sums[step][index];
+        }
+      } else {
+        Packed<T, kWidth>::rounded(sums[step]).store(first, kWidth);
+      }
+    }
+  }
+}
+
+template <Tensor kOutput>
+struct ColumnTotal {
+  using Folder = FolderOf<kOutput>;
+  T values[Chunk::kSteps][kWidth];
+
+  ColumnTotal() {
+#pragma unroll
+    for (int index = 0; index < Chunk::kSteps * kWidth; ++index)
+      values[index / kWidth][index % kWidth] = Folder::identity();
+  }
+
+  template <int kCount>
+  void add(int step, const Packed<T, kWidth>& run) {
+#pragma unroll
+    for (int element = 0; element < kCount; ++element)
+      values[step][element] = Folder::combine(values[step][element], run[element]);
+  }
+
+  void store(const Rows& first_rows) const {
+    store_columns<Operand<kOutput, kOutput.repeats>>(values, first_rows);
+  }
+};
+
+struct ColumnTotals {
+#define FP_COLUMN_TOTAL(number) ColumnTotal<kTensorAt[number]> x##number;
+  FP_FOLDED(FP_COLUMN_TOTAL)
+
+  template <int kCount>
+  void add([[maybe_unused]] int step, [[maybe_unused]] const Outputs& outputs) {
+#define FP_ADD_COLUMNS(number) \
+  if constexpr (kTensorAt[number].repeats) x##number.add<kCount>(step, outputs.x##number);
+    FP_FOLDED(FP_ADD_COLUMNS)
+  }
+
+  void store([[maybe_unused]] const Rows& first_rows) const {
+#define FP_STORE_COLUMNS(number) x##number.store(first_rows);
+    FP_FOLDED(FP_STORE_COLUMNS)
   }
 };
