@@ -10,6 +10,9 @@ TEST_F(KernelFamilies, ReductionsCompileOn_cuda) {
                     primitive_kind::reduction);
   expect_to_compile(reduction_problem(reduction_alg::argmax, 2, src, {{4096}, s64}),
                     primitive_kind::reduction);
+  for (const int axis_mask : {1, 2})
+    expect_to_compile(reduction_problem(reduction_alg::product, axis_mask, src, {{4096}}),
+                      primitive_kind::reduction);
 }
 
 }  // namespace

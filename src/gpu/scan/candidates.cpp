@@ -95,7 +95,7 @@ Spread spread_across_rows(const Plan& plan, const ScanProblem& problem, int stat
   const int multiprocessors = facts_of(plan).multiprocessors;
   Spread spread{.along_rows = false, .width = widest_run(problem, state_bytes, false), .lines = map.dims};
   if (!plan.has_vectors(map.dst(), map.dims.size() - 1, spread.width)) spread.width = 1;
-  spread.unroll = (spread.width == 1 ? 16 : 8) / (problem.factors ? 2 : 1);
+  spread.unroll = (spread.width == 1 ? 16 : 8) / (problem.factors || problem.has_scaled_totals() ? 2 : 1);
   spread.lines.back() = ceil_div(map.dims.back(), spread.width);
   spread.steps = std::exchange(spread.lines[0], 1);
   // Lanes cost barriers, and leave less of a row to the block.
