@@ -24,7 +24,7 @@ HWY_FLATTEN void along_rows(const void* matrix, int64_t pitch, int64_t rows, int
     while (column + 2 * kWidth <= columns) {
       auto lanes = ScaledVector<T>::one();
       for (int64_t step = 0; step < kMostSteps && column + kWidth <= columns; ++step, column += kWidth) {
-        __builtin_prefetch(values + column + kPrefetchBytes / sizeof(T));
+        __builtin_prefetch(reinterpret_cast<const char*>(values + column) + kPrefetchBytes);
         lanes = lanes.times(ScaledVector<T>::of(hn::LoadU(Tag<T>{}, values + column)));
       }
       lanes.multiply(&total, kWidth, 0);

@@ -13,8 +13,8 @@ SplitPrologue::SplitPrologue(Map given, const Dims& kept_dims) : map(std::move(g
     for (size_t tensor = 0; tensor < tensors.size(); ++tensor)
       reduced_strides[tensor].push_back(std::exchange((*tensors[tensor])[axis], 0));
   }
-  std::vector<Dims*> lists;
-  for (Dims& strides : reduced_strides) lists.push_back(&strides);
+  std::vector<Dims*> lists(tensors.size());
+  for (size_t tensor = 0; tensor < lists.size(); ++tensor) lists[tensor] = &reduced_strides[tensor];
   collapse(reduced_dims, lists);
 }
 
