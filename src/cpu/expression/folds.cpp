@@ -42,6 +42,13 @@ std::vector<Problem> start_folds(Plan& plan, Map& map) {
   return totals;
 }
 
+bool dst_holds_all(Map map) {
+  ScratchpadLayout unused;
+  std::vector<Problem> totals;
+  stage_reductions(map, unused, totals);
+  return map.outputs.size() == 1;
+}
+
 PartialTotals::PartialTotals(Plan& plan, Map& map, const Dims& task_sizes) : task_sizes_(task_sizes) {
   const DataType type = type_of(map.domain);
   std::vector<Map> starts;

@@ -14,14 +14,20 @@ Dims dims_of_totals(Dims dims, const View& output);
 // Starts those totals, and stages the outputs that would gain nothing. Returns what must follow the passes.
 std::vector<Problem> start_folds(Plan& plan, Map& map);
 
-// For a candidate whose passes all fold.
+// Whether dst is all that would be left to write if the reductions were staged, since it holds their values.
+bool dst_holds_all(Map map);
+
+// For a product or convolution whose passes all fold. Storing dst straight from the registers gains more than
+// reading it again costs.
 template <class Family>
 Candidate<Family> folding(Candidate<Family> candidate) {
   candidate.reduces = true;
   candidate.add = [add = candidate.add](Plan& plan, const Family& given, const Modes& modes) {
     if (!has_reductions(given)) return add(plan, given, modes);
     Family problem = given;
-    const std::vector<Problem> totals = start_folds(plan, problem.epilogue);
+    const std::vector<Problem> totals = dst_holds_all(given.epilogue)
+                                            ? stage_reductions(problem, plan.scratchpad())
+                                            : start_folds(plan, problem.epilogue);
     std::optional<Declined> declined = add(plan, problem, modes);
     if (!declined) add_totals(plan, totals);
     return declined;
