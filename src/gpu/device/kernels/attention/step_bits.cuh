@@ -7,8 +7,9 @@
 
 class StepBits {
  public:
-  // No word has to span a multiple of 32 keys.
-  static constexpr bool kIsAligned = kOwnsKeys || kWalked % 32 == 0 || kWalked == 16;
+  // That one word has to give, and what the first of them is a multiple of.
+  static constexpr int kKeys = kOwnsKeys ? 16 * kConfig.bands : smaller(kWalked, 32);
+  static constexpr int kAlignment = kOwnsKeys ? kKeys : kWalked % 32 == 0 ? 32 : 16;
 
   static StepBits of_mask(const Task& task, const Walk& walk) {
     return gather(task, walk, [&](int row, int key) {
@@ -16,7 +17,7 @@ class StepBits {
     });
   }
   static StepBits of_dropout(const Task& task, const Walk& walk) {
-    static_assert(kIsAligned || !kConfig.has_dropout);
+    static_assert(kAlignment >= kKeys || !kConfig.has_dropout);
     return gather(task, walk, [&](int row, int key) { return kept_keys(task, row, key); });
   }
 
