@@ -20,7 +20,7 @@ set_source_files_properties(kernels/arithmetic.cpp kernels/native.cpp kernels/pr
   COMPILE_OPTIONS -ffp-contract=off)
 # GCC only interleaves independent chains of operations if it schedules before it allocates registers.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_source_files_properties(kernels/eltwise.cpp kernels/power.cpp PROPERTIES COMPILE_OPTIONS -fschedule-insns)
+  set_source_files_properties(kernels/eltwise.cpp kernels/power.cpp attention/kernels.cpp PROPERTIES COMPILE_OPTIONS -fschedule-insns)
 endif()
 
 fuseprim_precompile(fuseprim_cpu <common/plan.hpp> <common/problem.hpp>)

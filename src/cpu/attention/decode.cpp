@@ -49,6 +49,28 @@ class Pieces {
   Buffer<char> copy_;
 };
 
+// Brings the lines of a tile into the cache, a few at a time.
+class Prefetcher {
+ public:
+  Prefetcher(const KeyReader& reader, Slots slots, const Pair& pair, KeyRange keys)
+      : bytes_(reader.line_bytes()), count_(keys.size()) {
+    reader.locate(slots, pair, keys, lines_.data());
+  }
+
+  void fetch(int64_t lines) {
+    for (const int64_t end = std::min(done_ + lines, count_); done_ < end; ++done_) {
+      for (int64_t byte = 0; byte < bytes_; byte += kCacheLine)
+        __builtin_prefetch(lines_[done_] + byte, 0, 2);
+    }
+  }
+
+ private:
+  std::array<const char*, kDecodeKeys> lines_;
+  int64_t bytes_;
+  int64_t count_;
+  int64_t done_ = 0;
+};
+
 // For too few rows to fill a vector: lanes run along the keys, which stream from memory once for all the
 // heads of their group. Threads take slices of the keys of a pair that is too large a part of the work.
 template <class T>
@@ -184,15 +206,17 @@ class Decode {
                      const Block<T>& scores, char* own) const {
     const int64_t depth = problem_.depth;
     const int64_t step = round_up(ceil_div(kStepValues * size_of(kTypeOf<T>) / size_of(types_.b), depth), 4);
+    // Keys and values take turns, so each would leave the memory idle for the other.
+    Prefetcher values(values_.reader, slots, pair, tile);
+    Prefetcher next_keys(keys_.reader, slots, pair, next);
     keys_.for_each(slots, pair, tile, own, [&](int64_t first, const Matrix& keys) {
       for (int64_t done = 0; done < keys.lines; done += step) {
         const Matrix some = keys.slice(done, std::min(step, keys.lines - done));
-        const int64_t key = first + done;
-        // Keys and values take turns, so each would leave the memory idle for the other.
-        values_.reader.prefetch(slots, pair, {key, key + some.lines});
-        keys_.reader.prefetch(slots, pair, next.within({key + kDecodeKeys, key + kDecodeKeys + some.lines}));
-        inner_({queries_.in(own), depth, 1, some.data, some.pitch, scores.values + key - tile.begin,
-                scores.pitch, scores.lines, some.lines, depth, false});
+        values.fetch(some.lines);
+        next_keys.fetch(some.lines);
+        inner_({queries_.in(own), depth, 1, some.data, some.pitch,
+                scores.values + (first + done - tile.begin), scores.pitch, scores.lines, some.lines, depth,
+                false});
       }
     });
   }

@@ -74,6 +74,24 @@ struct Layout {
     }
   }
 
+  // For a function that is one long chain of operations, which several vectors go through side by side.
+  template <class Function>
+  HWY_INLINE void transform_row(int64_t row, const Function& function) const {
+    constexpr int64_t kStep = kSides<T> * kKeyStep;
+    int64_t key = 0;
+    for (; key + kStep <= keys; key += kStep) {
+      V sides[kSides<T>];
+      HWY_UNROLL(4)
+      for (size_t side = 0; side < kSides<T>; ++side)
+        sides[side] = function(hn::LoadU(kTag, values + at(row, key + side * kKeyStep)));
+      HWY_UNROLL(4)
+      for (size_t side = 0; side < kSides<T>; ++side)
+        hn::StoreU(sides[side], kTag, values + at(row, key + side * kKeyStep));
+    }
+    for (; key < keys; key += kKeyStep)
+      hn::StoreU(function(hn::LoadU(kTag, values + at(row, key))), kTag, values + at(row, key));
+  }
+
   T* values;
   int64_t rows;
   int64_t keys;
@@ -131,13 +149,18 @@ void score(const Block<T>& block, const attention::Scoring<T>& scoring, T* maxim
   score_with<L, false>(L(block), scoring, maxima);
 }
 
-// Subnormal weights would slow the products down a hundredfold.
+// Subnormal weights would slow the products down a hundredfold. The error grows with |x|, as does that of x.
 template <class V>
-HWY_INLINE V flushed_exp(V x) {
-  const V lowest = like(x, kIsF32<V> ? -87 : -708);
-  const auto [exponent, excess] =
-      split_exponential(at_least(at_most(x, like(x, kIsF32<V> ? 90 : 711)), lowest));
-  return hn::IfThenZeroElse(x < lowest, times_power_of_two(excess + like(x, 1), exponent));
+HWY_INLINE V flushed_exp(V given) {
+  const V lowest = like(given, kIsF32<V> ? -87 : -708);
+  const V x = at_least(given, lowest);
+  if constexpr (kIsF32<V>) {
+    const V n = nearest_multiple_of_ln2(x);
+    const V fraction = exp2_of_fraction(hn::MulSub(x, like(x, std::numbers::log2e), n));
+    return hn::IfThenZeroElse(given < lowest, times_power_of_two(fraction, n));
+  }
+  const auto [exponent, excess] = split_exponential(x);
+  return hn::IfThenZeroElse(given < lowest, times_power_of_two(excess + like(x, 1), exponent));
 }
 
 template <class L, class T>
@@ -147,12 +170,11 @@ void exponentiate(const Block<T>& given, const T* offsets, T* sums) {
   for (int64_t row = 0; row < block.rows; row += L::kRowStep) {
     const Vector<T> offset = L::offset(offsets, row);
     Vector<T> sum = hn::Zero(d);
-    for (int64_t key = 0; key < block.keys; key += L::kKeyStep) {
-      T* const values = block.values + block.at(row, key);
-      const Vector<T> weight = flushed_exp(hn::LoadU(d, values) - offset);
-      hn::StoreU(weight, d, values);
-      sum = sum + weight;
-    }
+    block.transform_row(row, [&](Vector<T> x) HWY_ATTR {
+      const Vector<T> weight = flushed_exp(x - offset);
+      sum += weight;
+      return weight;
+    });
     L::add_sum(sum, sums, row);
   }
 }
@@ -194,16 +216,14 @@ void multiply(const Block<T>& given, const T* operands) {
 
 template <class T, class L = AlongRows<T>>
 void weigh(const Block<T>& given, const T* offsets, const T* factors) {
-  const Tag<T> d;
   const L block(given);
   for (int64_t row = 0; row < block.rows; row += L::kRowStep) {
     const Vector<T> offset = L::offset(offsets, row);
     const Vector<T> factor = L::of_row(factors, row);
-    for (int64_t key = 0; key < block.keys; ++key) {
-      T* const values = block.values + block.at(row, key);
-      const Vector<T> x = hn::LoadU(d, values);
-      hn::StoreU(hn::IfThenZeroElse(x == like(x, -kInfinity), flushed_exp(x - offset) * factor), d, values);
-    }
+    block.transform_row(row, [&](Vector<T> x) HWY_ATTR {
+      const Vector<T> exponent = at_most(x - offset, like(x, sizeof(T) == 4 ? 90 : 711));
+      return hn::IfThenZeroElse(x == like(x, -kInfinity), flushed_exp(exponent) * factor);
+    });
   }
 }
 
@@ -300,9 +320,21 @@ void keep_lines(const Block<float>& given, int64_t rows, uint16_t* lines) {
   }
 }
 
-attention::RoundingKernels find_rounding_kernels() { return {&pair_lines, &keep_lines}; }
+void interleave(const attention::Matrix& matrix, uint16_t* pairs) {
+  const Tag<uint16_t> d;
+  const auto* const values = reinterpret_cast<const uint16_t*>(matrix.data);
+  const int64_t pitch = matrix.pitch;
+  for (int64_t first = 0; first < matrix.lines * pitch; first += 2 * pitch) {
+    for (int64_t column = 0; column < pitch; column += kLanes<uint16_t>) {
+      hn::StoreInterleaved2(hn::LoadU(d, values + first + column),
+                            hn::LoadU(d, values + first + pitch + column), d, pairs + first + 2 * column);
+    }
+  }
+}
+
+attention::Bf16Kernels find_bf16_kernels() { return {&pair_lines, &keep_lines, &interleave}; }
 #else
-attention::RoundingKernels find_rounding_kernels() { return {}; }
+attention::Bf16Kernels find_bf16_kernels() { return {}; }
 #endif
 
 // Only an exponent of all ones carries into the sign when 1 is added to it.
@@ -388,7 +420,7 @@ GradientKernels<T> gradient_kernels() {
 template GradientKernels<float> gradient_kernels();
 template GradientKernels<double> gradient_kernels();
 
-RoundingKernels rounding_kernels() { return FUSEPRIM_FOR_TARGET(find_rounding_kernels)(); }
+Bf16Kernels bf16_kernels() { return FUSEPRIM_FOR_TARGET(find_bf16_kernels)(); }
 
 bool has_specials(const Matrix& matrix) { return FUSEPRIM_FOR_TARGET(find_specials)(matrix); }
 

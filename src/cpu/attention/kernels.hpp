@@ -80,7 +80,8 @@ template <class T>
 struct Kernels {
   // Turns products into scores, which are -inf where hidden, and raises each row's maximum.
   void (*score)(const Block<T>& block, const Scoring<T>& scoring, T* maxima);
-  // Replaces x by e^(x - offset), and adds that to its row's sum. An offset of -inf counts as 0.
+  // Replaces x by e^(x - offset), and adds that to its row's sum. No x is above its offset, and one of -inf
+  // counts as 0.
   void (*exponentiate)(const Block<T>& block, const T* offsets, T* sums);
   // A weight of 0 stays that.
   void (*thin)(const Block<T>& weights, const Thinning<T>& thinning, T* results);
@@ -105,14 +106,16 @@ Kernels<T> kernels(Lanes lanes);
 template <class T>
 GradientKernels<T> gradient_kernels();
 
-// They round to bf16, where the processor multiplies that, and pad with zeros to whole words of keys.
-struct RoundingKernels {
-  // Each two lines become one, of pairs.
+// They lay out bf16 operands, where the processor multiplies those.
+struct Bf16Kernels {
+  // These two round, and pad with zeros to whole words of keys. The first makes each two lines one of pairs.
   void (*pair_lines)(const Block<float>& block, uint16_t* pairs);
   // The columns from `rows` on become 0.
   void (*keep_lines)(const Block<float>& block, int64_t rows, uint16_t* lines);
+  // Pairs an even number of padded lines.
+  void (*interleave)(const Matrix& matrix, uint16_t* pairs);
 };
-RoundingKernels rounding_kernels();
+Bf16Kernels bf16_kernels();
 
 // Whether a matrix of bf16, f32 or f64 has a NaN or an infinity.
 bool has_specials(const Matrix& matrix);

@@ -118,15 +118,12 @@ Matrix KeyReader::copy(Slots slots, const Pair& pair, KeyRange keys, void* buffe
   return {static_cast<const char*>(buffer), type_, pitch_, keys.size(), depth_};
 }
 
-void KeyReader::prefetch(Slots slots, const Pair& pair, KeyRange keys) const {
-  if (view_.strides[3] != 1) return;
-  const int64_t size = size_of(view_.type);
+void KeyReader::locate(Slots slots, const Pair& pair, KeyRange keys, const char** lines) const {
+  const int64_t step = view_.strides[2] * size_of(view_.type);
   for (KeyRange run{}; !keys.is_empty(); keys.begin = run.end) {
     run = first_run(keys);
-    const char* line = address_of(slots, pair, run.begin);
-    for (int64_t key = run.begin; key < run.end; ++key, line += view_.strides[2] * size) {
-      for (int64_t byte = 0; byte < depth_ * size; byte += kCacheLine) __builtin_prefetch(line + byte, 0, 2);
-    }
+    const char* const first = address_of(slots, pair, run.begin);
+    for (int64_t line = 0; line < run.size(); ++line) *lines++ = first + line * step;
   }
 }
 

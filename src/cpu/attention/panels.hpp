@@ -118,7 +118,10 @@ class KeyReader {
   KeyRange first_run(KeyRange keys) const;
   Matrix in_place(Slots slots, const Pair& pair, KeyRange run) const;
   Matrix copy(Slots slots, const Pair& pair, KeyRange keys, void* buffer) const;
-  void prefetch(Slots slots, const Pair& pair, KeyRange keys) const;
+  // Writes the address of each line.
+  void locate(Slots slots, const Pair& pair, KeyRange keys, const char** lines) const;
+  // It is 0 unless they are dense.
+  int64_t line_bytes() const { return view_.strides[3] == 1 ? depth_ * size_of(view_.type) : 0; }
 
  private:
   const char* address_of(Slots slots, const Pair& pair, int64_t key) const;

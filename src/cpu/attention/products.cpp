@@ -92,9 +92,8 @@ Prepared PanelSource::read(Slots slots, const Panel& panel, int64_t number, char
               line_bytes / lane, panel.padded_rows());
   if (paired_.bytes == 0) return prepared;
   prepared.paired = paired_.in(own, number);
-  const Mover interleave = mover(2);
-  for (int64_t at = 0; at < rows * line_bytes; at += 2 * line_bytes)
-    interleave({lines + at, 2, line_bytes}, {paired_.in(own, number) + at, 4, 2}, pitch_, 2);
+  bf16_kernels().interleave({lines, type_, pitch_, rows, depth_},
+                            reinterpret_cast<uint16_t*>(paired_.in(own, number)));
   return prepared;
 }
 
@@ -146,7 +145,7 @@ void Products<T>::gather(Prepared& keys, const Tile& tile, const Scorer<T>::Fact
     Matrix a{keys.transposed + first * 2, type_, kMostTileKeys, round_up(sums.lines, kGroup),
              padded(tile.size(), type_)};
     if (guards) a = finite_copy(a, finite_.in(own), a.pitch);
-    rounding_.pair_lines(factors.block, rounded_.in(own));
+    bf16_.pair_lines(factors.block, rounded_.in(own));
     std::tie(product.a, product.a_row, product.a_column) = std::tuple(a.data, a.pitch, 2);
     std::tie(product.b, product.b_row, product.k) =
         std::tuple(rounded_.in(own), 2 * kPanelRows, round_up(tile.size(), 2));
@@ -167,7 +166,7 @@ void Products<T>::scatter(const Scorer<T>::Factors& factors, const Tile& tile, P
   Matrix b{lines.data, type_, lines.pitch, lines.lines, lines.pitch};
   if constexpr (std::is_same_v<T, float>) {
     if (is_paired(type_)) {
-      rounding_.keep_lines(factors.block, lines.lines, rounded_.in(own));
+      bf16_.keep_lines(factors.block, lines.lines, rounded_.in(own));
       std::tie(product.a, product.a_column, product.k) =
           std::tuple(rounded_.in(own), 2, round_up(lines.lines, 2));
       b = {rows.paired, type_, 2 * lines.pitch, padded(lines.lines, type_) / 2, 2 * lines.pitch};

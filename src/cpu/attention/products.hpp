@@ -88,7 +88,7 @@ class Products {
   DataType type_;
   const Amx* amx_;
   Multiply multiply_;
-  RoundingKernels rounding_ = rounding_kernels();
+  Bf16Kernels bf16_ = bf16_kernels();
   Buffer<uint16_t> rounded_;
   Buffer<char> finite_;
 };

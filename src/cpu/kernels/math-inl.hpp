@@ -167,16 +167,20 @@ HWY_INLINE V erf(V x) {
   return hn::CopySign(expm1_of_negative(log_erfc(hn::Abs(x))), x);
 }
 
-// The standard normal distribution beyond z >= 0, in f32: two minimax fits, of its binary logarithm and of
-// 2^r.
+// 2^r for |r| <= 1/2: a minimax fit for f32.
+template <class V>
+HWY_INLINE V exp2_of_fraction(V r) {
+  return polynomial(r, 1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151245, 0.00132647265);
+}
+
+// The standard normal distribution beyond z >= 0, in f32: a minimax fit of its binary logarithm.
 template <class V>
 HWY_INLINE V normal_tail(V z) {
   const V slope = polynomial(at_most(z, like(z, 6)), -1.15110909, -0.459161622, -0.05267574, 0.00737657556,
                              -0.000416517642, -5.45151762e-05, 8.45995268e-06);
   const V logarithm = at_least(hn::MulSub(z, slope, like(z, 1)), like(z, -127));
   const V n = hn::Round(logarithm);
-  return polynomial(logarithm - n, 1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151245, 0.00132647265) *
-         power_of_two(n);
+  return exp2_of_fraction(logarithm - n) * power_of_two(n);
 }
 
 template <class V>
