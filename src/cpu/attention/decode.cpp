@@ -57,12 +57,13 @@ class Prefetcher {
     reader.locate(slots, pair, keys, lines_.data());
   }
 
-  void fetch(int64_t lines) {
-    for (const int64_t end = std::min(done_ + lines, count_); done_ < end; ++done_) {
-      for (int64_t byte = 0; byte < bytes_; byte += kCacheLine)
-        __builtin_prefetch(lines_[done_] + byte, 0, 2);
-    }
+  // Inlined once for keys and once for values, it was a tenth slower on Zen 5.
+[[gnu::noinline]] void fetch(int64_t lines) {
+  const int64_t end = std::min(done_ + lines, count_);
+  for (int64_t line = std::exchange(done_, end); line < end; ++line) {
+    for (int64_t byte = 0; byte < bytes_; byte += kCacheLine) __builtin_prefetch(lines_[line] + byte, 0, 2);
   }
+}
 
  private:
   std::array<const char*, kDecodeKeys> lines_;
