@@ -58,12 +58,12 @@ class Prefetcher {
   }
 
   // Inlined once for keys and once for values, it was a tenth slower on Zen 5.
-[[gnu::noinline]] void fetch(int64_t lines) {
-  const int64_t end = std::min(done_ + lines, count_);
-  for (int64_t line = std::exchange(done_, end); line < end; ++line) {
-    for (int64_t byte = 0; byte < bytes_; byte += kCacheLine) __builtin_prefetch(lines_[line] + byte, 0, 2);
+  [[gnu::noinline]] void fetch(int64_t lines) {
+    const int64_t end = std::min(done_ + lines, count_);
+    for (int64_t line = std::exchange(done_, end); line < end; ++line) {
+      for (int64_t byte = 0; byte < bytes_; byte += kCacheLine) __builtin_prefetch(lines_[line] + byte, 0, 2);
+    }
   }
-}
 
  private:
   std::array<const char*, kDecodeKeys> lines_;
@@ -93,6 +93,9 @@ class Decode {
         queries_(buffers_.add(problem.depth, rows_, 1, size_of(types_.a))),
         finite_values_(buffers_.add(kDecodeKeys, pitch_, 1, sizeof(T))),
         partial_(partials_.add<T>(pitch_ + 2, rows_)) {
+    if (kTypeOf<T> == fuseprim_f32 && converting_ != nullptr && pitch_ == problem.value_depth) {
+      stored_values_.emplace(problem, problem.value, pitch_, problem.value.type, pitch_, buffers_);
+    }
     buffers_.reserve(plan, team_);
     partials_.reserve(plan, team_ == 1 ? 1 : team_ + 2 * kSlicesPerThread * team_);
   }
@@ -225,18 +228,25 @@ class Decode {
   void add_values(Slots slots, const Pair& pair, const Tile& tile, const Scorer<T>::Factors& factors,
                   T* results, char* own) const {
     const Block<T>& block = factors.block;
-    values_.for_each(slots, pair, tile, own, [&](int64_t first, Matrix values) {
-      const int64_t at = first - tile.begin;
-      values.columns = pitch_;
-      const bool guards = tile.hides && has_specials(values);
-      const Matrix b = guards ? finite_copy(values, finite_values_.in(own), pitch_) : values;
-      outer_({block.values + at, block.pitch, 1, b.data, b.pitch, results, pitch_, block.lines, pitch_,
-              b.lines, true});
-      if (guards)
-        add_specials<T>(
-            values,
-            {block.values + at, factors.weights + at, {block.pitch, 1}, block.lines, results, {pitch_, 1}});
-    });
+    // Only converted values are searched for hidden NaNs.
+    const bool converts_first = tile.hides || !stored_values_;
+    const Multiply multiply = converts_first ? outer_ : converting_;
+    (converts_first ? values_ : *stored_values_)
+        .for_each(slots, pair, tile, own, [&](int64_t first, Matrix values) {
+          const int64_t at = first - tile.begin;
+          values.columns = pitch_;
+          const bool guards = tile.hides && has_specials(values);
+          const Matrix b = guards ? finite_copy(values, finite_values_.in(own), pitch_) : values;
+          multiply({block.values + at, block.pitch, 1, b.data, b.pitch, results, pitch_, block.lines, pitch_,
+                    b.lines, true});
+          if (guards)
+            add_specials<T>(values, {block.values + at,
+                                     factors.weights + at,
+                                     {block.pitch, 1},
+                                     block.lines,
+                                     results,
+                                     {pitch_, 1}});
+        });
   }
 
   // Makes a row's sums relative to a higher maximum.
@@ -271,12 +281,14 @@ class Decode {
   ProductTypes types_;  // of queries, keys and scores
   Multiply inner_ = inner_kernel(types_);
   Multiply outer_ = product_kernels(kTypeOf<T>).outer;
+  Multiply converting_ = converting_kernel(problem_.value.type);
   Buffers buffers_;   // of one thread
   Buffers partials_;  // of each thread, and then of each slice
   Scorer<T> scorer_;
   PanelReader query_reader_;
   Pieces keys_;
   Pieces values_;
+  std::optional<Pieces> stored_values_;  // for `converting_`
   ResultWriter<T> writer_;
   Buffer<char> queries_;
   Buffer<char> finite_values_;

@@ -5,6 +5,7 @@
 #include "cpu/attention/kernels.hpp"
 #include "cpu/kernels/math-inl.hpp"
 #include "cpu/kernels/philox-inl.hpp"
+#include "cpu/kernels/product-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
@@ -337,6 +338,53 @@ attention::Bf16Kernels find_bf16_kernels() { return {&pair_lines, &keep_lines, &
 attention::Bf16Kernels find_bf16_kernels() { return {}; }
 #endif
 
+template <class Stored, int kRows, int kVectors>
+HWY_INLINE void converting_tile(const Product& product, int64_t first_row, int64_t first_column) {
+  const Tag<float> d;
+  const auto* a = static_cast<const float*>(product.a) + first_row * product.a_row;
+  const auto* b = static_cast<const Stored*>(product.b) + first_column;
+  Vector<float> sums[kRows][kVectors];
+  for_each_sum<kRows, kVectors>([&](int row, int vector)
+                                    FUSEPRIM_INLINE_LAMBDA { sums[row][vector] = hn::Zero(d); });
+  for (int64_t line = 0; line < product.k; ++line, ++a, b += product.b_row) {
+    for_each_sum<kRows, kVectors>([&](int row, int vector) FUSEPRIM_INLINE_LAMBDA {
+      sums[row][vector] =
+          hn::MulAdd(hn::Set(d, a[row * product.a_row]),
+                     load_operand<MultiplyAdds<float>>(b + vector * kLanes<float>), sums[row][vector]);
+    });
+  }
+  float* const c = static_cast<float*>(product.c) + first_row * product.c_row + first_column;
+  for_each_sum<kRows, kVectors>([&](int row, int vector) FUSEPRIM_INLINE_LAMBDA {
+    deposit(sums[row][vector], c + row * product.c_row + vector * kLanes<float>, true);
+  });
+}
+
+template <class Stored, int kRows = 4>
+void multiply_converting(const Product& given) {
+  constexpr int kVectors = kIsAvx512 || kRows <= 2 ? 4 : 2;
+  Product product = given;
+  for (; product.m >= kRows; product.m -= kRows) {
+    int64_t column = 0;
+    for (; column + kVectors * kLanes<float> <= product.n; column += kVectors * kLanes<float>)
+      converting_tile<Stored, kRows, kVectors>(product, product.m - kRows, column);
+    for (; column < product.n; column += kLanes<float>)
+      converting_tile<Stored, kRows, 1>(product, product.m - kRows, column);
+  }
+  if constexpr (kRows > 1) {
+    if (product.m != 0) multiply_converting<Stored, kRows - 1>(product);
+  }
+}
+
+template <bool kConverts = !kIsBaseline>
+Multiply find_converting_kernel(DataType type) {
+  if constexpr (kConverts) {
+    if (type == fuseprim_bf16) return &multiply_converting<hwy::bfloat16_t>;
+    if (type == fuseprim_f16) return &multiply_converting<hwy::float16_t>;
+    if (type == fuseprim_s8) return &multiply_converting<int8_t>;
+  }
+  return nullptr;
+}
+
 // Only an exponent of all ones carries into the sign when 1 is added to it.
 template <class Word>
 bool has_full_exponent(const attention::Matrix& matrix, int mantissa_bits) {
@@ -421,6 +469,8 @@ template GradientKernels<float> gradient_kernels();
 template GradientKernels<double> gradient_kernels();
 
 Bf16Kernels bf16_kernels() { return FUSEPRIM_FOR_TARGET(find_bf16_kernels)(); }
+
+Multiply converting_kernel(DataType b) { return FUSEPRIM_FOR_TARGET(find_converting_kernel<>)(b); }
 
 bool has_specials(const Matrix& matrix) { return FUSEPRIM_FOR_TARGET(find_specials)(matrix); }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/kernels/kernels.hpp"
+#include "cpu/kernels/product.hpp"
 
 // The vectorized loops between attention's products.
 namespace fuseprim::impl::cpu::attention {
@@ -116,6 +116,10 @@ struct Bf16Kernels {
   void (*interleave)(const Matrix& matrix, uint16_t* pairs);
 };
 Bf16Kernels bf16_kernels();
+
+// c += a b in f32, for a few dense rows of a, and a b of bf16, f16 or s8 that is converted in registers. n is
+// a multiple of kGroup. Null for other types, and on the baseline.
+Multiply converting_kernel(DataType b);
 
 // Whether a matrix of bf16, f32 or f64 has a NaN or an infinity.
 bool has_specials(const Matrix& matrix);
