@@ -123,8 +123,11 @@ int team_for(Threads threads, const Attention& problem, int64_t multiply_adds, i
   // However few the rows, every key has to come from memory.
   const double key_bytes = pairs * static_cast<double>(problem.mean_keys()) *
                            static_cast<double>(problem.depth + problem.value_depth) * sizeof(float);
-  const int worth =
-      threads.planned_for(key_bytes + problem.scores() * static_cast<double>(multiply_adds + kGroup));
+  // One packed sequence may have nearly all the tokens.
+  const double scores = problem.query_ends ? static_cast<double>(problem.query_rows(1).product()) *
+                                                 static_cast<double>(problem.keys)
+                                           : problem.scores();
+  const int worth = threads.planned_for(key_bytes + scores * static_cast<double>(multiply_adds + kGroup));
   return static_cast<int>(std::min<double>(worth, pairs * static_cast<double>(most_parts)));
 }
 

@@ -114,41 +114,40 @@ struct Emulation {
 
 // Calls visit(number) with each constant below kCount.
 template <int kCount, class Visit>
-void unroll(const Visit& visit) {
-  [&]<int... kNumber>(std::integer_sequence<int, kNumber...>) {
+void unroll(Visit visit) {
+  [=]<int... kNumber>(std::integer_sequence<int, kNumber...>) {
     (visit(std::integral_constant<int, kNumber>{}), ...);
   }(std::make_integer_sequence<int, kCount>{});
 }
 
 // Up to 2 x 2 tiles of c are tiles 0 to 3, those of a are 4 and 5, and those of b are 6 and 7.
 template <class Unit, int kDown, int kAcross>
-[[gnu::flatten]] void multiply_square(const Product product, int64_t first_row, int64_t first_column) {
+[[gnu::flatten]] void multiply_square(const Product& product, int64_t first_row, int64_t first_column) {
   constexpr int kA = 4;
   constexpr int kB = 6;
-  const auto* a = static_cast<const uint16_t*>(product.a) + first_row * product.a_row;
+  const int64_t a_row = product.a_row;
+  const int64_t b_row = product.b_row;
+  const int64_t c_row = product.c_row;
+  const auto* a = static_cast<const uint16_t*>(product.a) + first_row * a_row;
   const auto* b = static_cast<const uint16_t*>(product.b) + 2 * first_column;
-  const auto sums = [&](int tile) {
-    return static_cast<float*>(product.c) + (first_row + tile / kAcross * Amx::kRows) * product.c_row +
-           first_column + tile % kAcross * Amx::kRows;
-  };
-  unroll<kDown * kAcross>([&](auto tile) {
-    if (!product.accumulate) return Unit::template zero<tile()>();
-    Unit::template load<tile()>(sums(tile), product.c_row * 4);
-  });
-  for (int64_t done = 0; done < product.k;
-       done += Amx::kDepth, a += Amx::kDepth, b += Amx::kRows * product.b_row) {
+  float* const c = static_cast<float*>(product.c) + first_row * c_row + first_column;
+  const auto sums = [=](int tile) { return c + (tile / kAcross * c_row + tile % kAcross) * Amx::kRows; };
+  if (product.accumulate) {
+    unroll<kDown * kAcross>([=](auto tile) { Unit::template load<tile()>(sums(tile), c_row * 4); });
+  } else {
+    unroll<kDown * kAcross>([](auto tile) { Unit::template zero<tile()>(); });
+  }
+  for (int64_t left = product.k; left > 0; left -= Amx::kDepth, a += Amx::kDepth, b += Amx::kRows * b_row) {
     // Tiles are not renamed, so each is loaded as late as can be.
-    unroll<kDown * kAcross>([&](auto tile) {
+    unroll<kDown * kAcross>([=](auto tile) {
       constexpr int kRow = tile() / kAcross;
       constexpr int kColumn = tile() % kAcross;
-      if constexpr (kColumn == 0)
-        Unit::template load<kA + kRow>(a + kRow * Amx::kRows * product.a_row, product.a_row * 2);
-      if constexpr (kRow == 0)
-        Unit::template load<kB + kColumn>(b + kColumn * Amx::kDepth, product.b_row * 2);
+      if constexpr (kColumn == 0) Unit::template load<kA + kRow>(a + kRow * Amx::kRows * a_row, a_row * 2);
+      if constexpr (kRow == 0) Unit::template load<kB + kColumn>(b + kColumn * Amx::kDepth, b_row * 2);
       Unit::template multiply_add<tile(), kA + kRow, kB + kColumn>();
     });
   }
-  unroll<kDown * kAcross>([&](auto tile) { Unit::template store<tile()>(sums(tile), product.c_row * 4); });
+  unroll<kDown * kAcross>([=](auto tile) { Unit::template store<tile()>(sums(tile), c_row * 4); });
 }
 
 template <class Unit>
