@@ -16,7 +16,7 @@ Scorer<T>::Scorer(const Attention& problem, Lanes lanes, int64_t most_keys, Buff
   scales_ = buffers.add<T>(1, kMostTileKeys);
   positions_ = buffers.add<T>(1, kPanelRows);
   words_ = buffers.add<TileWords>(1, 1);
-  if (problem.adds_mask())
+  if (problem.mask && problem.adds_mask())
     mask_.emplace(problem, *problem.mask, most_keys, kTypeOf<T>,
                   lanes == Lanes::rows ? kTransposed : Pitches{pitch_, 1});
   if (problem.slopes) slopes_.emplace(*problem.slopes, kDomainOf<T>);

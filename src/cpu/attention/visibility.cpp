@@ -22,16 +22,16 @@ Visibility::Visibility(const Attention& problem)
 }
 
 const int32_t* Visibility::record_of(Slots slots, const Panel& panel, int64_t member, int64_t line) const {
-  const Dims& strides = records_->strides;
-  return reinterpret_cast<const int32_t*>(records_->address(slots)) + panel.pair.batch * strides[0] +
+  const Dims& strides = records_.strides;
+  return reinterpret_cast<const int32_t*>(records_.address(slots)) + panel.pair.batch * strides[0] +
          (panel.head + member) * strides[1] + line / kCell * strides[2] + MaskSummary::kHeader;
 }
 
 // Of all cells that these keys, at most a word of them, are in.
 int Visibility::flags_of(Slots slots, const Panel& panel, KeyRange keys) const {
-  const int64_t first_cell = (panel.pair.first_key + keys.begin) / kCell * records_->strides[3];
-  const int64_t last_cell = (panel.pair.first_key + keys.end - 1) / kCell * records_->strides[3];
-  const int64_t members = records_->strides[1] == 0 ? 1 : panel.heads;
+  const int64_t first_cell = (panel.pair.first_key + keys.begin) / kCell * records_.strides[3];
+  const int64_t last_cell = (panel.pair.first_key + keys.end - 1) / kCell * records_.strides[3];
+  const int64_t members = records_.strides[1] == 0 ? 1 : panel.heads;
   const int64_t end = panel.first_line() + panel.queries;
   int flags = 0;
   for (int64_t member = 0; member < members; ++member) {
@@ -48,7 +48,7 @@ Tile Visibility::tile_of(Slots slots, const Panel& panel, KeyRange block) const 
   if (keys.is_empty()) return {};
   keys.begin -= keys.begin % kWordKeys;
   int flags = 0;
-  if (records_) {
+  if (cells_ != 0) {
     KeyRange shown{};
     int since_first = 0;
     for (int64_t first = keys.begin; first < keys.end; first += kWordKeys) {
@@ -97,7 +97,7 @@ Bits Visibility::visible(Slots slots, const Panel& panel, const Tile& tile, Tile
     }
     for (int64_t row = panel.queries; row < pitch; ++row) word[row] = word[row - panel.queries];
   }
-  if (records_ && tile.hides && !tile.adds) apply_mask(slots, panel, tile, words);
+  if (cells_ != 0 && tile.hides && !tile.adds) apply_mask(slots, panel, tile, words);
   return {words.data(), pitch};
 }
 

@@ -28,8 +28,8 @@ class Visibility {
   int flags_of(Slots slots, const Panel& panel, KeyRange keys) const;
   void apply_mask(Slots slots, const Panel& panel, const Tile& tile, TileWords& words) const;
 
-  std::optional<View> records_;  // of the mask's summary
-  int64_t cells_ = 0;
+  View records_;           // of the mask's summary
+  int64_t cells_ = 0;      // or none, without a mask
   bool has_rows_ = false;  // the mask's queries differ
   bool adds_mask_;
   int showing_flags_;
