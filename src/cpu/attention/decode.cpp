@@ -49,6 +49,35 @@ class Pieces {
   Buffer<char> copy_;
 };
 
+// Brings the lines of a tile into the cache, a few at a time.
+class Prefetcher {
+ public:
+  Prefetcher(const KeyReader& reader, Slots slots, const Pair& pair, KeyRange keys)
+      : bytes_(reader.line_bytes()), count_(keys.size()) {
+    reader.locate(slots, pair, keys, lines_.data());
+  }
+
+  void fetch(int64_t lines) {
+    const int64_t count = std::min(lines, count_ - done_);
+    if (count == 0) return;
+    const char* const* const first = &lines_[done_];
+    done_ += count;
+    // On Zen 5 one loop over adjacent lines saves up to a quarter of the whole time.
+    if (first[count - 1] - first[0] == (count - 1) * bytes_) return fetch_bytes(first[0], count * bytes_);
+    for (int64_t line = 0; line < count; ++line) fetch_bytes(first[line], bytes_);
+  }
+
+ private:
+  static void fetch_bytes(const char* first, int64_t bytes) {
+    for (int64_t byte = 0; byte < bytes; byte += kCacheLine) __builtin_prefetch(first + byte, 0, 2);
+  }
+
+  std::array<const char*, kDecodeKeys> lines_;
+  int64_t bytes_;
+  int64_t count_;
+  int64_t done_ = 0;
+};
+
 // For too few rows to fill a vector: lanes run along the keys, which stream from memory once for all the
 // heads of their group. Threads take slices of the keys of a pair that is too large a part of the work.
 template <class T>
@@ -70,6 +99,9 @@ class Decode {
         queries_(buffers_.add(problem.depth, rows_, 1, size_of(types_.a))),
         finite_values_(buffers_.add(kDecodeKeys, pitch_, 1, sizeof(T))),
         partial_(partials_.add<T>(pitch_ + 2, rows_)) {
+    if (kTypeOf<T> == fuseprim_f32 && converting_ != nullptr && pitch_ == problem.value_depth) {
+      stored_values_.emplace(problem, problem.value, pitch_, problem.value.type, pitch_, buffers_);
+    }
     buffers_.reserve(plan, team_);
     partials_.reserve(plan, team_ == 1 ? 1 : team_ + 2 * kSlicesPerThread * team_);
   }
@@ -184,15 +216,17 @@ class Decode {
                      const Block<T>& scores, char* own) const {
     const int64_t depth = problem_.depth;
     const int64_t step = round_up(ceil_div(kStepValues * size_of(kTypeOf<T>) / size_of(types_.b), depth), 4);
+    // Keys and values take turns, so each would leave the memory idle for the other.
+    Prefetcher values(values_.reader, slots, pair, tile);
+    Prefetcher next_keys(keys_.reader, slots, pair, next);
     keys_.for_each(slots, pair, tile, own, [&](int64_t first, const Matrix& keys) {
       for (int64_t done = 0; done < keys.lines; done += step) {
         const Matrix some = keys.slice(done, std::min(step, keys.lines - done));
-        const int64_t key = first + done;
-        // Keys and values take turns, so each would leave the memory idle for the other.
-        values_.reader.prefetch(slots, pair, {key, key + some.lines});
-        keys_.reader.prefetch(slots, pair, next.within({key + kDecodeKeys, key + kDecodeKeys + some.lines}));
-        inner_({queries_.in(own), depth, 1, some.data, some.pitch, scores.values + key - tile.begin,
-                scores.pitch, scores.lines, some.lines, depth, false});
+        values.fetch(some.lines);
+        next_keys.fetch(some.lines);
+        inner_({queries_.in(own), depth, 1, some.data, some.pitch,
+                scores.values + (first + done - tile.begin), scores.pitch, scores.lines, some.lines, depth,
+                false});
       }
     });
   }
@@ -200,18 +234,25 @@ class Decode {
   void add_values(Slots slots, const Pair& pair, const Tile& tile, const Scorer<T>::Factors& factors,
                   T* results, char* own) const {
     const Block<T>& block = factors.block;
-    values_.for_each(slots, pair, tile, own, [&](int64_t first, Matrix values) {
-      const int64_t at = first - tile.begin;
-      values.columns = pitch_;
-      const bool guards = tile.hides && has_specials(values);
-      const Matrix b = guards ? finite_copy(values, finite_values_.in(own), pitch_) : values;
-      outer_({block.values + at, block.pitch, 1, b.data, b.pitch, results, pitch_, block.lines, pitch_,
-              b.lines, true});
-      if (guards)
-        add_specials<T>(
-            values,
-            {block.values + at, factors.weights + at, {block.pitch, 1}, block.lines, results, {pitch_, 1}});
-    });
+    // Only converted values are searched for hidden NaNs.
+    const bool converts_first = tile.hides || !stored_values_;
+    const Multiply multiply = converts_first ? outer_ : converting_;
+    (converts_first ? values_ : *stored_values_)
+        .for_each(slots, pair, tile, own, [&](int64_t first, Matrix values) {
+          const int64_t at = first - tile.begin;
+          values.columns = pitch_;
+          const bool guards = tile.hides && has_specials(values);
+          const Matrix b = guards ? finite_copy(values, finite_values_.in(own), pitch_) : values;
+          multiply({block.values + at, block.pitch, 1, b.data, b.pitch, results, pitch_, block.lines, pitch_,
+                    b.lines, true});
+          if (guards)
+            add_specials<T>(values, {block.values + at,
+                                     factors.weights + at,
+                                     {block.pitch, 1},
+                                     block.lines,
+                                     results,
+                                     {pitch_, 1}});
+        });
   }
 
   // Makes a row's sums relative to a higher maximum.
@@ -246,12 +287,14 @@ class Decode {
   ProductTypes types_;  // of queries, keys and scores
   Multiply inner_ = inner_kernel(types_);
   Multiply outer_ = product_kernels(kTypeOf<T>).outer;
+  Multiply converting_ = converting_kernel(problem_.value.type);
   Buffers buffers_;   // of one thread
   Buffers partials_;  // of each thread, and then of each slice
   Scorer<T> scorer_;
   PanelReader query_reader_;
   Pieces keys_;
   Pieces values_;
+  std::optional<Pieces> stored_values_;  // for `converting_`
   ResultWriter<T> writer_;
   Buffer<char> queries_;
   Buffer<char> finite_values_;
