@@ -85,6 +85,10 @@ struct AttentionProblem : Attention {
 
 struct AttentionBackwardProblem : Attention {
   static constexpr std::array kKinds{fuseprim_attention_backward};
+  // Beside a mask that adds, a log-sum-exp of a greater magnitude may have lost the sum to rounding, and its
+  // row's weights are normalized again. Any other is taken as it is, and so may also cover keys that are not
+  // given.
+  static constexpr int kMostTrusted = 1024;
 
   View dst;
   View log_sum_exp;  // over query_rows(1)

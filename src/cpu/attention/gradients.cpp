@@ -19,6 +19,7 @@ Gradients<T>::Gradients(Plan& plan, const AttentionBackwardProblem& problem, int
       group_(problem.group()),
       depth_(problem.depth),
       value_depth_(problem.value_depth),
+      adds_mask_(problem.adds_mask()),
       operands_(may_multiply_bf16(problem, kDomainOf<T>) && problem.diff_dst.type == fuseprim_bf16
                     ? fuseprim_bf16
                     : kTypeOf<T>),
@@ -33,8 +34,6 @@ Gradients<T>::Gradients(Plan& plan, const AttentionBackwardProblem& problem, int
       diff_products_(buffers_.add<T>(kMostTileKeys, kPanelRows)),
       derivatives_(buffers_.add<T>(problem.softcap == 0 ? 0 : kMostTileKeys, kPanelRows)),
       results_(buffers_.add<T>(round_up(depth_, kGroup), kPanelRows, bundle_)) {
-  // Up to this, its rounding changes the weights no more than that of their scores does.
-  if (problem.adds_mask()) most_trusted_ = problem.log_sum_exp.type == kTypeOf<T> ? 32 : -1;
   if (operands_ != kTypeOf<T>)
     diff_dst_reader_.emplace(problem, problem.diff_dst, value_depth_, kTypeOf<T>, kTransposed);
   for (const auto& [view, writer] :
@@ -97,7 +96,7 @@ template <class T>
 void Gradients<T>::normalize_again(Slots slots, Bundle& bundle, char* own) const {
   const Scorer<T>& scorer = mainloop_.scorer;
   const auto is_lost = [&](T log_sum_exp) {
-    return std::isfinite(log_sum_exp) && std::abs(log_sum_exp) > most_trusted_;
+    return std::isfinite(log_sum_exp) && std::abs(log_sum_exp) > AttentionBackwardProblem::kMostTrusted;
   };
   for (int64_t number = 0; number < bundle.count; ++number) {
     const Panel& panel = bundle.panels[number];
@@ -189,7 +188,7 @@ void Gradients<T>::run(Slots slots, const Task& task, int thread, int64_t sums, 
       bundle.panels[number] = all.at(task.pair, first + number * task.parts);
       read(slots, bundle, number, own);
     }
-    if (most_trusted_) normalize_again(slots, bundle, own);
+    if (adds_mask_) normalize_again(slots, bundle, own);
     mainloop_.walk(slots, std::span(bundle.panels).first(bundle.count), bundle.queries.data(), own,
                    [&](const Meeting<T>& at) { meet(slots, bundle, at, own, own_sums, mask_sums); });
     for (int64_t number = 0; number < bundle.count; ++number) finish_rows(slots, bundle, number, own);

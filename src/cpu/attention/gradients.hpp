@@ -52,7 +52,7 @@ class Gradients {
   int64_t group_;
   int64_t depth_;
   int64_t value_depth_;
-  std::optional<T> most_trusted_;  // log-sum-exp, in magnitude, under a float mask
+  bool adds_mask_;
   DataType operands_;
   int64_t bundle_;   // panels that walk the keys together
   Buffers buffers_;  // of one thread

@@ -108,7 +108,8 @@ std::vector<Shape> shapes_for(const Job& job, bool stages_mask) {
   const Attention& problem = job.problem;
   const bool has_room = is_shallow(problem) && !problem.dropout && (!problem.adds_mask() || stages_mask);
   // With more than two consumers, the producer has too few registers to search for both.
-  const bool is_tiny = has_room && !(problem.mask && problem.is_packed()) && std::max(problem.depth, problem.value_depth) <= kSlab;
+  const bool is_tiny = has_room && !(problem.mask && problem.is_packed()) &&
+                       std::max(problem.depth, problem.value_depth) <= kSlab;
   if (job.pass != Pass::forward) {
     const int walked = job.owns_keys() || std::max(problem.depth, problem.value_depth) <= kSlab ? 128 : 64;
     return {{{2, walked, has_room && !job.owns_keys()}, 1.6}, {{1, walked}, 1.15}};
@@ -270,7 +271,8 @@ std::optional<Declined> add_hopper(Plan& plan, const AttentionBackwardProblem& p
   if (auto declined = check_boxes(plan, problem, problem.diff_dst)) return declined;
   const auto step_of = [&](Pass pass) { return shape_of(plan, {problem, pass}, variant).walked; };
   // One more product costs less than the shortest steps do.
-  const bool joins = joins_key_and_value(plan, problem) && step_of(Pass::for_key_and_value) >= std::min(2 * kUnit, step_of(Pass::for_key));
+  const bool joins = joins_key_and_value(plan, problem) &&
+                     step_of(Pass::for_key_and_value) >= std::min(2 * kUnit, step_of(Pass::for_key));
   const int step = step_of(joins ? Pass::for_key_and_value : Pass::for_key);
   if (problem.group() > step) return Declined{text("over ", step, " heads share a key head")};
   add_backward(plan, problem, count_splits(plan, {problem, Pass::for_query}, variant), joins,

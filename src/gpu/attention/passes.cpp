@@ -5,6 +5,8 @@
 namespace fuseprim::impl::gpu::attention {
 namespace {
 
+static_assert(kMostTrusted == AttentionBackwardProblem::kMostTrusted);
+
 constexpr int kSmallThreads = 128;
 constexpr int64_t kLeastSplitKeys = 128;
 

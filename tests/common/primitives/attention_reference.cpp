@@ -268,7 +268,7 @@ class Evaluation {
       const auto counts = [](const Pair& pair) { return pair.score.value != -kInfinity; };
       spread(softmax, {-kInfinity, 0, true});
       if (std::ranges::any_of(softmax.pairs, counts)) leave_open(softmax);
-    } else if (adds_mask()) {
+    } else if (adds_mask() && std::abs(log_sum_exp) > 1024) {
       normalize(softmax, rows_[row].length);
       // A faint key's infinite score may take all the weight.
       const auto is_infinite = [](const Pair& pair) { return pair.score.value == kInfinity; };

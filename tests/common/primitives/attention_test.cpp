@@ -66,6 +66,20 @@ TEST_P(AttentionCase, GradientUnderALargeFiniteMask) {
   }
 }
 
+// As when the keys are spread over several devices.
+TEST_P(AttentionCase, TheLogSumExpMayCoverOtherKeysToo) {
+  Attention attention = dense_attention({1, 1, 1, 1, 4, 8}, bf16);
+  attention.query.values = attention.key.values = {0};
+  attention.mask = holding({4}, {-2});
+  Problem problem = attention_backward_problem(attention);
+  problem.operation.adjust_inputs = nullptr;
+  problem.tensors.at(arg::diff_dst).values = {1};
+  problem.tensors.at(arg::log_sum_exp).values = {std::log(8.0L) - 2};
+  for (const Results& results : results_of(problem)) {
+    for (const Real value : results.at(arg::diff_value)) EXPECT_EQ(value, 0.125);
+  }
+}
+
 TEST_P(AttentionCase, HalfGradientsDoNotOverflowOnTheWay) {
   for (const dim depth : {8, 64}) {
     Attention attention = dense_attention({1, 1, 1, 1, 2, depth}, f16);

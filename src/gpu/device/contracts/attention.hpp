@@ -17,6 +17,8 @@ constexpr long long partial_length(long long columns) { return 4 + (columns + 7)
 // Those that the gradient keeps for each row.
 constexpr int statistics_length(bool adds_mask) { return adds_mask ? 4 : 2; }
 
+inline constexpr int kMostTrusted = 1024;  // see AttentionBackwardProblem
+
 // See MaskSummary in common/problems/mask_summary.hpp.
 inline constexpr int kCell = 32;
 inline constexpr int kHeader = 2;

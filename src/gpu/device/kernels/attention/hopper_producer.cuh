@@ -188,7 +188,7 @@ class Producer {
     const bool has_mask = kConfig.stages_mask && walk.mask_adds();
     const auto stage = RingPosition<kConfig.stages>::after(steps_);
     const Mbarrier full = shared_.qk_ring.acquire(stage);
-    
+
     if (leads()) full.arrive_and_expect(kStep * kLineBytes<kDepth> + (has_mask ? kMaskBytes : 0));
     if (has_box()) load(shared_.qk[stage.index], kConfig.walked_qk, corner, full);
     if (has_mask && leads()) {

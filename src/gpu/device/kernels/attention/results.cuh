@@ -51,7 +51,8 @@ inline void set_correction(PlainStatistics& /*row*/, T /*correction*/) {}
 inline T close_gradient(const Task& task, int row, const RowSums& sums, bool writes) {
   RowStatistics& statistics = task.statistics()[smaller(row, task.rows() - 1)];
   const T of_sink = kConfig.sinks ? weight_of(of_head<kConfig.sinks>(task, row), statistics.offset) : 0;
-  const T correction = !kAddsMask ? 1 : sums.total == 0 ? 0 : 1 / (sums.total + of_sink);
+  const bool is_trusted = !kAddsMask || fabs(statistics.offset) <= kMostTrusted;
+  const T correction = is_trusted ? 1 : sums.total == 0 ? 0 : 1 / (sums.total + of_sink);
   if (writes) {
     set_correction(statistics, correction);
     if constexpr (kConfig.slope_terms)

@@ -13,7 +13,7 @@ class StepBits {
 
   static StepBits of_mask(const Task& task, const Walk& walk) {
     return gather(task, walk, [&](int row, int key) {
-      return SummaryReader{task}.shown_keys < kIsAligned && !kConfig.key_ends > (row, key);
+      return SummaryReader{task}.shown_keys<kKeys, (kConfig.key_ends ? 1 : kAlignment)>(row, key);
     });
   }
   static StepBits of_dropout(const Task& task, const Walk& walk) {

@@ -58,8 +58,8 @@ struct SummaryReader {
             static_cast<int>(warp_max(cells - after)) * kCell - task.first_key()};
   }
 
-  // A bit for each of up to 32 keys from `key` on that a row sees, in cells that add nothing. Neither need exist.
-  // The first key's place in the mask is a multiple of kAlignment.
+  // A bit for each of up to 32 keys from `key` on that a row sees, in cells that add nothing. Neither need
+  // exist. The first key's place in the mask is a multiple of kAlignment.
   template <int kKeys, int kAlignment>
   u32 shown_keys(int row, int key) const {
     const Parameters& parameters = task.parameters;
@@ -69,7 +69,8 @@ struct SummaryReader {
     const auto word = [&](int cell) -> u32 { return words[smaller<int>(cell, parameters.cells - 1)]; };
     // Without a shift, nothing waits for the load yet.
     if (kAlignment % kCell == 0) return word(cell_of(key));
-    return __funnelshift_r(word(cell_of(key)), kAlignment >= kKeys ? 0 : word(cell_of(key) + 1), task.first_key() + key);
+    return __funnelshift_r(word(cell_of(key)), kAlignment >= kKeys ? 0 : word(cell_of(key) + 1),
+                           task.first_key() + key);
   }
 };
 
