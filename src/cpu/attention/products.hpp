@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cpu/attention/amx.hpp"
 #include "cpu/attention/scorer.hpp"
-#include "cpu/kernels/amx.hpp"
 
 // The products of the tiled mainloop, and the layouts that they take. A block has a line for each key and a
 // column for each query row, so that a softmax needs no sums across lanes.

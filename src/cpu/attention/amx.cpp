@@ -1,4 +1,4 @@
-#include "cpu/kernels/amx.hpp"
+#include "cpu/attention/amx.hpp"
 
 #include <sys/syscall.h>
 #include <unistd.h>
