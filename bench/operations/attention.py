@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, dataclass, field, fields, replace
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from bench.contenders.contender import Contender
-from bench.problem import DENSE, SEED, Layout, Operands, Operation, Problem, Shape, Tensor, tensor
+from bench.operations.attention_options import AttentionOptions
+from bench.problem import SEED, Layout, Operands, Operation, Problem, Shape, Tensor, tensor
 
 if TYPE_CHECKING:
     import fuseprim as fp
@@ -20,68 +20,13 @@ _IN_PARAMS = ("slopes", "sinks", "query_ends", "key_ends", "page_table")
 
 
 @dataclass(frozen=True)
-class Attention(Operation):
-    """The queries are the last tokens of their sequences."""
-
-    dtype: str
-    batch: int
-    heads: int
-    key_heads: int
-    queries: int
-    keys: int
-    depth: int
-    layout: Layout = field(default=DENSE, repr=False)
-    causal: bool = False
-    window: int = 0  # how many keys a causal query sees
-    key_lengths: tuple[int, ...] = ()
-    # The lengths of sequences, whose sum is `queries`. They are also the keys', unless there are pages.
-    packed: tuple[int, ...] = ()
-    as_mask: str = ""  # the type of a mask that stands for the four fields above
-    shares_summary: bool = False
-    bias: Literal["", "per_head", "per_entry"] = ""
-    softcap: float = 0
-    alibi: bool = False
-    sinks: bool = False
-    dropout: float = 0
-    page_size: int = 0
-    cache: Literal["", "f8_e4m3", "s8"] = ""  # with one scale, or for s8 one for each token
-    # "saving" is a forward pass that writes the log-sum-exp. Of a gradient, only q's is checked.
-    passes: Literal["forward", "saving", "backward", "both"] = "forward"
-
+class Attention(AttentionOptions, Operation):
     # The weights are rounded to the tensors' type before they are summed.
     roundings = 8
-
-    def __str__(self) -> str:
-        options = [each for each in fields(self) if each.repr and each.default is not MISSING]
-        given = [(each.name, own) for each in options if (own := getattr(self, each.name)) != each.default]
-        words = [
-            name if own is True else f"{name} of {len(own)}" if isinstance(own, tuple) else f"{name} {own}"
-            for name, own in given
-        ]
-        return f"attention[{', '.join(words)}]" if words else "attention"
 
     @property
     def is_random(self) -> bool:
         return self.dropout != 0
-
-    @property
-    def has_gradient(self) -> bool:
-        return self.passes in ("backward", "both")
-
-    @property
-    def has_ends(self) -> bool:
-        return bool(self.packed) and not self.as_mask
-
-    @property
-    def mask_shape(self) -> Shape:
-        """The least that holds what is hidden."""
-        has_rows = self.causal or self.packed
-        return (
-            self.batch if len(set(self.key_lengths)) > 1 else 1,
-            1,
-            self.queries if has_rows else 1,
-            self.keys,
-        )
 
     def tensors(self) -> dict[str, Tensor]:
         """The inputs, by the names of their arguments."""
@@ -204,9 +149,6 @@ class Attention(Operation):
 
         prepare(self, self.named(operands.inputs))
 
-    def ends(self) -> list[int]:
-        return list(accumulate(self.packed))
-
     def shrunk(self, problem: Problem) -> Problem:
         queries, keys, depth = (min(size, 16 + size % 16) for size in (self.queries, self.keys, self.depth))
         packed = tuple(1 + (length - 1) % 11 for length in self.packed[:4])
@@ -231,7 +173,7 @@ class Attention(Operation):
 
 
 def attention(dtype: str, shape: Shape, *, key_heads: int = 0, keys: int = 0, **options: Any) -> Problem:
-    """`shape` is the query's, which the keys share by default. The options are fields of `Attention`."""
+    """`shape` is the query's, which the keys share by default. The options are fields of `AttentionOptions`."""
     batch, heads, queries, depth = shape
     return Attention(
         dtype, batch, heads, key_heads or heads, queries, keys or queries, depth, **options

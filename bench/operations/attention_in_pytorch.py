@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import fuseprim as fp
 import torch
@@ -16,10 +16,8 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 
 from bench.contenders.contender import Declined
+from bench.operations.attention_options import AttentionOptions
 from bench.problem import SEED
-
-if TYPE_CHECKING:
-    from bench.operations.attention import Attention
 
 Tensors = dict[str, torch.Tensor]
 Run = Callable[[], torch.Tensor]
@@ -29,7 +27,7 @@ _ROWS_AT_ONCE = 2048  # all the scores would not fit in memory
 class _Rules:
     """Over indices that broadcast together, in the form that FlexAttention takes."""
 
-    def __init__(self, op: Attention, given: Tensors) -> None:
+    def __init__(self, op: AttentionOptions, given: Tensors) -> None:
         device = given["query"].device
         self.op, self.slopes = op, given.get("slopes")
         self.lengths = torch.tensor(op.key_lengths, device=device) if op.key_lengths else None
@@ -58,15 +56,15 @@ class _Rules:
         return self.sees(entries, 0, self.rows[: shape[2], None], self.columns).expand(shape)
 
 
-def _with_batch(tensor: torch.Tensor, op: Attention) -> torch.Tensor:
+def _with_batch(tensor: torch.Tensor, op: AttentionOptions) -> torch.Tensor:
     return tensor.transpose(0, 1)[None] if op.has_ends else tensor
 
 
-def _as_given(tensor: torch.Tensor, op: Attention) -> torch.Tensor:
+def _as_given(tensor: torch.Tensor, op: AttentionOptions) -> torch.Tensor:
     return tensor[0].transpose(0, 1) if op.has_ends else tensor
 
 
-def _cache(op: Attention, given: Tensors, name: str) -> torch.Tensor:
+def _cache(op: AttentionOptions, given: Tensors, name: str) -> torch.Tensor:
     """[batch, heads, keys, depth]"""
     cache = given[name]
     if op.cache:
@@ -77,7 +75,7 @@ def _cache(op: Attention, given: Tensors, name: str) -> torch.Tensor:
     return cache[given["page_table"].long()].transpose(1, 2).flatten(2, 3)[:, :, : op.keys]
 
 
-def _kept(op: Attention, given: Tensors) -> torch.Tensor:
+def _kept(op: AttentionOptions, given: Tensors) -> torch.Tensor:
     """Our dropout's choice, which shows in the result if the values are the identity."""
     assert not op.packed
     zero = given["query"].new_zeros((), dtype=torch.float32)
@@ -86,7 +84,7 @@ def _kept(op: Attention, given: Tensors) -> torch.Tensor:
     return fp.attention(q, k, v, dropout=(op.dropout, SEED)) != 0
 
 
-def _sequences(op: Attention, given: Tensors) -> Iterator[tuple[Attention, Tensors]]:
+def _sequences(op: AttentionOptions, given: Tensors) -> Iterator[tuple[AttentionOptions, Tensors]]:
     """Packed queries over a paged cache, one sequence at a time."""
     for entry, (start, end) in enumerate(pairwise([0, *op.ends()])):
         own = replace(op, queries=end - start, packed=(), key_lengths=(op.key_lengths[entry],))
@@ -94,7 +92,7 @@ def _sequences(op: Attention, given: Tensors) -> Iterator[tuple[Attention, Tenso
         yield own, given | {"query": query, "page_table": given["page_table"][entry, None]}
 
 
-def reference(op: Attention, given: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
+def reference(op: AttentionOptions, given: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
     """The main output and the log-sum-exp."""
     if op.packed and op.page_size:
         results, sums = zip(*(reference(*each) for each in _sequences(op, given)), strict=True)
@@ -126,7 +124,7 @@ def reference(op: Attention, given: Tensors) -> tuple[torch.Tensor, torch.Tensor
     return _as_given(result, op), _as_given(log_sum_exp, op)
 
 
-def prepare(op: Attention, given: Tensors) -> None:
+def prepare(op: AttentionOptions, given: Tensors) -> None:
     # Sharper weights keep the mean of many values as large as that of a few.
     given["query"].mul_(3)
     listed: dict[str, Sequence[float]] = {
@@ -156,7 +154,9 @@ def prepare(op: Attention, given: Tensors) -> None:
             given[name].copy_(values)
 
 
-def _passes(op: Attention, given: Tensors, forward: Callable[..., torch.Tensor], *more: torch.Tensor) -> Run:
+def _passes(
+    op: AttentionOptions, given: Tensors, forward: Callable[..., torch.Tensor], *more: torch.Tensor
+) -> Run:
     """`forward` takes q, k, v, and any further tensor that has a gradient."""
     if op.page_size or op.cache:
         raise Declined("it has no such cache")
@@ -170,7 +170,7 @@ def _passes(op: Attention, given: Tensors, forward: Callable[..., torch.Tensor],
     return lambda: _as_given(torch.autograd.grad(y, leaves, diff_dst, retain_graph=True)[0], op)
 
 
-def _fused(op: Attention, given: Tensors) -> Callable[..., torch.Tensor]:
+def _fused(op: AttentionOptions, given: Tensors) -> Callable[..., torch.Tensor]:
     """What PyTorch's function has no option for goes into a mask, which is made beforehand."""
     if op.softcap or op.sinks:
         raise Declined("it has no soft cap or sinks")
@@ -192,11 +192,11 @@ def _fused(op: Attention, given: Tensors) -> Callable[..., torch.Tensor]:
     )
 
 
-def eager(op: Attention, given: Tensors) -> Run:
+def eager(op: AttentionOptions, given: Tensors) -> Run:
     return _passes(op, given, _fused(op, given), *[given["mask"]] if op.bias else [])
 
 
-def _cudnn(op: Attention, given: Tensors) -> Run:
+def _cudnn(op: AttentionOptions, given: Tensors) -> Run:
     if not given["query"].is_cuda:
         raise Declined("it needs a GPU")
     fused = _fused(op, given)
@@ -208,7 +208,7 @@ def _cudnn(op: Attention, given: Tensors) -> Run:
     return _passes(op, given, forward, *[given["mask"]] if op.bias else [])
 
 
-def _flex(op: Attention, given: Tensors) -> Run:
+def _flex(op: AttentionOptions, given: Tensors) -> Run:
     """Its mask of blocks is made beforehand. Only a GPU compiles it, so that a rehearsal stays quick."""
     device, rules = given["query"].device, _Rules(op, given)
     if op.bias or op.dropout or op.sinks:
