@@ -173,7 +173,7 @@ class Attention(AttentionOptions, Operation):
 
 
 def attention(dtype: str, shape: Shape, *, key_heads: int = 0, keys: int = 0, **options: Any) -> Problem:
-    """`shape` is the query's, which the keys share by default. The options are fields of `AttentionOptions`."""
+    """`shape` is the query's, which the keys share by default. The options are `AttentionOptions`."""
     batch, heads, queries, depth = shape
     return Attention(
         dtype, batch, heads, key_heads or heads, queries, keys or queries, depth, **options
