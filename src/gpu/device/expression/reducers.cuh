@@ -3,7 +3,7 @@
 
 #include "contracts/reduction.hpp"
 #include "expression/eltwise.cuh"
-#include "values/scaled.cuh"
+#include "expression/scaled.cuh"
 
 template <class T, bool kHighest>
 T extreme() {
