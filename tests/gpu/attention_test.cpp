@@ -70,7 +70,7 @@ TEST_F(AttentionKernels, FewRowsSplitTheKeysOfTheirGradientOn_cuda) {
 TEST_F(AttentionKernels, MoreSequencesThanLanesAreSearchedOn_cuda) {
   Attention attention = dense_attention({1, 2, 1, 150, 150, 8}, bf16, causal::top_left);
   std::vector<Real> ends;
-  for (int sequence = 1; sequence <= 70; ++sequence) ends.push_back(sequence * sequence / 35);
+  for (int sequence = 1; sequence <= 70; ++sequence) ends.push_back(std::floor(sequence * sequence / 35.0));
   attention.pack_queries(150, ends).pack_keys(150, ends).dropout = 0.1;
   EXPECT_TRUE(solves_with("hopper", "hopper_attention", attention_backward_problem(attention)));
 }
