@@ -32,13 +32,15 @@ set(emulated LD_LIBRARY_PATH=${emulator_folder} LD_PRELOAD=${preloaded}
 
 foreach(architecture 80 90 100)
   fuseprim_add_shards(compile_for_sm_${architecture} 1 FILTER KernelFamilies.* LABEL slow
-    ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=${architecture} FUSEPRIM_EMULATED_NO_SPILLS=1)
+    ENVIRONMENT LD_LIBRARY_PATH=${emulator_folder} FUSEPRIM_CACHE_DIR= FUSEPRIM_EMULATED_SM=${architecture}
+                FUSEPRIM_EMULATED_COMPILE_ONLY=1)
 endforeach()
 fuseprim_add_shards(emulated 2 FILTER Random.*_wild_0/cuda ENVIRONMENT ${emulated} FUSEPRIM_TEST_PROBLEMS=1)
 fuseprim_add_shards(emulated_indexed 1 FILTER Indexed.*/cuda:BadIndices.*-*Graph* LABEL slow ENVIRONMENT ${emulated})
-fuseprim_add_shards(emulated_samples 1 FILTER OtherSizes.* LABEL slow ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=90)
+fuseprim_add_shards(emulated_samples 1 FILTER OtherSizes.* LABEL slow
+  ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=90 FUSEPRIM_TEST_PROBLEMS=2)
 # With few multiprocessors, small problems give each block many tiles.
-fuseprim_add_shards(emulated_hopper 1 FILTER HopperKernels.*:ChainKernels.*:AttentionKernels.* LABEL slow
+fuseprim_add_shards(emulated_hopper 1 FILTER HopperKernels.*:ChainKernels.*:AttentionKernels.*:RowKernels.LongRowsAre* LABEL slow
   ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=90 FUSEPRIM_EMULATED_MULTIPROCESSORS=2)
 fuseprim_add_shards(more_emulated 4 FILTER Random.*_1/cuda LABEL slow
   ENVIRONMENT ${emulated} FUSEPRIM_TEST_PROBLEMS=1)

@@ -21,14 +21,6 @@ TEST_F(KernelFamilies, NormalizationCompilesOn_cuda) {
                     primitive_kind::normalization_backward);
 }
 
-// From sm_90 on, these rows take clusters.
-TEST_F(KernelFamilies, LongRowsAreRightOn_cuda) {
-  const Tensor rows{{2, 18'001}};
-  Problem problem = full_normalization({}, rows, rows);
-  problem.promised_alignment = 16;
-  EXPECT_TRUE(solves(problem));
-}
-
 // Each way that the CUDA kernels reach memory, on both sides of the sizes where it changes.
 class RowKernels : public KernelFamilies {
  protected:
@@ -51,6 +43,12 @@ class RowKernels : public KernelFamilies {
     }
   }
 };
+
+// From sm_90 on, these rows take clusters.
+TEST_F(RowKernels, LongRowsAreRightOn_cuda) {
+  const Tensor rows{{2, 18'001}};
+  expect_right(full_normalization({}, rows, rows));
+}
 
 TEST_F(RowKernels, StageShortRowsOn_cuda) {
   for (const Tensor& rows : {Tensor{{301, 13}, bf16}, {{77, 100}, f16}, {{35, 127}}, {{131, 7}, f64}})

@@ -47,10 +47,15 @@ void add_job(Plan& plan, const Job& job, const Shape& shape) {
   const bool has_vectors = use_whole_vectors(plan, job);
   if (job.diff_value) plan.rely_on_vectors(*job.diff_value, kWidth);
   const Arguments arguments = arguments_of(job, {shape.own(), job.partial_count});
+  // Where shared memory leaves all the registers free, the compiler should not spill to save some.
+  const int resident = resident_blocks(facts_of(plan), job, shape);
   kernel.launch(
       attention_flash_kernel, {add_tensors(kernel, job, kWidth), depths_of(problem), shape, {has_vectors}},
       arguments,
-      {.blocks = arguments.tasks, .threads = shape.warps * kWarp, .shared_bytes = shared_bytes(job, shape)},
+      {.blocks = arguments.tasks,
+       .threads = shape.warps * kWarp,
+       .resident_blocks = resident * shape.warps <= 8 ? 1 : 0,
+       .shared_bytes = shared_bytes(job, shape)},
       text("tiles of ", shape.own(), " x ", shape.walked, ", ", shape.stages, " stages", splits_of(job)));
 }
 

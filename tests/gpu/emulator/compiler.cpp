@@ -38,9 +38,10 @@ size_t hash_of_headers() {
   return sum;
 }
 
+bool only_compiles() { return std::getenv("FUSEPRIM_EMULATED_COMPILE_ONLY") != nullptr; }
+
 bool compile_for_device(_nvrtcProgram& program, std::vector<const char*> flags) {
-  if (std::getenv("FUSEPRIM_EMULATED_NO_SPILLS") != nullptr)
-    flags.push_back("--ptxas-options=--warn-on-spills");
+  if (only_compiles()) flags.push_back("--ptxas-options=--warn-on-spills");
   const nvrtcResult result =
       REAL(nvrtcCompileProgram)(program.real, static_cast<int>(flags.size()), flags.data());
   size_t size = 0;
@@ -52,6 +53,10 @@ bool compile_for_device(_nvrtcProgram& program, std::vector<const char*> flags) 
 }
 
 bool compile_for_host(_nvrtcProgram& program) {
+  if (only_compiles()) {
+    program.image.assign(sizeof(ssize_t), 0);
+    return true;
+  }
   // Fibers' stacks are unknown to the address sanitizer, which the tests preload.
   const bool checks_addresses = dlsym(RTLD_DEFAULT, "__asan_init") != nullptr;
   const std::string command = "cd '" + program.folder.native() +
