@@ -180,7 +180,8 @@ class TileCursor {
     T* const buffer = converted_[plan_.diff_dst ? 1 : 0].values;
     if (const auto& map = stores ? plan_.storing_prologue : plan_.prologue)
       map->run(slots_, origin, shape, buffer, part);
-    (plan_.diff_dst ? arguments.diff_dst : arguments.src) = {buffer, results_.pitch};
+    (plan_.diff_dst ? arguments.diff_dst : arguments.src) =
+        plan_.stored_source ? tile_of(*plan_.stored_source) : SweepArguments::Matrix{buffer, results_.pitch};
   }
 
   SweepArguments::Matrix ahead(const SweepArguments::Matrix& tile, int64_t elements) const {
@@ -199,8 +200,8 @@ class TileCursor {
     return keeps_in_dst() ? dst() : results_;
   }
 
-  SweepArguments::Matrix dst() const {
-    const View& view = plan_.problem.epilogue.dst();
+  SweepArguments::Matrix dst() const { return tile_of(plan_.problem.epilogue.dst()); }
+  SweepArguments::Matrix tile_of(const View& view) const {
     return {address_at(view, slots_, origin), view.strides.from_end(1)};
   }
 

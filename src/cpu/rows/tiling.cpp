@@ -81,7 +81,10 @@ void RowsTiling::orient() {
 void RowsTiling::choose_sizes() {
   const int64_t cells = problem.epilogue.dims[cell_axis];
   const int64_t values = problem.epilogue.dims[value_axis];
-  int64_t wanted = kSmallTile / values;
+  // Pre-ops read their tensors in bursts. Beyond the caches, those must be long for the processor to fetch
+  // ahead.
+  const bool streams_pre_ops = problem.prologue && problem.epilogue.dims.product() >= 16 * kCachedBlock;
+  int64_t wanted = (streams_pre_ops ? kLargeTile : kSmallTile) / values;
   int64_t unit = cells_per_row;
   if (cells_are_columns) {
     // Long rows stream best, but narrow ones pay where they let softmax keep its exponentials.

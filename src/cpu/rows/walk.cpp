@@ -52,7 +52,9 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
   choose_runs();
   const std::vector<Dims> part_strides = plan_folds(problem.epilogue, false, plan.scratchpad());
   if (problem.prologue) {
-    storing_prologue = prologue_of(problem, plan_folds(*problem.prologue, true, plan.scratchpad()));
+    std::vector<Dims> prologue_parts = plan_folds(*problem.prologue, true, plan.scratchpad());
+    stored_source = take_stored_source(*problem.prologue);
+    storing_prologue = prologue_of(problem, std::move(prologue_parts));
     RowsProblem repeated = problem;
     repeated.drop_prologue_stores();
     prologue = prologue_of(repeated);
@@ -132,10 +134,24 @@ View RowsWalk::tile_buffer() const {
   return {.slot = kBlockSlot, .type = type_of(problem.epilogue.domain), .strides = strides};
 }
 
+// Where rows are read once and the pre-ops end in a store of t's own type, a buffer would only be a second
+// copy.
+std::optional<View> RowsWalk::take_stored_source(Map& map) const {
+  for (size_t output = 1; tiles.product() == 1 && output < map.outputs.size(); ++output) {
+    const View view = map.outputs[output];
+    if (map.reduced_by[output] || map.stored[output] != map.t() || view.type != type_of(map.domain) ||
+        view.strides.back() != 1)
+      continue;
+    map.drop_output(output);
+    return view;
+  }
+  return std::nullopt;
+}
+
 BlockMap RowsWalk::prologue_of(const RowsProblem& given, std::vector<Dims> part_strides) const {
   Map map = given.prologue.value_or(Map{});
   map.dims = given.epilogue.dims;
-  map.dst() = tile_buffer();
+  map.dst() = stored_source.value_or(tile_buffer());
   return BlockMap(map.reading(given.source()),
                   {.is_steady = is_cached, .part_strides = std::move(part_strides)});
 }

@@ -44,7 +44,8 @@ struct RowsWalk : RowsTiling {
   // Both write a tile of the source. Only a tile's last reading stores, since that may overwrite an input.
   std::optional<BlockMap> prologue;
   std::optional<BlockMap> storing_prologue;
-  std::optional<BlockMap> epilogue;  // unless the last sweep writes dst itself
+  std::optional<View> stored_source;  // an output of the pre-ops that serves in place of that tile
+  std::optional<BlockMap> epilogue;   // unless the last sweep writes dst itself
 
   // For the reductions in the chains: what runs before the pass, and what after it.
   std::vector<Map> starts;
@@ -63,6 +64,7 @@ struct RowsWalk : RowsTiling {
   void choose_runs();
   std::vector<Dims> plan_folds(Map& map, bool is_prologue, ScratchpadLayout& scratchpad);
   View tile_buffer() const;
+  std::optional<View> take_stored_source(Map& map) const;
   BlockMap prologue_of(const RowsProblem& given, std::vector<Dims> part_strides = {}) const;
   void reserve_parameter_sums(ScratchpadLayout& scratchpad);
 };
