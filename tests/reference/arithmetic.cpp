@@ -47,14 +47,15 @@ Range compare(binary_alg alg, const Range& x, const Range& y) {
   return result;
 }
 
-// What IEEE 754 gives for add, sub, mul and div, or NaN if a value on the way is not a normal number.
+// What IEEE 754 gives for add, sub, mul and div, or NaN unless the result and each operand but 0 are normal.
 template <class T>
 Real normal_result(binary_alg alg, Real left, Real right) {
   const auto x = static_cast<T>(left);
   const auto y = static_cast<T>(right);
   using enum binary_alg;
   const T result = alg == add ? x + y : alg == sub ? x - y : alg == mul ? x * y : alg == div ? x / y : 0;
-  return std::isnormal(x) && std::isnormal(y) && std::isnormal(result) ? result : kNaN;
+  return (left == 0 || std::isnormal(x)) && (right == 0 || std::isnormal(y)) && std::isnormal(result) ? result
+                                                                                                      : kNaN;
 }
 
 // The nearest value of `type` that is not below `value`.

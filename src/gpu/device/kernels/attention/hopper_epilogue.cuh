@@ -18,10 +18,10 @@ void gather_runs(const Accumulator<kLength>& accumulator, int line, f32 scale,
     runs[index / 2][index % 2] = is_odd ? received : left;
     runs[index / 2][index % 2 + 2] = is_odd ? right : received;
   }
-  if (!in_any_lane(scale == 0)) return;
+  if (!in_any_lane(clears(scale))) return;
 #pragma unroll
   for (int index = 0; index < kLength / 4; ++index)
-    runs[index / kWidth][index % kWidth] = scale == 0 ? 0 : runs[index / kWidth][index % kWidth];
+    runs[index / kWidth][index % kWidth] = clears(scale) ? 0 : runs[index / kWidth][index % kWidth];
 }
 
 // Takes one line's runs to the epilogue or the partial sums, or else to diff_value.
@@ -56,7 +56,6 @@ void finish_line(const Task& task, int own, const f32 (&runs)[kRuns][kWidth]) {
   }
 }
 
-// A scale of 0 gives 0, whatever the accumulator holds.
 template <bool kToDiffValue, int kLength, class ScaleOf>
 void finish_task(const Task& task, const Accumulator<kLength>& accumulator, const ScaleOf& scale_of) {
   f32 scales[kLinesEach];

@@ -79,12 +79,15 @@ inline T close_row(const Task& task, int row, const RowSums& sums, bool writes,
 
 // The same scale for diff_key or diff_value. Keys past the length get 0, whatever the rows hold.
 inline T close_key(const Task& task, int key, bool is_diff_value) {
-  return key >= task.length ? 0
+  return key >= task.length ? bits_as<f32>(0x7fc00000)
          : is_diff_value    ? keep_scale(task.parameters)
                             : constant<T>(task.parameters.scale);
 }
 
-inline T scaled_or_zero(T value, T scale) { return scale == 0 ? 0 : value * scale; }
+// Whether such a scale gives 0 whatever the sums hold. In the gradient, 0 may be the caller's, and lets a NaN
+// pass.
+inline bool clears(T scale) { return kPass == Pass::forward ? scale == 0 : kOwnsKeys && scale != scale; }
+inline T scaled_or_zero(T value, T scale) { return clears(scale) ? 0 : value * scale; }
 
 template <class Type>
 Packed<Type, kWidth> rounded_run(const T* results) {
