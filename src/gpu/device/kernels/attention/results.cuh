@@ -64,8 +64,7 @@ inline T close_gradient(const Task& task, int row, const RowSums& sums, bool wri
   return constant<T>(task.parameters.scale) * correction;
 }
 
-// Records a row's sums if the thread `writes`. Gives the scale for its results; with 0 they count for
-// nothing.
+// Records a row's sums if the thread `writes`. Gives the scale for its results.
 inline T close_row(const Task& task, int row, const RowSums& sums, bool writes,
                    bool is_partial = bool(kConfig.partials)) {
   writes = writes && row < task.rows() && task.chunk == 0;
