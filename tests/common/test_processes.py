@@ -80,7 +80,9 @@ calls = [
     lambda: fp.softmax(x, 1),
     lambda: fp.rfft(x.ravel()[:9001]),
 ]
+# These two end the process if they cannot grow: OpenMP's team, and nanobind's table of live objects.
 fp.eltwise("tanh", x)
+[fp.MemoryDesc((1,), "f32") for _ in range(4096)]
 limits = resource.getrlimit(resource.RLIMIT_AS)
 shortages = 0
 for call in calls:

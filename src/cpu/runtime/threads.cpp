@@ -14,6 +14,12 @@ namespace {
 bool is_forked_child = false;
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
 
+// glibc allocates a library's thread-local data on first use, and ends the process if that fails. For the
+// C++ runtime's, that would be a thread's first throw: just when memory has run out.
+void prepare_to_throw() {
+  [[maybe_unused]] thread_local const volatile int kInFlight = std::uncaught_exceptions();
+}
+
 }  // namespace
 
 int Threads::usable_limit(int wanted) {
@@ -37,6 +43,7 @@ void Threads::run_team(int64_t wanted, void (*body)(const void*, int, int), cons
   // libgomp ends the workers that a smaller team leaves out, so spare ones join in and do nothing.
 #pragma omp parallel num_threads(threads)
   try {
+    prepare_to_throw();
     const int team = static_cast<int>(std::min<int64_t>(wanted, omp_get_num_threads()));
     if (omp_get_thread_num() < team) body(context, omp_get_thread_num(), team);
   } catch (...) {
