@@ -329,11 +329,31 @@ FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_set_input_scales(fuseprim
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_get_input_scales(const_fuseprim_primitive_attr_t attr,
                                                                         int arg, int* mask);
 /* FUSEPRIM_ARG_ZERO_POINT(arg) is subtracted from integer input arg, or added before an integer output is
- * stored. mask is 0 for one zero point per tensor; -1, the default, means none. */
+ * stored. They are dense s32, with a mask as for scales; -1, the default, means none. */
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_set_zero_points(fuseprim_primitive_attr_t attr,
                                                                        int arg, int mask);
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_get_zero_points(const_fuseprim_primitive_attr_t attr,
                                                                        int arg, int* mask);
+
+/* The general form of both: the values of arg are (element - zero point) * scale, and each block of `groups`
+ * elements has its own. groups is aligned with arg's dims at the right, and counts as 1 where it is absent;
+ * the last block along an axis may be partial. scales and zero_points have any strides, and broadcast to
+ * ceil(dims / groups). Either may be null. It replaces what was set for arg before. */
+FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_set_quantization(
+    fuseprim_primitive_attr_t attr, int arg, const_fuseprim_memory_desc_t scales,
+    const_fuseprim_memory_desc_t zero_points, int group_count, const fuseprim_dim_t* groups);
+/* Any output pointer may be null. What was set by a mask reads back as null. */
+FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_get_quantization(
+    const_fuseprim_primitive_attr_t attr, int arg, const_fuseprim_memory_desc_t* scales,
+    const_fuseprim_memory_desc_t* zero_points, int* group_count, const fuseprim_dim_t** groups);
+/* The same for the main output, whose scales and zero points the primitive computes from each block's values,
+ * and writes. Without zero_points the quantization is symmetric. Null scales turn it off. */
+FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_set_computed_quantization(
+    fuseprim_primitive_attr_t attr, const_fuseprim_memory_desc_t scales,
+    const_fuseprim_memory_desc_t zero_points, int group_count, const fuseprim_dim_t* groups);
+FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_get_computed_quantization(
+    const_fuseprim_primitive_attr_t attr, const_fuseprim_memory_desc_t* scales,
+    const_fuseprim_memory_desc_t* zero_points, int* group_count, const fuseprim_dim_t** groups);
 
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_attr_set_post_ops(fuseprim_primitive_attr_t attr,
                                                                     const_fuseprim_post_ops_t post_ops);
@@ -380,8 +400,8 @@ FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_destroy(fuseprim_primitiv
 /* The ids of the arguments that an execution needs. */
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_get_args(const_fuseprim_primitive_desc_t desc,
                                                                 int* count, const int** args);
-/* The layout of an argument. Scales are a dense f32 vector, a zero point is an s32 of rank 0, and the
- * scratchpad is a u8 vector. */
+/* The layout of an argument. Scales by a mask are a dense f32 vector, and zero points an s32 vector, of rank
+ * 0 if the mask is 0. The scratchpad is a u8 vector. */
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_get_memory_desc(
     const_fuseprim_primitive_desc_t desc, int arg, const_fuseprim_memory_desc_t* memory_desc);
 /* The bytes to pass as FUSEPRIM_ARG_SCRATCHPAD, at any alignment. 0 in library mode. Always ask: it differs
@@ -412,9 +432,9 @@ FUSEPRIM_API fuseprim_status_t fuseprim_primitive_create(fuseprim_primitive_t* p
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_destroy(fuseprim_primitive_t primitive);
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_get_desc(const_fuseprim_primitive_t primitive,
                                                            const_fuseprim_primitive_desc_t* desc);
-/* Each memory must have the layout of its argument. Scales, zero points and the scratchpad need only be
- * dense, with the right number of elements (or at least that many bytes). CUDA execution is queued on the
- * stream; CPU execution is over on return. */
+/* Each memory must have the layout of its argument. Dense scales, dense zero points and the scratchpad need
+ * only be dense, with the right number of elements (or at least that many bytes). CUDA execution is queued on
+ * the stream; CPU execution is over on return. */
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_execute(const_fuseprim_primitive_t primitive,
                                                           fuseprim_stream_t stream, int count,
                                                           const fuseprim_memory_arg_t* args);

@@ -3,6 +3,7 @@
 
 #include <fuseprim/generated/enums.hpp>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
@@ -348,6 +349,13 @@ class post_ops
   }
 };
 
+// A tensor's scales and zero points, one of each for every block of `groups` elements.
+struct quantization {
+  std::optional<memory_desc> scales;
+  std::optional<memory_desc> zero_points;
+  fuseprim::dims groups;
+};
+
 class primitive_attr : public detail::value_handle<fuseprim_primitive_attr, fuseprim_primitive_attr_destroy,
                                                    fuseprim_primitive_attr_clone> {
  public:
@@ -364,6 +372,14 @@ class primitive_attr : public detail::value_handle<fuseprim_primitive_attr, fuse
   }
   primitive_attr& set_zero_points(int arg, int mask = 0) {
     return set(fuseprim_primitive_attr_set_zero_points, arg, mask);
+  }
+  primitive_attr& set_quantization(int arg, const quantization& given) {
+    return set(fuseprim_primitive_attr_set_quantization, arg, or_null(given.scales),
+               or_null(given.zero_points), given.groups.size(), given.groups.data());
+  }
+  primitive_attr& set_computed_quantization(const quantization& wanted) {
+    return set(fuseprim_primitive_attr_set_computed_quantization, or_null(wanted.scales),
+               or_null(wanted.zero_points), wanted.groups.size(), wanted.groups.data());
   }
   primitive_attr& set_post_ops(const post_ops& chain) {
     return set(fuseprim_primitive_attr_set_post_ops, chain.get());
@@ -400,6 +416,12 @@ class primitive_attr : public detail::value_handle<fuseprim_primitive_attr, fuse
   int get_zero_points(int arg) const {
     return detail::get(fuseprim_primitive_attr_get_zero_points, get(), arg);
   }
+  quantization get_quantization(int arg) const {
+    return read_quantization(fuseprim_primitive_attr_get_quantization, arg);
+  }
+  quantization get_computed_quantization() const {
+    return read_quantization(fuseprim_primitive_attr_get_computed_quantization);
+  }
   post_ops get_post_ops() const {
     return post_ops::copy_of(detail::get(fuseprim_primitive_attr_get_post_ops, get()));
   }
@@ -426,6 +448,21 @@ class primitive_attr : public detail::value_handle<fuseprim_primitive_attr, fuse
   }
 
  private:
+  static const_fuseprim_memory_desc_t or_null(const std::optional<memory_desc>& desc) {
+    return desc ? desc->get() : nullptr;
+  }
+  template <class Function, class... Arguments>
+  quantization read_quantization(Function function, Arguments... arguments) const {
+    const_fuseprim_memory_desc_t scales = nullptr;
+    const_fuseprim_memory_desc_t zero_points = nullptr;
+    int count = 0;
+    const dim* groups = nullptr;
+    check(function(get(), arguments..., &scales, &zero_points, &count, &groups));
+    const auto copy = [](const_fuseprim_memory_desc_t desc) {
+      return desc != nullptr ? std::optional(memory_desc::copy_of(desc)) : std::nullopt;
+    };
+    return {copy(scales), copy(zero_points), {groups, groups + count}};
+  }
   template <class Function, class... Arguments>
   primitive_attr& set(Function function, Arguments... arguments) {
     detail::call(function, get(), arguments...);

@@ -58,6 +58,8 @@ typedef FUSEPRIM_ENUM{
   fuseprim_cross_entropy = 37,
   fuseprim_cross_entropy_backward = 38,
   fuseprim_mask_summary = 39,
+  fuseprim_grouped_matmul = 40,
+  fuseprim_grouped_matmul_backward_weights = 41,
 } fuseprim_primitive_kind_t;
 
 FUSEPRIM_API fuseprim_status_t fuseprim_primitive_desc_get_kind(const_fuseprim_primitive_desc_t desc,
@@ -113,6 +115,7 @@ FUSEPRIM_API fuseprim_status_t fuseprim_engine_get_implementation(const_fuseprim
 #define FUSEPRIM_ARG_DIFF_MASK 41
 #define FUSEPRIM_ARG_DIFF_SLOPES 42
 #define FUSEPRIM_ARG_DIFF_SINKS 43
+#define FUSEPRIM_ARG_ENDS 44
 /* The operand of post-op `index`, and the condition of a select post-op. */
 #define FUSEPRIM_ARG_POST_OP(index) (0x1000 + (index))
 #define FUSEPRIM_ARG_POST_OP_CONDITION(index) (0x2000 + (index))
@@ -120,7 +123,7 @@ FUSEPRIM_API fuseprim_status_t fuseprim_engine_get_implementation(const_fuseprim
 #define FUSEPRIM_ARG_PRE_OP_CONDITION(index) (0x4000 + (index))
 /* Source `index` of a concat. */
 #define FUSEPRIM_ARG_MULTIPLE_SRC(index) (0x10000 + (index))
-/* The f32 input scales, and the s32 zero point, of another argument. */
+/* The scales, and the zero points, of another argument. */
 #define FUSEPRIM_ARG_SCALES(arg) (0x100000 | (arg))
 #define FUSEPRIM_ARG_ZERO_POINT(arg) (0x200000 | (arg))
 /* The s64 run-time seed and offset of a dropout's POST_OP or PRE_OP, or of the DST of a random fill or of
@@ -228,6 +231,23 @@ FUSEPRIM_API fuseprim_status_t fuseprim_pad_primitive_desc_create(
     fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_pad_alg_t alg, double value,
     const fuseprim_pad_params_t* params, const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t dst,
     const_fuseprim_primitive_attr_t attr);
+
+/* ---- Products by groups of rows, for mixtures of experts --------------------------------------------- */
+
+/* DST [M, N] = SRC [M, K] x WEIGHTS [E, K, N] + BIAS [E, N], where group e has the rows from ENDS[e - 1] to
+ * before ENDS[e]. Rows past the last end are an empty sum, with no bias. With INDICES [M], SRC has any number
+ * of rows, and row m takes its row INDICES[m]. With transposed weights, this is also SRC's gradient. */
+FUSEPRIM_API fuseprim_status_t fuseprim_grouped_matmul_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, const_fuseprim_memory_desc_t src,
+    const_fuseprim_memory_desc_t weights, const_fuseprim_memory_desc_t ends,
+    const_fuseprim_memory_desc_t indices /* or null */, const_fuseprim_memory_desc_t bias /* or null */,
+    const_fuseprim_memory_desc_t dst, const_fuseprim_primitive_attr_t attr);
+/* DIFF_WEIGHTS [E, K, N] and DIFF_BIAS [E, N], from the rows of each group. */
+FUSEPRIM_API fuseprim_status_t fuseprim_grouped_matmul_backward_weights_primitive_desc_create(
+    fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, const_fuseprim_memory_desc_t src,
+    const_fuseprim_memory_desc_t diff_dst, const_fuseprim_memory_desc_t ends,
+    const_fuseprim_memory_desc_t indices /* or null */, const_fuseprim_memory_desc_t diff_weights,
+    const_fuseprim_memory_desc_t diff_bias /* or null */, const_fuseprim_primitive_attr_t attr);
 
 /* ---- Gates and rotary embeddings --------------------------------------------------------------------- */
 

@@ -21,7 +21,7 @@ typedef int64_t fuseprim_dim_t;
  *   bits                the width of an element
  *   exponent, mantissa  the bits of a floating-point value, or of each part of a complex one
  *   no infinity         the top exponent holds numbers too
- *   dtype               its name in NumPy, ml_dtypes and PyTorch
+ *   dtype               its name in NumPy, ml_dtypes and PyTorch, if they lay it out alike
  *   note                anything else that a reader should know
  */
 typedef FUSEPRIM_ENUM{
@@ -52,6 +52,16 @@ typedef FUSEPRIM_ENUM{
   fuseprim_c64 = 12,
   /* kind: complex; bits: 128; exponent: 11; mantissa: 52; dtype: complex128; note: real, then imaginary */
   fuseprim_c128 = 13,
+  /* kind: signed_integer; bits: 4; note: two to a byte, the one at the even offset in the low half */
+  fuseprim_s4 = 14,
+  /* kind: unsigned_integer; bits: 4; note: likewise */
+  fuseprim_u4 = 15,
+  /* kind: floating; bits: 4; exponent: 2; mantissa: 1; no infinity
+   * note: likewise. The largest value is 6, and there is no NaN */
+  fuseprim_f4_e2m1 = 16,
+  /* kind: floating; bits: 8; exponent: 8; mantissa: 0; no infinity; dtype: float8_e8m0fnu
+   * note: for scales. 2^-127 to 2^127 and NaN, with no sign and no zero */
+  fuseprim_e8m0 = 17,
 } fuseprim_data_type_t;
 /* NOLINTEND(modernize-*) */
 

@@ -60,18 +60,41 @@ struct Modes {
   bool is_sample = false;  // only its kernels are wanted: see KernelFamily
 };
 
+// Of one argument.
+struct Quantization {
+  // Given by a descriptor, by a mask, or not at all.
+  struct Parameter {
+    static constexpr int kNoMask = -1;
+
+    std::optional<fuseprim_memory_desc> desc;
+    int mask = kNoMask;
+
+    explicit operator bool() const { return desc || mask != kNoMask; }
+  };
+
+  Parameter scales;
+  Parameter zero_points;
+  Dims groups;
+};
+
 struct Attributes {
   std::vector<float> output_scales{1.0F};  // empty for run-time scales, and for an empty dst
   bool runtime_output_scales = false;
   int output_scales_mask = 0;
-  std::map<int, int> input_scales_masks;  // by argument id
-  std::map<int, int> zero_point_masks;
+  std::map<int, Quantization> quantization;  // by argument id
+  Quantization computed_quantization;        // of the main output, if it has scales
+  bool is_resized = false;  // for a sample, whose tensors the descriptors of those two follow
   fuseprim_post_ops pre_ops;
   fuseprim_post_ops post_ops;
   fuseprim_scratchpad_mode_t scratchpad_mode = fuseprim_scratchpad_mode_library;
   Modes modes;
   std::string implementation;
 
+  const Quantization& quantization_of(int id) const {
+    static const Quantization kNone;
+    const auto found = quantization.find(id);
+    return found == quantization.end() ? kNone : found->second;
+  }
   bool has_output_scales() const {
     return runtime_output_scales || output_scales_mask != 0 || output_scales.size() != 1 ||
            output_scales[0] != 1.0F;

@@ -62,6 +62,10 @@ class Device {
   // The layout for matmul weights described as `any`, with their dims and type. src has rank 2 or more.
   virtual MemoryDesc choose_matmul_weights(const MemoryDesc& src, const MemoryDesc& weights,
                                            const Modes& modes) const = 0;
+  // The same for a grouped matmul. It is a strided one.
+  virtual MemoryDesc choose_grouped_weights(const MemoryDesc& weights) const {
+    return dense_along_k(weights);
+  }
   // The same for a convolution, whose problem reads the weights as if they were row-major.
   virtual MemoryDesc choose_convolution_weights(const ConvolutionProblem& problem, const MemoryDesc& weights,
                                                 const Modes& modes) const = 0;

@@ -49,7 +49,7 @@ auto always(void (*add)(Plan&, const Family&)) {
   };
 }
 
-// A backend's candidates for each kind of primitive. The last of each list never declines.
+// A backend's candidates for each family. The last of each list never declines.
 class Candidates {
  public:
   // Each function adds those of one family.
@@ -63,11 +63,19 @@ class Candidates {
       const Candidate<Problem> any{
           each.name,      adding(each), estimating(each), each.variants, each.is_for_aligned_pointers,
           each.dependency};
-      for (const fuseprim_primitive_kind_t kind : Family::kKinds) by_kind_[kind].push_back(any);
+      by_family_[typeid(Family)].push_back(any);
+      for (const fuseprim_primitive_kind_t kind : Family::kKinds) {
+        std::vector<const char*>& names = names_[kind];
+        if (std::ranges::find(names, std::string_view(each.name)) == names.end()) names.push_back(each.name);
+      }
     }
   }
 
-  std::span<const Candidate<Problem>> of(fuseprim_primitive_kind_t kind) const { return by_kind_.at(kind); }
+  std::span<const Candidate<Problem>> of(const Problem& problem) const {
+    return by_family_.at(problem.family());
+  }
+  // Those of all the families that a primitive's problems may belong to.
+  std::span<const char* const> names_of(fuseprim_primitive_kind_t kind) const { return names_.at(kind); }
 
  private:
   template <class Family>
@@ -96,7 +104,8 @@ class Candidates {
     };
   }
 
-  std::map<fuseprim_primitive_kind_t, std::vector<Candidate<Problem>>> by_kind_;
+  std::map<std::type_index, std::vector<Candidate<Problem>>> by_family_;
+  std::map<fuseprim_primitive_kind_t, std::vector<const char*>> names_;
 };
 
 struct Ranked {

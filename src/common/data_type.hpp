@@ -16,6 +16,9 @@ constexpr int size_of(DataType type) {
   return bits_of(type) / 8;
 }
 
+// That so many elements in a row take up.
+constexpr int64_t bytes_of(DataType type, int64_t elements) { return (elements * bits_of(type) + 7) / 8; }
+
 // A complex tensor need only be aligned like its parts.
 constexpr int alignment_of(DataType type) { return (row_of(type).scalar_bits() + 7) / 8; }
 
@@ -24,7 +27,9 @@ constexpr bool is_float(DataType type) { return row_of(type).kind == TypeKind::f
 // bool counts as an integer.
 constexpr bool is_integer(DataType type) { return row_of(type).is_integer(); }
 constexpr bool is_double(DataType type) { return !is_integer(type) && row_of(type).scalar_bits() == 64; }
-constexpr bool is_f8(DataType type) { return is_float(type) && bits_of(type) == 8; }
+// Maps and most kernels do not reach these. See problems/quantization.hpp for what does.
+constexpr bool is_narrow(DataType type) { return bits_of(type) < 8 || type == fuseprim_e8m0; }
+constexpr bool is_f8(DataType type) { return type == fuseprim_f8_e4m3 || type == fuseprim_f8_e5m2; }
 constexpr bool is_int8(DataType type) { return type == fuseprim_s8 || type == fuseprim_u8; }
 
 }  // namespace fuseprim::impl

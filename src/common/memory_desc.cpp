@@ -51,11 +51,12 @@ MemoryDesc MemoryDesc::dense(const Dims& dims, DataType type) {
 
 MemoryDesc MemoryDesc::strided(const Dims& dims, DataType type, const Dims& strides) {
   check_dims(dims);
-  int64_t extent = size_of(checked(type));
+  const int64_t size = bytes_of(checked(type), 1);
+  int64_t extent = size;
   for (int axis = 0; axis < dims.size() && dims.product() != 0; ++axis) {
     int64_t span = 0;
     const bool fits = multiply_within_limit(strides[axis], dims[axis] - 1, span);
-    extent += fits ? std::abs(span) * size_of(type) : 0;
+    extent += fits ? std::abs(span) * size : 0;
     require(fits && extent <= kMaxExtent, "dims ", dims, " with strides ", strides,
             " overflow the limit of 2^56 bytes");
   }
@@ -63,14 +64,14 @@ MemoryDesc MemoryDesc::strided(const Dims& dims, DataType type, const Dims& stri
 }
 
 MemoryDesc MemoryDesc::pitched(const Dims& dims, DataType type, size_t pitch_bytes) {
-  const size_t element = size_of(checked(type));
+  const size_t element = bytes_of(checked(type), 1);
   require(dims.size() >= 2, "a pitch needs at least 2 dimensions, got dims ", dims);
   require(pitch_bytes % element == 0, "a pitch of ", pitch_bytes, " bytes is no multiple of the ", element,
           " bytes of ", type);
   require(pitch_bytes <= size_t{kMaxExtent}, "a pitch of ", pitch_bytes,
           " bytes overflows the limit of 2^56");
   Dims padded = dims;
-  padded.back() = static_cast<int64_t>(pitch_bytes / element);
+  padded.back() = static_cast<int64_t>(8 * pitch_bytes / bits_of(type));
   require(padded.back() >= dims.back(), "a pitch of ", pitch_bytes, " bytes is shorter than a row of ",
           dims.back(), " ", type, " values");
   check_dims(padded);
@@ -80,12 +81,11 @@ MemoryDesc MemoryDesc::pitched(const Dims& dims, DataType type, size_t pitch_byt
 ByteRange MemoryDesc::bytes() const {
   if (packed) return {0, packed->bytes};
   if (elements() == 0) return {};
-  ByteRange range{0, size_of(type)};
-  for (int axis = 0; axis < rank(); ++axis) {
-    const int64_t span = strides[axis] * (dims[axis] - 1) * size_of(type);
-    (span < 0 ? range.begin : range.end) += span;
-  }
-  return range;
+  int64_t before = 0;
+  int64_t after = 0;
+  for (int axis = 0; axis < rank(); ++axis)
+    (strides[axis] < 0 ? before : after) += std::abs(strides[axis] * (dims[axis] - 1));
+  return {-bytes_of(type, before), bytes_of(type, after + 1)};
 }
 
 bool MemoryDesc::is_row_major() const {
@@ -135,6 +135,15 @@ void append(Text& out, const MemoryDesc& desc) {
   } else if (!desc.is_row_major()) {
     write(out, " strides ", desc.strides);
   }
+}
+
+MemoryDesc dense_along_k(const MemoryDesc& weights) {
+  Dims stored = weights.dims;
+  stored.from_end(1) = weights.dims.from_end(0);
+  stored.from_end(0) = round_up(weights.dims.from_end(1), 128 / bits_of(weights.type));
+  Dims strides = MemoryDesc::dense(stored, weights.type).strides;
+  std::swap(strides.from_end(0), strides.from_end(1));
+  return MemoryDesc::strided(weights.dims, weights.type, strides);
 }
 
 std::optional<Dims> broadcast(const Dims& left, const Dims& right) {

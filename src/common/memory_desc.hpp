@@ -53,6 +53,9 @@ struct MemoryDesc {
 
 void append(Text& out, const MemoryDesc& desc);
 
+// Weights [..., K, N] that are dense along K, in lines that are aligned to 16 bytes.
+MemoryDesc dense_along_k(const MemoryDesc& weights);
+
 // NumPy's rule.
 std::optional<Dims> broadcast(const Dims& left, const Dims& right);
 

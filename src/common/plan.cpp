@@ -8,7 +8,7 @@ namespace fuseprim::impl {
 namespace {
 
 int vector_alignment(const View& view, int width) {
-  return std::min(kVectorBytes, width * size_of(view.type));
+  return std::min(kVectorBytes, static_cast<int>(bytes_of(view.type, width)));
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ bool Plan::has_vectors(const View& view, int axis, int width) const {
   if (width == 1) return true;
   const int alignment = vector_alignment(view, width);
   for (int other = 0; other < view.strides.size(); ++other) {
-    if (other != axis && view.strides[other] * size_of(view.type) % alignment != 0) return false;
+    if (other != axis && view.strides[other] * bits_of(view.type) % (8 * alignment) != 0) return false;
   }
   return alignment_of(view) >= alignment;
 }

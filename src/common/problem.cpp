@@ -24,6 +24,14 @@ Summary& Summary::add_prologue(const std::optional<Map>& prologue) {
   return *this;
 }
 
+Summary& Summary::add_groups(const Operand& operand) {
+  if (!operand.groups.empty()) write(lines, "\n  groups of ", operand.groups);
+  for (const std::optional<View>& parameter : {operand.scales, operand.zero_point}) {
+    if (parameter) write(walk, " ", parameter->slot, parameter->strides);
+  }
+  return *this;
+}
+
 Summary summarize(const MapProblem& problem) {
   Summary summary;
   if (problem.maps.empty()) return summary;
@@ -42,7 +50,8 @@ Summary summarize(const ReductionProblem& problem) {
 Summary summarize(const MatmulProblem& problem) {
   Summary summary{.multiply_adds = static_cast<double>(problem.epilogue.dims.product()) *
                                    static_cast<double>(problem.k * problem.factors())};
-  return summary.add(problem.epilogue);
+  if (problem.up) summary.add_groups(*problem.up);
+  return summary.add_groups(problem.src).add_groups(problem.weights).add(problem.epilogue);
 }
 
 }  // namespace fuseprim::impl

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <typeindex>
 
 #include "common/domain.hpp"
 
@@ -17,6 +18,7 @@ struct Summary {
   // The expression, and how it walks its tensors, which tells masks and axes.
   Summary& add(const Map& epilogue);
   Summary& add_prologue(const std::optional<Map>& prologue);
+  Summary& add_groups(const Operand& operand);
 };
 
 // A problem of any family. A family is a struct with `kKinds`, the primitives that list its implementations,
@@ -27,20 +29,20 @@ class Problem {
   template <class Family>
     requires requires { Family::kKinds; }
   Problem(Family problem)
-      : kind_(Family::kKinds[0]),
+      : family_(typeid(Family)),
         summary_(summarize(problem)),
         value_(std::make_shared<const Family>(std::move(problem))) {}
 
-  fuseprim_primitive_kind_t kind() const { return kind_; }
+  std::type_index family() const { return family_; }
   const Summary& summary() const { return summary_; }
   // Null for another family.
   template <class Family>
   const Family* as() const {
-    return kind_ == Family::kKinds[0] ? static_cast<const Family*>(value_.get()) : nullptr;
+    return family_ == typeid(Family) ? static_cast<const Family*>(value_.get()) : nullptr;
   }
 
  private:
-  fuseprim_primitive_kind_t kind_{};
+  std::type_index family_ = typeid(void);
   Summary summary_;
   std::shared_ptr<const void> value_;
 };
@@ -82,7 +84,8 @@ struct MatmulProblem {
   static constexpr std::array kKinds{fuseprim_matmul};
 
   int64_t k;
-  // Their zero points are s32 scalars. Their scales are in the epilogue.
+  // Unless the problem is a quantized one, their zero points are s32 scalars, and their scales in the
+  // epilogue.
   Operand src;      // over [batch..., m, k]
   Operand weights;  // over [batch..., k, n]
   // If set, the weights have this layout, and their strides only tell which batch dimensions they have.
@@ -107,6 +110,14 @@ struct MatmulProblem {
 
 struct GatedMatmulProblem : MatmulProblem {
   static constexpr std::array kKinds{fuseprim_gated_matmul};
+};
+
+// A matmul, gated or not, with an operand that those two do not take: it is of a narrow type, or has scales
+// that do not factor out of the sum, or zero points other than one s32. Scales that do are in the epilogue.
+struct QuantizedMatmulProblem : MatmulProblem {
+  static constexpr std::array kKinds{fuseprim_matmul, fuseprim_gated_matmul};
+
+  DataType accumulator() const { return type_of(epilogue.domain); }
 };
 
 Summary summarize(const MapProblem& problem);

@@ -32,9 +32,10 @@ struct View {
   bool is_scalar() const {
     return std::ranges::all_of(strides, [](int64_t stride) { return stride == 0; });
   }
-  // Keeps the indices [begin, begin + size) of one axis.
+  // Keeps the indices [begin, begin + size) of one axis. The first must start a byte.
   void slice(int axis, int64_t begin, int64_t size) {
-    offset += begin * strides[axis] * size_of(type);
+    const int64_t elements = begin * strides[axis];
+    offset += bits_of(type) == 4 && elements % 2 == 0 ? elements / 2 : elements * size_of(type);
     if (size == 1) strides[axis] = 0;
   }
   bool operator==(const View&) const = default;
@@ -56,10 +57,38 @@ inline View transposed(View view) {
   return view;
 }
 
-// An input whose values are (element - zero_point) * scales. Those two broadcast to it.
+// A tensor whose values are (element - zero_point) * scales. Those two broadcast to it.
 struct Operand : View {
   std::optional<View> zero_point;
   std::optional<View> scales;
+  // Unless it is empty, those two take one step for so many indices along each axis. It is 1 where neither
+  // moves.
+  Dims groups;
+
+  int64_t group(int axis) const { return groups.empty() ? 1 : groups[axis]; }
+  // A map can read it.
+  bool is_plain() const {
+    const auto is_narrow_view = [](const std::optional<View>& view) { return view && is_narrow(view->type); };
+    return groups.empty() && !is_narrow(type) && !is_narrow_view(zero_point) && !is_narrow_view(scales);
+  }
+  // Calls change(values, filler) for its strides and for all else that has an entry for each axis.
+  template <class Change>
+  void change_axes(const Change& change) {
+    change(strides, 0);
+    if (zero_point) change(zero_point->strides, 0);
+    if (scales) change(scales->strides, 0);
+    if (!groups.empty()) change(groups, 1);
+  }
+  // Restores what is said of `groups` above.
+  void settle_groups() {
+    const auto moves = [](const std::optional<View>& view, int axis) {
+      return view && view->strides[axis] != 0;
+    };
+    for (int axis = 0; axis < groups.size(); ++axis) {
+      if (!moves(zero_point, axis) && !moves(scales, axis)) groups[axis] = 1;
+    }
+    if (std::ranges::count(groups, 1) == groups.size()) groups = {};
+  }
 
   // Reads the elements from elsewhere, such as a copy in another layout.
   void move_to(const View& elements) { static_cast<View&>(*this) = elements; }

@@ -56,7 +56,7 @@ class CudaDevice final : public GpuDevice {
   }
   MemoryDesc choose_matmul_weights(const MemoryDesc& /*src*/, const MemoryDesc& weights,
                                    const Modes& /*modes*/) const override {
-    return preferred_weights(weights);
+    return dense_along_k(weights);
   }
   MemoryDesc choose_convolution_weights(const ConvolutionProblem& problem, const MemoryDesc& weights,
                                         const Modes& /*modes*/) const override {

@@ -24,7 +24,7 @@ COLUMNS = {
     "binary_alg": _OF_FUNCTIONS | {"compares"},
     "reduction_alg": _OF_FUNCTIONS | {"of none", "gives index"},
 }
-_REQUIRED = {"kind", "bits", "dtype", "f", "f'"}
+_REQUIRED = {"kind", "bits", "f", "f'"}
 
 
 def short_name(c_type: str) -> str:

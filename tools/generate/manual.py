@@ -28,7 +28,13 @@ def _types(interface: Interface) -> Rows:
         row = each.row
         bits = [row.get(column, "") for column in ("bits", "exponent", "mantissa")]
         notes = _joined("; ", "no infinity" * ("no infinity" in row), row.get("note", ""))
-        yield [each.name, row["kind"].replace("_", " "), *bits, _code(row["dtype"]), notes]
+        yield [
+            each.name,
+            row["kind"].replace("_", " "),
+            *bits,
+            _code(row["dtype"]) if "dtype" in row else "",
+            notes,
+        ]
 
 
 def _eltwise(interface: Interface) -> Rows:

@@ -55,8 +55,8 @@ fuseprim_status_t fuseprim_engine_get_implementation(const_fuseprim_engine_t eng
   return guarded("engine", [&] {
     const Candidates& candidates = FUSEPRIM_GIVEN(engine).device->candidates();
     require(index >= 0, "index is ", index, ", which is negative");
-    const auto listed = candidates.of(checked(kind));
-    FUSEPRIM_GIVEN(name) = index < std::ssize(listed) ? listed[index].name : nullptr;
+    const auto listed = candidates.names_of(checked(kind));
+    FUSEPRIM_GIVEN(name) = index < std::ssize(listed) ? listed[index] : nullptr;
   });
 }
 

@@ -8,7 +8,6 @@ using namespace fuseprim::impl;
 namespace {
 
 constexpr std::string_view kContext = "attributes";
-constexpr int kNoMask = -1;
 
 int checked_mask(int mask) {
   require(mask >= 0 && mask >> FUSEPRIM_MAX_NDIMS == 0, "mask ", mask, " has bits beyond the ",
@@ -16,18 +15,47 @@ int checked_mask(int mask) {
   return mask;
 }
 
-void set_mask(std::map<int, int>& masks, int arg, int mask) {
+Quantization& quantization_of(fuseprim_primitive_attr_t attr, int arg) {
   require(arg > 0 && arg < FUSEPRIM_ARG_SCALES(0), "arg must be the id of a tensor, got ", ArgName{arg});
-  if (mask == kNoMask) {
-    masks.erase(arg);
-  } else {
-    masks[arg] = checked_mask(mask);
-  }
+  return FUSEPRIM_GIVEN(attr).quantization[arg];
 }
 
-int get_mask(const std::map<int, int>& masks, int arg) {
-  const auto found = masks.find(arg);
-  return found == masks.end() ? kNoMask : found->second;
+Quantization::Parameter by_mask(int mask) {
+  return {.mask = mask == Quantization::Parameter::kNoMask ? mask : checked_mask(mask)};
+}
+
+Quantization read_quantization(const_fuseprim_memory_desc_t scales, const_fuseprim_memory_desc_t zero_points,
+                               int group_count, const fuseprim_dim_t* groups) {
+  require(group_count >= 0 && group_count <= FUSEPRIM_MAX_NDIMS, "group_count is ", group_count,
+          ", outside 0 to ", FUSEPRIM_MAX_NDIMS);
+  Quantization result;
+  if (group_count != 0) result.groups = Dims(&FUSEPRIM_GIVEN(groups), groups + group_count);
+  require(std::ranges::all_of(result.groups, [](int64_t size) { return size > 0; }), "groups ", result.groups,
+          " must be positive");
+  for (const MemoryDesc* desc : {scales, zero_points}) {
+    if (desc != nullptr) require(desc->layout == fuseprim_layout_strided, *desc, " must be strided");
+  }
+  if (scales != nullptr) {
+    if (!is_float(scales->type) || is_double(scales->type) || bits_of(scales->type) < 8)
+      fail(fuseprim_unimplemented, "scales are f32, bf16, f16, f8 or e8m0, got ", scales->type);
+    result.scales.desc = *scales;
+  }
+  if (zero_points != nullptr) {
+    const DataType type = zero_points->type;
+    if (bits_of(type) > 32 || type == fuseprim_bool || (is_float(type) && bits_of(type) < 16))
+      fail(fuseprim_unimplemented, "zero points are s32, s8, u8, s4, u4, f32, bf16 or f16, got ", type);
+    result.zero_points.desc = *zero_points;
+  }
+  return result;
+}
+
+void write_quantization(const Quantization& source, const_fuseprim_memory_desc_t* scales,
+                        const_fuseprim_memory_desc_t* zero_points, int* group_count,
+                        const fuseprim_dim_t** groups) {
+  set_if_wanted(scales, source.scales.desc ? &*source.scales.desc : nullptr);
+  set_if_wanted(zero_points, source.zero_points.desc ? &*source.zero_points.desc : nullptr);
+  set_if_wanted(group_count, source.groups.size());
+  set_if_wanted(groups, source.groups.begin());
 }
 
 }  // namespace
@@ -82,27 +110,62 @@ fuseprim_status_t fuseprim_primitive_attr_get_output_scales(const_fuseprim_primi
 
 fuseprim_status_t fuseprim_primitive_attr_set_input_scales(fuseprim_primitive_attr_t attr, int arg,
                                                            int mask) {
-  return guarded("input scales", [&] { set_mask(FUSEPRIM_GIVEN(attr).input_scales_masks, arg, mask); });
+  return guarded("input scales", [&] { quantization_of(attr, arg).scales = by_mask(mask); });
 }
 
 fuseprim_status_t fuseprim_primitive_attr_get_input_scales(const_fuseprim_primitive_attr_t attr, int arg,
                                                            int* mask) {
   return guarded("input scales",
-                 [&] { FUSEPRIM_GIVEN(mask) = get_mask(or_defaults(attr).input_scales_masks, arg); });
+                 [&] { FUSEPRIM_GIVEN(mask) = or_defaults(attr).quantization_of(arg).scales.mask; });
 }
 
 fuseprim_status_t fuseprim_primitive_attr_set_zero_points(fuseprim_primitive_attr_t attr, int arg, int mask) {
-  return guarded("zero points", [&] {
-    require(mask == 0 || mask == kNoMask,
-            "a tensor has one zero point, so the mask is 0 (or -1 for none), got ", mask);
-    set_mask(FUSEPRIM_GIVEN(attr).zero_point_masks, arg, mask);
-  });
+  return guarded("zero points", [&] { quantization_of(attr, arg).zero_points = by_mask(mask); });
 }
 
 fuseprim_status_t fuseprim_primitive_attr_get_zero_points(const_fuseprim_primitive_attr_t attr, int arg,
                                                           int* mask) {
   return guarded("zero points",
-                 [&] { FUSEPRIM_GIVEN(mask) = get_mask(or_defaults(attr).zero_point_masks, arg); });
+                 [&] { FUSEPRIM_GIVEN(mask) = or_defaults(attr).quantization_of(arg).zero_points.mask; });
+}
+
+fuseprim_status_t fuseprim_primitive_attr_set_quantization(fuseprim_primitive_attr_t attr, int arg,
+                                                           const_fuseprim_memory_desc_t scales,
+                                                           const_fuseprim_memory_desc_t zero_points,
+                                                           int group_count, const fuseprim_dim_t* groups) {
+  return guarded("quantization", [&] {
+    quantization_of(attr, arg) = read_quantization(scales, zero_points, group_count, groups);
+  });
+}
+
+fuseprim_status_t fuseprim_primitive_attr_get_quantization(const_fuseprim_primitive_attr_t attr, int arg,
+                                                           const_fuseprim_memory_desc_t* scales,
+                                                           const_fuseprim_memory_desc_t* zero_points,
+                                                           int* group_count, const fuseprim_dim_t** groups) {
+  return guarded("quantization", [&] {
+    write_quantization(or_defaults(attr).quantization_of(arg), scales, zero_points, group_count, groups);
+  });
+}
+
+fuseprim_status_t fuseprim_primitive_attr_set_computed_quantization(fuseprim_primitive_attr_t attr,
+                                                                    const_fuseprim_memory_desc_t scales,
+                                                                    const_fuseprim_memory_desc_t zero_points,
+                                                                    int group_count,
+                                                                    const fuseprim_dim_t* groups) {
+  return guarded("computed quantization", [&] {
+    require(scales != nullptr || zero_points == nullptr, "zero points are only computed with scales");
+    FUSEPRIM_GIVEN(attr).computed_quantization = read_quantization(scales, zero_points, group_count, groups);
+  });
+}
+
+fuseprim_status_t fuseprim_primitive_attr_get_computed_quantization(const_fuseprim_primitive_attr_t attr,
+                                                                    const_fuseprim_memory_desc_t* scales,
+                                                                    const_fuseprim_memory_desc_t* zero_points,
+                                                                    int* group_count,
+                                                                    const fuseprim_dim_t** groups) {
+  return guarded("computed quantization", [&] {
+    write_quantization(or_defaults(attr).computed_quantization, scales, zero_points, group_count, groups);
+  });
 }
 
 fuseprim_status_t fuseprim_primitive_attr_set_post_ops(fuseprim_primitive_attr_t attr,

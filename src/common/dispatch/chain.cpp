@@ -160,15 +160,20 @@ void Describer::apply_attributes() {
           "only softmax, normalization, their gradients and reduction take pre-ops");
   apply_output_scales();
   Chain(*this, epilogue_, output_name(), /*is_before=*/false).apply(attributes_.post_ops);
-  if (const auto zero_point = zero_point_of(output_name().id, output()))
+  const int id = output_name().id;
+  if (const auto zero_point =
+          with_parameters({}, id, output(), {.zero_points = attributes_.quantization_of(id).zero_points})
+              .zero_point)
     epilogue_.append(fuseprim_binary_add, epilogue_.load(*zero_point));
 
-  const auto require_taken = [&](int id) {
-    require(std::ranges::count(description_.arguments, id, &Argument::id) != 0, "the attributes ask for ",
-            ArgName{id}, ", which this primitive does not take");
+  const auto require_taken = [&](int wanted) {
+    require(std::ranges::count(description_.arguments, wanted, &Argument::id) != 0, "the attributes ask for ",
+            ArgName{wanted}, ", which this primitive does not take");
   };
-  for (const auto& [id, mask] : attributes_.input_scales_masks) require_taken(FUSEPRIM_ARG_SCALES(id));
-  for (const auto& [id, mask] : attributes_.zero_point_masks) require_taken(FUSEPRIM_ARG_ZERO_POINT(id));
+  for (const auto& [tensor, given] : attributes_.quantization) {
+    if (given.scales) require_taken(FUSEPRIM_ARG_SCALES(tensor));
+    if (given.zero_points) require_taken(FUSEPRIM_ARG_ZERO_POINT(tensor));
+  }
 }
 
 }  // namespace fuseprim::impl

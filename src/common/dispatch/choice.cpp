@@ -16,8 +16,12 @@ void write_estimates(Text& out, std::span<const Ranked> ranked) {
 
 }  // namespace
 
-Choices::Choices(const Device& device, const Problem& problem, const Modes& modes, const std::string& forced)
-    : device_(device), problem_(problem), modes_(modes), all_(rank(device, problem, modes)) {
+Choices::Choices(const Device& device, const Description& description, const Modes& modes,
+                 const std::string& forced)
+    : device_(device),
+      description_(description),
+      modes_(modes),
+      all_(rank(device, description.problem, modes)) {
   for (const Ranked& option : all_) {
     const Candidate<Problem>& candidate = *option.candidate;
     if (forced.empty() || forced == candidate.name) ranked_.push_back(option);
@@ -34,16 +38,28 @@ Choices::Choices(const Device& device, const Problem& problem, const Modes& mode
 std::variant<Plans, Declined> Choices::plan(const Ranked& option, int variant) const {
   Modes modes = modes_;
   modes.variant = forced_variant_.value_or(variant);
-  Plans plans{Plan(device_, kVectorBytes, modes.is_sample)};
-  if (std::optional<Declined> declined = option.candidate->add(plans.aligned, problem_, modes))
+  const Problem& problem = description_.problem;
+  const auto add_all = [&](Plan& plan, const std::vector<Problem>& others) {
+    for (const Problem& other : others) add_best(plan, other, modes);
+  };
+  const auto started = [&](int alignment) {
+    Plan plan(device_, alignment, modes.is_sample);
+    plan.scratchpad() = description_.staged;
+    add_all(plan, description_.before);
+    return plan;
+  };
+  Plans plans{started(kVectorBytes)};
+  if (std::optional<Declined> declined = option.candidate->add(plans.aligned, problem, modes))
     return std::move(*declined);
+  add_all(plans.aligned, description_.after);
 
   const int promised = std::max(static_cast<int>(modes.pointer_alignment), 1);
   if (!plans.aligned.relies_on_more_than(promised)) return plans;
   std::vector<Ranked> stand_ins = all_;
   std::ranges::stable_partition(stand_ins, [&](Ranked each) { return each.candidate == option.candidate; });
   std::erase_if(stand_ins, [](Ranked each) { return each.candidate->is_for_aligned_pointers; });
-  add_first(plans.unaligned.emplace(device_, promised, modes.is_sample), stand_ins, problem_, modes);
+  add_first(plans.unaligned.emplace(started(promised)), stand_ins, problem, modes);
+  add_all(*plans.unaligned, description_.after);
   if (plans.unaligned->assumes_too_much())
     fail(fuseprim_runtime_error, "the plan for unaligned pointers needs aligned ones");
   return plans;

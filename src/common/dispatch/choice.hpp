@@ -2,8 +2,7 @@
 
 #include <variant>
 
-#include "common/candidate.hpp"
-#include "common/program.hpp"
+#include "common/dispatch/description.hpp"
 
 namespace fuseprim::impl {
 
@@ -11,7 +10,8 @@ namespace fuseprim::impl {
 class Choices {
  public:
   // `forced` is empty, or names the only one that counts, perhaps with a variant: "resident #2".
-  Choices(const Device& device, const Problem& problem, const Modes& modes, const std::string& forced);
+  Choices(const Device& device, const Description& description, const Modes& modes,
+          const std::string& forced);
 
   std::span<const Ranked> ranked() const { return ranked_; }
   int variants_of(const Ranked& option) const { return forced_variant_ ? 1 : option.candidate->variants; }
@@ -19,7 +19,7 @@ class Choices {
 
  private:
   const Device& device_;
-  const Problem& problem_;
+  const Description& description_;
   Modes modes_;
   std::vector<Ranked> all_;
   std::vector<Ranked> ranked_;

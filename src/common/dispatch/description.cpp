@@ -3,26 +3,11 @@
 #include <cmath>
 
 namespace fuseprim::impl {
-namespace {
 
-struct MaskedScales {
-  int64_t count;
-  Dims strides;
-};
-
-MaskedScales lay_out_scales(int mask, ArgName scales, ArgName tensor, const Dims& dims) {
-  require(mask >> dims.size() == 0, scales, ": mask ", Mask{mask}, " names a dimension that ", tensor, " ",
-          dims, " does not have");
-  MaskedScales layout{1, Dims::filled(dims.size(), 0)};
-  for (int axis = dims.size() - 1; axis >= 0; --axis) {
-    if ((mask >> axis & 1) == 0 || dims[axis] == 1) continue;
-    layout.strides[axis] = layout.count;
-    layout.count *= dims[axis];
-  }
-  return layout;
+bool Description::is_empty() const {
+  const auto* const map = problem.as<MapProblem>();
+  return map != nullptr && map->maps.empty() && after.empty();
 }
-
-}  // namespace
 
 std::shared_ptr<void> upload_constants(const Description& description, const Device& device) {
   const auto bytes = std::as_bytes(std::span(description.constants));
@@ -48,7 +33,7 @@ View Describer::declare(int id, Role role, const MemoryDesc& desc) {
 }
 
 void Describer::mark_elementwise(const View& view) {
-  const std::pair key(view.strides, size_of(view.type));
+  const std::pair key(view.strides, bits_of(view.type));
   const auto index = std::ranges::find(elementwise_views_, key) - elementwise_views_.begin();
   if (index == std::ssize(elementwise_views_)) elementwise_views_.push_back(key);
   description_.arguments[view.slot - kFirstArgumentSlot].elementwise_view = static_cast<int>(index) + 1;
@@ -124,10 +109,6 @@ View Describer::broadcast_input(int id, const MemoryDesc& desc, bool may_be_outp
   return view;
 }
 
-Operand Describer::quantized(const View& view, int id, const MemoryDesc& desc) {
-  return {view, zero_point_of(id, desc), scales_of(id, desc)};
-}
-
 Value Describer::dequantize(int id, const MemoryDesc& desc) {
   return epilogue_.dequantize(quantized(broadcast_input(id, desc), id, desc));
 }
@@ -146,43 +127,6 @@ void Describer::store(Value value, int id, const MemoryDesc& desc) {
 
 void Describer::append_gradient(const Eltwise& function, Value forward) {
   epilogue_.append(fuseprim_binary_mul, epilogue_.add({Op::derivative, {forward}, function}));
-}
-
-std::optional<View> Describer::scales_of(int id, const MemoryDesc& desc) {
-  const auto found = attributes_.input_scales_masks.find(id);
-  if (found == attributes_.input_scales_masks.end()) return std::nullopt;
-  const int scales_id = FUSEPRIM_ARG_SCALES(id);
-  const MaskedScales layout = lay_out_scales(found->second, {scales_id}, {id}, desc.dims);
-  View scales = declare(scales_id, Role::parameter, MemoryDesc::dense({layout.count}, fuseprim_f32));
-  scales.strides = layout.strides;
-  return scales;
-}
-
-std::optional<View> Describer::zero_point_of(int id, const MemoryDesc& desc) {
-  if (!attributes_.zero_point_masks.contains(id)) return std::nullopt;
-  require(is_integer(desc.type) && desc.type != fuseprim_bool, ArgName{id}, " is ", desc.type,
-          ", but only integer tensors have a zero point");
-  return declare(FUSEPRIM_ARG_ZERO_POINT(id), Role::parameter, MemoryDesc::dense({}, fuseprim_s32));
-}
-
-void Describer::apply_output_scales() {
-  if (!attributes_.has_output_scales()) return;
-  const int mask = attributes_.output_scales_mask;
-  const ArgName name{FUSEPRIM_ARG_OUTPUT_SCALES};
-  const MaskedScales layout = lay_out_scales(mask, name, output_name(), output().dims);
-  View scales{.slot = kConstantsSlot, .type = fuseprim_f32};
-  if (attributes_.runtime_output_scales) {
-    scales = declare(name.id, Role::parameter, MemoryDesc::dense({layout.count}, fuseprim_f32));
-  } else {
-    const std::vector<float>& given = attributes_.output_scales;
-    require(std::ssize(given) == layout.count, name, ": mask ", Mask{mask}, " over ", output_name(), " ",
-            output().dims, " needs ", layout.count, layout.count == 1 ? " scale" : " scales", ", got ",
-            given.size());
-    if (layout.count == 1) return epilogue_.append(fuseprim_binary_mul, Value::constant(given[0]));
-    description_.constants = given;
-  }
-  scales.strides = layout.strides;
-  epilogue_.append(fuseprim_binary_mul, epilogue_.load(scales));
 }
 
 Description Describer::finish(Problem problem) {

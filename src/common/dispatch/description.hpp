@@ -36,6 +36,12 @@ struct Description {
   std::vector<Argument> arguments;
   std::vector<float> constants;
   Problem problem;
+  // Further problems around it, and what all of these pass to each other in the scratchpad.
+  std::vector<Problem> before;
+  std::vector<Problem> after;
+  ScratchpadLayout staged;
+
+  bool is_empty() const;
 };
 
 // The description's constants in the device's memory; null if there are none.
@@ -67,8 +73,13 @@ class Describer {
   View side_output(int id, const MemoryDesc& desc);
   // Declares an input that broadcasts to the output, and may be the same view.
   View broadcast_input(int id, const MemoryDesc& desc, bool may_be_output = true);
-  // Declares the scales and the zero point that the attributes give an input. They are over its own dims.
+  // Declares the scales and the zero points that the attributes give an input. They are over its own dims,
+  // and the result is plain.
   Operand quantized(const View& view, int id, const MemoryDesc& desc);
+  // Declares an input with those, for a primitive that reads groups and narrow types itself. Weights may have
+  // been packed for `consumer`.
+  Operand narrow_input(int id, const MemoryDesc& desc,
+                       std::optional<fuseprim_primitive_kind_t> consumer = {});
 
   // These declare an input of the epilogue, and load it.
   Value load(int id, const MemoryDesc& desc) { return epilogue_.load(broadcast_input(id, desc)); }
@@ -89,6 +100,7 @@ class Describer {
   // Appends output scales, post-ops and the output's zero point, and refuses attributes that nothing took.
   void apply_attributes();
 
+  void run_after(Problem problem) { description_.after.push_back(std::move(problem)); }
   Description finish(Problem problem);
   // For primitives that are all expression.
   Description finish_map();
@@ -101,8 +113,9 @@ class Describer {
   View declare(int id, Role role, const MemoryDesc& desc);
   void mark_elementwise(const View& view);
   void check_layout(int id, const MemoryDesc& desc, bool may_be_packed) const;
-  std::optional<View> scales_of(int id, const MemoryDesc& desc);
-  std::optional<View> zero_point_of(int id, const MemoryDesc& desc);
+  Operand with_parameters(const View& view, int id, const MemoryDesc& desc, const Quantization& given);
+  std::optional<View> parameter(int parameter_id, const Quantization::Parameter& given, ArgName tensor,
+                                const Dims& blocks);
   void apply_output_scales();
   View broadcast_over(int id, const MemoryDesc& desc, ArgName name, const Dims& dims);
 
@@ -111,7 +124,7 @@ class Describer {
   MemoryDesc output_;
   Description description_;
   Map epilogue_;
-  std::vector<std::pair<Dims, int>> elementwise_views_;  // strides and element size
+  std::vector<std::pair<Dims, int>> elementwise_views_;  // strides and bits of an element
   std::vector<Map> totals_of_nothing_;
   bool took_pre_ops_ = false;
 };

@@ -42,10 +42,9 @@ std::string plan_text(const Planned& planned, const std::string& problem, const 
 
 Choice choose(fuseprim_primitive_kind_t kind, const fuseprim_engine& engine, const Attributes& attributes,
               const Description& description, const std::string& problem_text) try {
-  if (const auto* map = description.problem.as<MapProblem>(); map != nullptr && map->maps.empty())
-    return {"empty", {Plan(*engine.device)}};
+  if (description.is_empty()) return {"empty", {Plan(*engine.device)}};
   engine.device->require_alive();
-  const Choices choices(*engine.device, description.problem, attributes.modes, attributes.implementation);
+  const Choices choices(*engine.device, description, attributes.modes, attributes.implementation);
   return attributes.modes.tuning == fuseprim_tuning_mode_measure
              ? choose_by_measuring(choices, engine, description, problem_text)
              : choose_by_estimate(choices);

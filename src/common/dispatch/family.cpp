@@ -72,7 +72,7 @@ std::optional<Plans> plan_sample(const Device& device, const Attributes& attribu
   if (std::ranges::any_of(description.arguments, is_large)) return std::nullopt;
   Modes modes = attributes.modes;
   modes.is_sample = true;
-  return choose_by_estimate({device, description.problem, modes, attributes.implementation}).plans;
+  return choose_by_estimate({device, description, modes, attributes.implementation}).plans;
 } catch (const Error&) {
   return std::nullopt;
 }

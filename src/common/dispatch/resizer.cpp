@@ -31,13 +31,7 @@ MemoryDesc resized(const MemoryDesc& given, const Dims& dims) {
 
 void fit(fuseprim_post_ops& steps, const Dims& target) {
   for (PostOp& step : steps.chain) {
-    for (MemoryDesc* operand : {&step.operand, &step.condition}) {
-      Dims dims = operand->dims;
-      for (int back = 0; back < dims.size(); ++back) {
-        if (dims.from_end(back) != 1) dims.from_end(back) = target.from_end(back);
-      }
-      *operand = resized(*operand, dims);
-    }
+    for (MemoryDesc* operand : {&step.operand, &step.condition}) *operand = fitted(*operand, target);
   }
 }
 
@@ -55,6 +49,14 @@ std::optional<int> channel_axis(const MemoryDesc& tensor) {
 }
 
 }  // namespace
+
+MemoryDesc fitted(const MemoryDesc& given, const Dims& target) {
+  Dims dims = given.dims;
+  for (int back = 0; back < std::min(dims.size(), target.size()); ++back) {
+    if (dims.from_end(back) != 1) dims.from_end(back) = target.from_end(back);
+  }
+  return resized(given, dims);
+}
 
 Resizer::~Resizer() {
   for (const Change& change : changes_) change.tensor.get() = change.given;
@@ -138,6 +140,7 @@ void Resizer::vary_images(std::initializer_list<Tensor> first, std::initializer_
 
 Attributes Resizer::finish(const Dims& before, const Dims& after) {
   Attributes attributes = *attributes_;
+  attributes.is_resized = true;
   fit(attributes.pre_ops, source_ ? source_->get()->dims : after);
   fit(attributes.post_ops, after);
   // Given scales would have to be as many as the new sizes. Those for run time are read alike.

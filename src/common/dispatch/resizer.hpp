@@ -11,6 +11,9 @@ namespace fuseprim::impl {
 constexpr int kBatchBits = 9;
 constexpr int kLengthBits = 17;
 
+// A tensor that broadcasts to these new sizes as it did to the old.
+MemoryDesc fitted(const MemoryDesc& given, const Dims& target);
+
 // Turns a problem into one that another request to the same model might bring. A primitive says which sizes
 // those requests decide. A size of 1 stays, since nothing tells it from a broadcast.
 class Resizer {

@@ -74,7 +74,7 @@ std::optional<View> src_scales(Describer& describer, const ConvolutionShape& sha
                                Operand& operand) {
   const std::optional<View> scales = std::exchange(operand.scales, std::nullopt);
   if (!scales) return std::nullopt;
-  const int mask = describer.attributes().input_scales_masks.at(FUSEPRIM_ARG_SRC);
+  const int mask = describer.attributes().quantization_of(FUSEPRIM_ARG_SRC).scales.mask;
   require(mask < (shape.src_channels() == 1 ? 4 : 2), "src scales: mask ", Mask{mask},
           " covers a dimension of src ", src.dims, " that is summed over");
   return resplit(*scales, shape.split_src(scales->strides));
@@ -84,7 +84,7 @@ std::optional<View> weights_scales(Describer& describer, const ConvolutionShape&
                                    const MemoryDesc& weights, Operand& operand) {
   const std::optional<View> scales = std::exchange(operand.scales, std::nullopt);
   if (!scales) return std::nullopt;
-  const int mask = describer.attributes().input_scales_masks.at(FUSEPRIM_ARG_WEIGHTS);
+  const int mask = describer.attributes().quantization_of(FUSEPRIM_ARG_WEIGHTS).scales.mask;
   require(mask >> shape.src_channel_axis() == 0, "weights scales: mask ", Mask{mask},
           " covers a dimension of weights ", weights.dims, " that is summed over");
   const Dims strides = shape.split_weights(scales->strides);

@@ -187,7 +187,7 @@ Description describe_scatter(Describer& describer, fuseprim_scatter_alg_t alg, f
   describer.apply_attributes();
   Map& epilogue = problem.epilogue = describer.epilogue();
   if (problem.mode == Mode::add) {
-    require(!describer.attributes().zero_point_masks.contains(FUSEPRIM_ARG_DST),
+    require(!describer.attributes().quantization_of(FUSEPRIM_ARG_DST).zero_points,
             "add takes no zero point for dst, whose old values have it already");
     epilogue.append(fuseprim_binary_add, epilogue.load(epilogue.dst()));
   }

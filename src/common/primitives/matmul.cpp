@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "common/primitives/product_operands.hpp"
+
 using namespace fuseprim::impl;
 
 namespace {
@@ -25,13 +27,11 @@ struct Shape {
   }
 
   // Each gives a tensor's strides (or sizes, with a filler of 1) the full rank of [batch..., rows, columns].
-  Dims widen(Dims values) const {
-    while (values.size() < rank()) values.insert(0, 0);
-    return values;
-  }
-  Dims widen_weights(Dims values) const {
-    if (weights_is_vector) values.push_back(0);
-    return widen(values);
+  void widen(Operand& operand, bool is_weights) const {
+    operand.change_axes([&](Dims& values, int64_t filler) {
+      if (is_weights && weights_is_vector) values.push_back(filler);
+      while (values.size() < rank()) values.insert(0, filler);
+    });
   }
   Dims widen_dst(Dims values, int64_t filler = 0) const {
     if (src_is_vector) values.insert(batch.size(), filler);
@@ -65,26 +65,22 @@ Shape shape_of(const Dims& src, const Dims& weights) {
   return shape;
 }
 
-void check_operand_type(int id, DataType type) {
-  if (is_complex(type) || (is_integer(type) && !is_int8(type))) {
-    fail(fuseprim_unimplemented, ArgName{id}, " is ", type,
-         "; the operands are real floating-point types, s8 or u8");
-  }
+// Scales that do not vary along K factor out of the sum, and become a step of the epilogue.
+std::optional<View> take_scales(const Shape& shape, Operand& operand, int k_from_end) {
+  if (!operand.scales || operand.scales->strides.from_end(k_from_end) != 0) return std::nullopt;
+  Operand alone{.scales = operand.scales, .groups = operand.groups};
+  alone.settle_groups();
+  if (!alone.is_plain()) return std::nullopt;
+  operand.scales.reset();
+  operand.settle_groups();
+  alone.scales->strides = shape.narrow_to_dst(alone.scales->strides);
+  return alone.scales;
 }
 
-// Scales that do not vary along K factor out of the sum, and become a step of the epilogue.
-std::optional<View> take_scales(const Describer& describer, const Shape& shape, int id,
-                                const MemoryDesc& desc, Operand& operand) {
-  std::optional<View> scales = std::exchange(operand.scales, std::nullopt);
-  if (!scales) return scales;
-  const bool is_weights = id != FUSEPRIM_ARG_SRC;
-  const int k_axis = desc.rank() - (is_weights && !shape.weights_is_vector ? 2 : 1);
-  const int mask = describer.attributes().input_scales_masks.at(id);
-  require((mask >> k_axis & 1) == 0, ArgName{FUSEPRIM_ARG_SCALES(id)}, ": mask ", Mask{mask},
-          " covers dimension ", k_axis, " of ", ArgName{id}, " ", desc.dims, ", which is summed over");
-  scales->strides =
-      shape.narrow_to_dst(is_weights ? shape.widen_weights(scales->strides) : shape.widen(scales->strides));
-  return scales;
+bool is_quantized(const Operand& operand) {
+  const std::optional<View>& zero_point = operand.zero_point;
+  return !operand.is_plain() || operand.scales ||
+         (zero_point && (zero_point->type != fuseprim_s32 || !zero_point->is_scalar()));
 }
 
 MemoryDesc resolve_layout(const Device& device, const MemoryDesc& src, const MemoryDesc& weights,
@@ -104,12 +100,12 @@ class ProductDescriber {
       : describer_(describer), device_(device), src_(src), shape_(shape_of(src.dims, weights.dims)) {
     require(describer.output().dims == shape_.dst(), "src ", src.dims, " x weights ", weights.dims, " gives ",
             shape_.dst(), ", but dst is ", describer.output().dims);
-    check_operand_type(FUSEPRIM_ARG_SRC, src.type);
-    check_operand_type(FUSEPRIM_ARG_WEIGHTS, weights.type);
+    require_product_type(FUSEPRIM_ARG_SRC, src.type);
+    require_product_type(FUSEPRIM_ARG_WEIGHTS, weights.type);
     problem_.k = shape_.k;
-    problem_.src = describer.quantized(describer.input(FUSEPRIM_ARG_SRC, src), FUSEPRIM_ARG_SRC, src);
-    problem_.src.strides = shape_.widen(problem_.src.strides);
-    src_scales_ = take_scales(describer, shape_, FUSEPRIM_ARG_SRC, src, problem_.src);
+    problem_.src = describer.narrow_input(FUSEPRIM_ARG_SRC, src);
+    shape_.widen(problem_.src, /*is_weights=*/false);
+    src_scales_ = take_scales(shape_, problem_.src, 0);
   }
 
   // Declares the weights and the bias of the product `result`, and returns that with its scales and bias.
@@ -118,13 +114,12 @@ class ProductDescriber {
     const int id = is_up ? FUSEPRIM_ARG_UP_WEIGHTS : FUSEPRIM_ARG_WEIGHTS;
     const MemoryDesc desc = resolve_layout(device_, src_, given, describer_.attributes().modes);
     Operand& weights = is_up ? problem_.up.emplace() : problem_.weights;
-    weights = describer_.quantized(describer_.weights(desc, fuseprim_matmul, id), id, desc);
-    weights.strides = shape_.widen_weights(weights.strides);
+    weights = describer_.narrow_input(id, desc, fuseprim_matmul);
+    shape_.widen(weights, /*is_weights=*/true);
     (is_up ? problem_.packed_up : problem_.packed_weights) = desc.packed;
 
     Map& map = describer_.epilogue();
-    for (const std::optional<View>& scales :
-         {src_scales_, take_scales(describer_, shape_, id, desc, weights)}) {
+    for (const std::optional<View>& scales : {src_scales_, take_scales(shape_, weights, 1)}) {
       if (scales) result = map.add(fuseprim_binary_mul, result, map.load(*scales));
     }
     if (bias == nullptr) return result;
@@ -138,7 +133,9 @@ class ProductDescriber {
     describer_.apply_attributes();
     Map& epilogue = problem_.epilogue = describer_.epilogue();
     const std::array operands{problem_.src.type, problem_.weights.type};
-    Producer product{.tensors = operands, .integer_valued = !problem_.up};
+    const bool has_quantized = is_quantized(problem_.src) || is_quantized(problem_.weights) ||
+                               (problem_.up && is_quantized(*problem_.up));
+    Producer product{.tensors = operands, .integer_valued = !problem_.up && !has_quantized};
     if (!problem_.has_zero_points())
       product.bound = static_cast<double>(shape_.k) * bound_of(operands[0]) * bound_of(operands[1]);
     settle_domain(epilogue, product);
@@ -147,6 +144,7 @@ class ProductDescriber {
 
     epilogue.dims = shape_.widen_dst(epilogue.dims, 1);
     for (Dims* strides : epilogue.all_strides()) *strides = shape_.widen_dst(*strides);
+    if (has_quantized) return describer_.finish(QuantizedMatmulProblem{std::move(problem_)});
     if (problem_.up) return describer_.finish(GatedMatmulProblem{std::move(problem_)});
     return describer_.finish(std::move(problem_));
   }

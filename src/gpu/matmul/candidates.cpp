@@ -60,13 +60,4 @@ bool allows_tf32(const MatmulProblem& problem, const Modes& modes) {
          !is_tf32_overridden();
 }
 
-MemoryDesc preferred_weights(const MemoryDesc& weights) {
-  Dims stored = weights.dims;
-  stored.from_end(1) = weights.dims.from_end(0);
-  stored.from_end(0) = round_up(weights.dims.from_end(1), kVectorBytes / size_of(weights.type));
-  Dims strides = MemoryDesc::dense(stored, weights.type).strides;
-  std::swap(strides.from_end(0), strides.from_end(1));
-  return MemoryDesc::strided(weights.dims, weights.type, strides);
-}
-
 }  // namespace fuseprim::impl::gpu

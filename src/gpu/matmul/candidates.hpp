@@ -37,7 +37,4 @@ Candidate<MatmulProblem> tall_candidate();
 // The product and its epilogue as one kernel that cuDNN generates.
 Candidate<MatmulProblem> cudnn_matmul_candidate();
 
-// Dense along K, in aligned rows: the one layout that every type's tensor cores read.
-MemoryDesc preferred_weights(const MemoryDesc& weights);
-
 }  // namespace fuseprim::impl::gpu

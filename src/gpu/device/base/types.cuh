@@ -24,6 +24,11 @@ using f16 = Encoded<u16, 1>;
 using f8_e4m3 = Encoded<u8, 0>;
 using f8_e5m2 = Encoded<u8, 1>;
 using boolean = Encoded<u8, 2>;
+using e8m0 = Encoded<u8, 3>;
+// In memory two of these share a byte: see values/narrow.cuh.
+using s4 = Encoded<u8, 4>;
+using u4 = Encoded<u8, 5>;
+using f4_e2m1 = Encoded<u8, 6>;
 
 template <class Part>
 struct Complex {
@@ -43,6 +48,9 @@ template <class A>
 constexpr bool kIsComplex = kAmong<A, c64, c128>;
 template <class A>
 constexpr bool kIsNarrowFloat = kAmong<A, bf16, f16, f8_e4m3, f8_e5m2>;
+
+template <class A>
+constexpr int kBitsOf = kAmong<A, s4, u4, f4_e2m1> ? 4 : 8 * sizeof(A);
 
 template <bool kFirst, class First, class Second>
 struct Choice {
