@@ -19,6 +19,7 @@ from fuseprim._core import (
     PostOps,
     Primitive,
     PrimitiveDesc,
+    Quantization,
     ResamplingParams,
     ScanParams,
     Stream,
@@ -26,7 +27,8 @@ from fuseprim._core import (
     clear_disk_cache,
     disk_cache_report,
 )
-from fuseprim._packing import PackedWeights, pack_weights
+from fuseprim._nibbles import Nibbles
+from fuseprim._packing import pack_weights
 from fuseprim._preparation import preparing
 from fuseprim._primitives.attention import (
     attention,
@@ -43,6 +45,11 @@ from fuseprim._primitives.eltwise import eltwise, eltwise_backward
 from fuseprim._primitives.fft import fft, ifft, irfft, rfft
 from fuseprim._primitives.fill import fill, iota, normal, uniform
 from fuseprim._primitives.gate import gate_backward, gated_matmul, gated_matmul_backward
+from fuseprim._primitives.grouped_matmul import (
+    grouped_matmul,
+    grouped_matmul_backward_data,
+    grouped_matmul_backward_weights,
+)
 from fuseprim._primitives.indexed import (
     gather,
     gather_along,
@@ -65,13 +72,14 @@ from fuseprim._primitives.normalization import (
 from fuseprim._primitives.pad import pad
 from fuseprim._primitives.pooling import adaptive_pool, pool, pool_backward
 from fuseprim._primitives.reduce import reduce
-from fuseprim._primitives.reorder import reorder
+from fuseprim._primitives.reorder import quantize, reorder
 from fuseprim._primitives.resampling import resample, resample_backward
 from fuseprim._primitives.rotary import rotary, rotary_backward
 from fuseprim._primitives.scan import scan, scan_backward
 from fuseprim._primitives.select import select
 from fuseprim._primitives.softmax import log_softmax, softmax, softmax_backward
 from fuseprim._primitives.top_k import top_k
+from fuseprim._records import PackedWeights, Quantized
 from fuseprim._streams import synchronize
 
 __version__ = _core.version
@@ -88,6 +96,7 @@ __all__ = [
     "GatherParams",
     "Memory",
     "MemoryDesc",
+    "Nibbles",
     "NormalizationParams",
     "PackedWeights",
     "PadParams",
@@ -95,6 +104,8 @@ __all__ = [
     "PostOps",
     "Primitive",
     "PrimitiveDesc",
+    "Quantization",
+    "Quantized",
     "ResamplingParams",
     "ScanParams",
     "Stream",
@@ -129,6 +140,9 @@ __all__ = [
     "gather_backward",
     "group_norm",
     "group_norm_backward",
+    "grouped_matmul",
+    "grouped_matmul_backward_data",
+    "grouped_matmul_backward_weights",
     "ifft",
     "iota",
     "irfft",
@@ -145,6 +159,7 @@ __all__ = [
     "pool",
     "pool_backward",
     "preparing",
+    "quantize",
     "reduce",
     "reorder",
     "resample",

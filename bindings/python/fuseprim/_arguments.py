@@ -7,6 +7,7 @@ from fuseprim import _shapes
 from fuseprim._core import Arg, MemoryDesc, PostOps, Tensor
 from fuseprim._devices import device_of
 from fuseprim._libraries import DOUBLE_TYPES, INTEGER_TYPES, data_type_of
+from fuseprim._records import PackedWeights
 from fuseprim._result_types import ResultType, integer_type_for, is_whole_float
 from fuseprim._schedule import Buffer, Schedule, new_attr
 
@@ -27,6 +28,9 @@ def _written_arrays(chain: object, name: str) -> list[Tensor]:
 
 def _name_of(arg: int) -> str:
     return next((name.lower() for name, value in vars(Arg).items() if value == arg), "an operand")
+
+
+_TAKING_PACKED = ("matmul", "gated_matmul", "grouped_matmul", "conv")
 
 
 class Arguments:
@@ -110,7 +114,7 @@ class Arguments:
         return Buffer(tensor.desc, tensor.slot, aligned=tensor.aligned)
 
     def input(self, arg: int, tensor: object, *, may_be_out: bool = False) -> MemoryDesc:
-        is_packed = isinstance(tensor, list) and [type(part) for part in tensor] == [Tensor, MemoryDesc]
+        is_packed = isinstance(tensor, PackedWeights)
         if not (is_packed or isinstance(tensor, Tensor)):
             self.fail(f"expected an array for {_name_of(arg)}, got {type(tensor).__name__}", TypeError)
         may_be_out = may_be_out and isinstance(tensor, Tensor) and self._is_read_in_time(arg, tensor)
@@ -126,7 +130,7 @@ class Arguments:
         return tensor.desc.shape not in self._reduced_shapes and (is_of_pre_ops or not self._stores_early)
 
     def _packed(self, arg: int, weights: Any) -> Buffer:
-        if arg not in (Arg.WEIGHTS, Arg.UP_WEIGHTS) or self.name not in ("matmul", "gated_matmul", "conv"):
+        if arg not in (Arg.WEIGHTS, Arg.UP_WEIGHTS) or self.name not in _TAKING_PACKED:
             self.fail("only the weights of matmul and conv can be packed", TypeError)
         data, layout = weights
         self.asks_for_layout = layout.layout == "any"
@@ -158,8 +162,9 @@ class Arguments:
     def type_of(self, arg: int) -> ResultType:
         """What holds an input's values, after any scales and zero point that it has been given."""
         values = ResultType.of(self.buffers[arg].desc.dtype)
-        if Arg.zero_point(arg) in self.parameters:
-            values = values.holding(ResultType.of("s32"))
+        if zero_points := self.parameters.get(Arg.zero_point(arg)):
+            is_whole = zero_points.desc.dtype in INTEGER_TYPES
+            values = values.holding(ResultType.of("s32")) if is_whole else values.real()
         return values.real() if Arg.scales(arg) in self.parameters else values
 
     def operand_type(self, arg: int, value: object) -> ResultType | complex:

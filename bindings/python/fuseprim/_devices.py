@@ -10,7 +10,7 @@ from typing import Any
 
 from fuseprim import _streams
 from fuseprim._core import Engine, MemoryDesc, Tensor
-from fuseprim._libraries import DTYPE_NAMES, Kind, kind_of
+from fuseprim._libraries import DTYPE_NAMES, Kind, kind_of, numpy_dtype
 from fuseprim._streams import Allocator
 
 Hook = Callable[[Any], None]
@@ -20,13 +20,6 @@ HOST = -1
 @functools.cache
 def _engine(index: int) -> Engine:
     return Engine("cpu") if index == HOST else Engine("cuda", index)
-
-
-@functools.cache
-def _numpy_dtype(data_type: str) -> Any:
-    provider = "ml_dtypes" if data_type in ("bf16", "f8_e4m3", "f8_e5m2") else "numpy"
-    module = importlib.import_module(provider)
-    return importlib.import_module("numpy").dtype(getattr(module, DTYPE_NAMES[data_type]))
 
 
 class Device(ABC):
@@ -60,7 +53,7 @@ class Device(ABC):
 
 class _NumPy(Device):
     def allocator(self, desc: MemoryDesc) -> Allocator:
-        dtype = _numpy_dtype(desc.dtype)
+        dtype = numpy_dtype(desc.dtype)
         strides = tuple(stride * dtype.itemsize for stride in desc.strides)
         return functools.partial(self.module.ndarray, desc.shape, dtype, None, 0, strides)
 
@@ -104,7 +97,7 @@ class _CuPy(Device):
         self.streams = _streams.CuPyStreams(self.module, index)
 
     def allocator(self, desc: MemoryDesc) -> Allocator:
-        cupy, index, dtype = self.module, self.index, _numpy_dtype(desc.dtype)
+        cupy, index, dtype = self.module, self.index, numpy_dtype(desc.dtype)
         # CuPy allocates only row-major arrays, so another order is a transposed view of one.
         order = sorted(range(len(desc.shape)), key=lambda axis: -desc.strides[axis])
         stored_shape = tuple(desc.shape[axis] for axis in order)

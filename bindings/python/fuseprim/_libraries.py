@@ -1,6 +1,7 @@
 """Recognizes the array libraries' objects. One that was never imported has none, so this imports none."""
 
 import enum
+import functools
 import importlib
 import sys
 from typing import Any
@@ -8,20 +9,23 @@ from typing import Any
 from fuseprim._core import data_types
 
 # Each type, by the name that NumPy, ml_dtypes and PyTorch share for it.
-DTYPE_NAMES = {name: row.dtype for name, row in data_types.items()}
+DTYPE_NAMES = {name: row.dtype for name, row in data_types.items() if row.dtype}
+NIBBLE_TYPES = tuple(name for name, row in data_types.items() if row.bits == 4)
 INTEGER_TYPES = tuple(name for name, row in data_types.items() if row.is_integer)
 COMPLEX_TYPES = tuple(name for name, row in data_types.items() if row.is_complex)
 DOUBLE_TYPES = tuple(name for name, row in data_types.items() if row.scalar_bits == 64 and not row.is_integer)
-_TYPES = {name: own for own, shared in DTYPE_NAMES.items() for name in (own, shared)}
+_TYPES = {shared: own for own, shared in DTYPE_NAMES.items()} | {own: own for own in data_types}
 
 
 class Kind(enum.IntEnum):
     NUMPY = 0
     TORCH = 1
     CUPY = 2
-    NUMPY_SCALAR = 3
-    DTYPE = 4
-    OTHER = 5
+    NIBBLES = 3
+    NUMPY_SCALAR = 4
+    DTYPE = 5
+    RECORD = 6  # a named tuple that reaches planners as one
+    OTHER = 7
 
 
 # The first match counts. A masked array is an ndarray, but its mask would be lost.
@@ -30,6 +34,9 @@ _BASES = (
     ("numpy", "ndarray", Kind.NUMPY),
     ("torch", "Tensor", Kind.TORCH),
     ("cupy", "ndarray", Kind.CUPY),
+    ("fuseprim._nibbles", "Nibbles", Kind.NIBBLES),
+    ("fuseprim._records", "PackedWeights", Kind.RECORD),
+    ("fuseprim._records", "Quantized", Kind.RECORD),
     ("numpy", "generic", Kind.NUMPY_SCALAR),
     ("numpy", "dtype", Kind.DTYPE),
     ("torch", "dtype", Kind.DTYPE),
@@ -59,5 +66,21 @@ def data_type_of(dtype: object) -> str:
     name = str(dtype).removeprefix("torch.")
     if name not in _TYPES:
         supported = ", ".join(DTYPE_NAMES.values())
-        raise TypeError(f"unsupported dtype {dtype}; the dtypes are {supported}, in native byte order")
+        raise TypeError(
+            f"unsupported dtype {dtype}; the dtypes are {supported}, in native byte order, "
+            f"and {', '.join(NIBBLE_TYPES)} as Nibbles"
+        )
     return _TYPES[name]
+
+
+@functools.cache
+def numpy_dtype(data_type: str) -> Any:
+    name, numpy = DTYPE_NAMES[data_type], importlib.import_module("numpy")
+    return numpy.dtype(getattr(numpy if hasattr(numpy, name) else importlib.import_module("ml_dtypes"), name))
+
+
+def viewed_as(array: Any, data_type: str) -> Any:
+    """The same memory as another type. If its width differs, the last axis must be dense."""
+    if kind_of(type(array)) == Kind.TORCH:
+        return array.view(getattr(sys.modules["torch"], DTYPE_NAMES[data_type]))
+    return array.view(numpy_dtype(data_type))

@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 
 class Array(Protocol):
-    """A NumPy, PyTorch or CuPy array."""
+    """A NumPy, PyTorch or CuPy array, or what stands for one."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -15,7 +15,8 @@ class Array(Protocol):
 
 ArrayT = TypeVar("ArrayT", bound=Array)
 Scales: TypeAlias = float | Sequence[Any] | Array | None
-ZeroPoint: TypeAlias = int | Array | None
+ZeroPoint: TypeAlias = Scales
+Groups: TypeAlias = int | Sequence[int] | None
 PostOp: TypeAlias = str | tuple[Any, ...]
 
 
@@ -24,7 +25,9 @@ class OptionsWithoutOut(TypedDict, total=False):
     scales: Scales
     scale_mask: int | None
     post_ops: Sequence[PostOp] | None
+    dst_scale: Scales
     dst_zero_point: ZeroPoint
+    dst_groups: Groups
     math: Literal["strict", "tf32"] | None
     nan: Literal["propagate", "any"] | None
     tuning: Literal["heuristic", "specialize", "measure"] | None
@@ -34,28 +37,38 @@ class OptionsWithoutOut(TypedDict, total=False):
 class Options(OptionsWithoutOut, total=False):
     out: Array | None
     order: Sequence[int] | Literal["K"] | None
+    quantize: Groups
+    symmetric: bool | None
+    scale_dtype: Any
+    scales_out: Array | None
+    zero_points_out: Array | None
 
 
 class SrcOptions(Options, total=False):
     src_scale: Scales
     src_zero_point: ZeroPoint
+    src_groups: Groups
 
 
 class BinaryOptions(SrcOptions, total=False):
     src1_scale: Scales
     src1_zero_point: ZeroPoint
+    src1_groups: Groups
 
 
 class WeightsOptions(SrcOptions, total=False):
     weights_scale: Scales
     weights_zero_point: ZeroPoint
+    weights_groups: Groups
 
 
 class GateOptions(SrcOptions, total=False):
     gate_scale: Scales
     gate_zero_point: ZeroPoint
+    gate_groups: Groups
     up_scale: Scales
     up_zero_point: ZeroPoint
+    up_groups: Groups
 
 
 class PreOpsOptions(Options, total=False):

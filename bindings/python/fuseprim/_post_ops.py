@@ -44,9 +44,8 @@ class _Entry:
         return self.parameters + [None] * (len(names) - len(self.parameters))
 
     def quantize(self, shape: Shape) -> None:
-        scale, zero_point = self.keywords.pop("scale", None), self.keywords.pop("zero_point", None)
-        _quantization.input_scales(self.call, f"{self.label}: scale", scale, self.arg, shape)
-        _quantization.zero_point(self.call, f"{self.label}: zero_point", zero_point, self.arg)
+        given = [self.keywords.pop(name, None) for name in ("scale", "zero_point", "groups")]
+        _quantization.give(self.call, f"{self.label}: ", self.arg, shape, given)
 
     def operand(self, value: object) -> MemoryDesc:
         desc = self.call.operand(self.arg, value)
@@ -70,8 +69,8 @@ def _append_sum(chain: PostOps, entry: _Entry, dst: Shape) -> None:
     zero_point = _quantization.as_s32(call, f"{entry.label}: zero_point", zero_point or 0)
     chain.append_sum(1 if scale is None else scale, zero_point)
     if scale == 0:
-        entry.keywords.pop("scale", None)
-        entry.keywords.pop("zero_point", None)
+        for name in ("scale", "zero_point", "groups"):
+            entry.keywords.pop(name, None)
     entry.quantize(dst)
 
 

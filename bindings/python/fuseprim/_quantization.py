@@ -1,19 +1,27 @@
 """Scales and zero points, given as numbers, nested lists or arrays. None means that there are none."""
 
 import math
+from collections.abc import Callable, Sequence
 
 from fuseprim._arguments import Arguments
-from fuseprim._core import Arg, Tensor
-from fuseprim._libraries import COMPLEX_TYPES
+from fuseprim._core import Arg, MemoryDesc, Quantization, Tensor
+from fuseprim._libraries import COMPLEX_TYPES, INTEGER_TYPES
 from fuseprim._schedule import Buffer
 from fuseprim._shapes import Shape
+
+# The library reads these as they are.
+_SCALE_TYPES = ("f32", "bf16", "f16", "f8_e4m3", "f8_e5m2", "e8m0")
+_ZERO_POINT_TYPES = ("s32", "s8", "u8", "s4", "u4", "f32", "bf16", "f16")
+# No axis is longer, so this stays one group at every size that kernels are made for.
+_WHOLE_AXIS = 1 << 56
+_EXACT_IN_F32 = 1 << 24
 
 
 def _flatten(call: Arguments, name: str, values: object) -> tuple[Shape, list[float]]:
     if isinstance(values, Tensor) and values.by_value:
         values = (values.array.clone() if values.zeros else values.array).tolist()
     if isinstance(values, int | float):
-        return (), [float(values)]
+        return (), [values]
     if not isinstance(values, list):
         call.fail(f"{name} must be a real number, a list of them or an array", TypeError)
     rows = [_flatten(call, name, row) for row in values]
@@ -72,16 +80,93 @@ def output_scales(call: Arguments, scales: object, mask: object, dst: Shape) -> 
         call.attr.set_output_scales(mask, values)
 
 
-def input_scales(
-    call: Arguments, name: str, scales: object, arg: int, of: Shape, vector_axis: int = -1
-) -> None:
-    """The scales broadcast to the input's shape, but a vector lies along the negative `vector_axis`."""
-    if scales is None:
-        return
-    shape, values = _read_scales(call, name, scales)
+def _scales(call: Arguments, name: str, given: object) -> Buffer:
+    if isinstance(given, Tensor) and not given.by_value and given.desc.dtype in _SCALE_TYPES:
+        return call.read(given)
+    shape, values = _read_scales(call, name, given)
+    return call.schedule.floats(values, shape) if isinstance(values, list) else values
+
+
+def _zero_points(call: Arguments, name: str, given: object) -> Buffer:
+    if isinstance(given, Tensor) and given.desc.dtype in ("bool", *COMPLEX_TYPES):
+        call.fail(f"{name} must hold integers or real numbers, got {given.desc.dtype}", TypeError)
+    if isinstance(given, Tensor) and not given.by_value:
+        buffer, dtype = call.read(given), given.desc.dtype
+        if dtype in _ZERO_POINT_TYPES:
+            return buffer
+        return call.schedule.row_major(buffer, "s32" if dtype in INTEGER_TYPES else "f32")
+    shape, values = _flatten(call, name, given)
+    if not all(isinstance(value, int) for value in values):
+        return call.schedule.floats(values, shape)
+    if len(values) == 1:
+        return call.schedule.scalar(as_s32(call, name, values[0]), "s32")
+    if any(abs(value) > _EXACT_IN_F32 for value in values):
+        call.fail(f"{name} has values beyond 2**24, so it must be an array on the call's device")
+    return call.schedule.floats(values, shape, "s32")
+
+
+def groups_of(call: Arguments, name: str, given: object, of: Shape) -> list[int]:
+    """One for each axis. They are aligned at the right, and -1 is a whole axis."""
+    groups = [] if given is None else given if isinstance(given, list) else [given]
+    if not all(type(size) is int for size in groups):
+        call.fail(f"{name} must be an int or a tuple of ints, got {given!r}", TypeError)
+    if len(groups) > len(of) or any(size < 1 and size != -1 for size in groups):
+        call.fail(f"{name} must be positive or -1, and at most one for each axis of {list(of)}, got {groups}")
+    return [1] * (len(of) - len(groups)) + [_WHOLE_AXIS if size < 0 else min(size, _WHOLE_AXIS) for size in groups]
+
+
+def blocks_of(shape: Shape, groups: Sequence[int]) -> Shape:
+    return tuple(-(-size // group) for size, group in zip(shape, groups, strict=True))
+
+
+def _over(call: Arguments, name: str, desc: MemoryDesc, blocks: Shape, trailing: int) -> MemoryDesc:
+    """With the rank of `blocks`. A vector gets so many `trailing` axes."""
+    shape, strides = desc.shape, desc.strides
     if len(shape) == 1:
-        shape += (1,) * (-1 - vector_axis)
-    _set_input_scales(call, arg, _mask_by_broadcasting(call, name, shape, of), values)
+        shape, strides = shape + (1,) * trailing, strides + (0,) * trailing
+    mask = _mask_by_broadcasting(call, name, shape, blocks)
+    axes = [(mask >> axis & 1, axis - len(blocks)) for axis in range(len(blocks))]
+    return MemoryDesc(
+        [shape[axis] if moves else 1 for moves, axis in axes],
+        desc.dtype,
+        [strides[axis] if moves else 0 for moves, axis in axes],
+    )
+
+
+def give(
+    call: Arguments, prefix: str, arg: int, of: Shape, given: Sequence[object], vector_axis: int = -1
+) -> None:
+    """`given` is a tensor's scales, zero points and groups, whose names begin with `prefix`.
+
+    The first two broadcast to its blocks, but without groups a vector lies along the negative `vector_axis`.
+    """
+    scales, zero_points, groups = given
+    if scales is None and zero_points is None:
+        if groups:
+            call.fail(f"{prefix}groups is given without a scale or a zero point")
+        return
+    if Arg.scales(arg) in call.parameters or Arg.zero_point(arg) in call.parameters:
+        call.fail(f"a Quantized array has its own scales and zero points, so it takes no {prefix}scale or such")
+    sizes = groups_of(call, f"{prefix}groups", groups, of)
+    blocks, trailing = blocks_of(of, sizes), 0 if groups else -1 - vector_axis
+    descs: list[MemoryDesc | None] = []
+    for name, parameter, value, read in (
+        (f"{prefix}scale", Arg.scales(arg), scales, _scales),
+        (f"{prefix}zero_point", Arg.zero_point(arg), zero_points, _zero_points),
+    ):
+        if value is not None:
+            call.parameters[parameter] = buffer = read(call, name, value)
+        descs.append(None if value is None else _over(call, name, buffer.desc, blocks, trailing))
+    call.attr.set_quantization(arg, Quantization(descs[0], descs[1], sizes))
+
+
+def change_axes(
+    call: Arguments, arg: int, change: Callable[[MemoryDesc], MemoryDesc], groups: Sequence[int]
+) -> None:
+    """For a tensor that the library gets as another view than the caller gave."""
+    given = call.attr.get_quantization(arg)
+    scales, zero_points = (desc and change(desc) for desc in (given.scales, given.zero_points))
+    call.attr.set_quantization(arg, Quantization(scales, zero_points, groups))
 
 
 def cache_scales(call: Arguments, name: str, scales: object, arg: int, of: Shape) -> None:
@@ -103,28 +188,8 @@ def cache_scales(call: Arguments, name: str, scales: object, arg: int, of: Shape
             f"{name} must be one number, one for each head {list(of[1:2])}, one for each token "
             f"{list(of[:-1])}, or {list(lines)} with 1 along any axes; got the shape {list(given)}"
         )
-    _set_input_scales(call, arg, _mask_by_broadcasting(call, name, shape, of), values)
-
-
-def _set_input_scales(call: Arguments, arg: int, mask: int, values: Buffer | list[float]) -> None:
-    call.attr.set_input_scales(arg, mask)
-    call.parameters[Arg.scales(arg)] = call.schedule.floats(values) if isinstance(values, list) else values
-
-
-def zero_point(call: Arguments, name: str, value: object, arg: int) -> None:
-    if value is None:
-        return
-    if isinstance(value, Tensor):
-        if value.desc.dtype not in ("s64", "s32", "s8", "u8") or math.prod(value.desc.shape) != 1:
-            call.fail(f"{name} must hold one integer, got {value.desc.dtype} {list(value.desc.shape)}")
-        if value.by_value:
-            value = value.array.item()
-    if isinstance(value, Tensor):
-        buffer = call.schedule.row_major(call.read(value), "s32")
-    else:
-        buffer = call.schedule.scalar(as_s32(call, name, value), "s32")
-    call.attr.set_zero_points(arg)
-    call.parameters[Arg.zero_point(arg)] = buffer
+    call.attr.set_input_scales(arg, _mask_by_broadcasting(call, name, shape, of))
+    call.parameters[Arg.scales(arg)] = call.schedule.floats(values, given) if isinstance(values, list) else values
 
 
 def as_s32(call: Arguments, name: str, value: object) -> int:

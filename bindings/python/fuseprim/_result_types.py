@@ -9,7 +9,7 @@ from collections.abc import Container
 from typing import NamedTuple, TypeGuard
 
 from fuseprim._core import binary_algorithms, data_types, eltwise_algorithms
-from fuseprim._libraries import COMPLEX_TYPES, DOUBLE_TYPES, INTEGER_TYPES
+from fuseprim._libraries import COMPLEX_TYPES, DOUBLE_TYPES, INTEGER_TYPES, NIBBLE_TYPES
 
 
 def _range_of(dtype: str) -> range:
@@ -26,7 +26,7 @@ _RANGES = dict(
     )
 )
 # Like integers, these only store values: almost any arithmetic leaves their few bits or their range.
-_F8_TYPES = tuple(name for name, row in data_types.items() if row.bits == 8 and not row.is_integer)
+_SMALL_FLOATS = tuple(name for name, row in data_types.items() if row.bits <= 8 and not row.is_integer)
 _EXACT_IN_F32 = 1 << 24
 _INTEGER_ARITHMETIC = ("add", "sub", "mul", "floor_div", "remainder", "shift_left", "shift_right")
 COMPARISONS = tuple(name for name, row in binary_algorithms.items() if row.compares)
@@ -49,7 +49,7 @@ class ResultType(NamedTuple):
             return dtype
         if has_zero_point and dtype in INTEGER_TYPES:
             return self.quantized
-        if self.is_fractional and (dtype in INTEGER_TYPES or dtype in _F8_TYPES):
+        if self.is_fractional and (dtype in INTEGER_TYPES or dtype in _SMALL_FLOATS):
             dtype = "f64" if self.met_double else "f32"
         if self.is_complex:
             return "c128" if dtype == "f64" else "c64"
@@ -71,11 +71,11 @@ class ResultType(NamedTuple):
 
     def magnitude(self) -> ResultType:
         """Holds the magnitude of the lowest integer too, where some type does."""
-        return self.holding(-_RANGES[self.own].start) if self.own in ("s8", "s32") else self
+        return self.holding(-_RANGES[self.own].start) if self.own in ("s4", "s8", "s32") else self
 
     def dot(self, other: ResultType) -> ResultType:
-        """After a matrix product or a convolution. Zero points alone leave 8-bit factors in s32."""
-        if {self.quantized, other.quantized} <= {"s8", "u8"}:
+        """After a matrix product or a convolution. Zero points alone leave narrow factors in s32."""
+        if {self.quantized, other.quantized} <= {"s8", "u8", "s4", "u4"}:
             return ResultType("s32", "s32", self.is_fractional or other.is_fractional)
         return self.holding(other).real()
 
@@ -140,7 +140,8 @@ class ResultType(NamedTuple):
     def _spanning(self, least: int, most: int) -> ResultType:
         own = _RANGES[self.own]
         for dtype, values in _RANGES.items():
-            if all(each in values for each in (least, most, own[0], own[-1])):
+            is_wanted = dtype == self.own or dtype not in NIBBLE_TYPES
+            if is_wanted and all(each in values for each in (least, most, own[0], own[-1])):
                 return self._replace(own=dtype)
         return self.real()
 

@@ -9,9 +9,10 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from fuseprim import _shapes
+from fuseprim import _nibbles, _shapes
 from fuseprim._core import Arg, Attr, Engine, MemoryDesc, Primitive, PrimitiveDesc, RuntimeInt
 from fuseprim._devices import Device, Hook
+from fuseprim._libraries import NIBBLE_TYPES
 from fuseprim._streams import Allocator
 
 _WORKSPACE_ALIGNMENT = 256
@@ -79,7 +80,16 @@ class Schedule:
 
     def allocate(self, desc: MemoryDesc) -> Buffer:
         """A new array for each call."""
-        return self._allocate_with(self.device.allocator(desc), desc)
+        if desc.dtype not in NIBBLE_TYPES:
+            return self._allocate_with(self.device.allocator(desc), desc)
+        whole, axis = _nibbles.bytes_of(desc)
+        result = self._allocate_with(_nibbles.allocator(self.device.allocator(whole), desc, axis), desc)
+        # No primitive writes the spare half of a line's last byte, and callers save and compare bytes.
+        if axis < 0 or desc.shape[axis] % 2:
+            shape = [1 if at == axis else size for at, size in enumerate(whole.shape)]
+            last = whole.shape[axis] - 1 if whole.shape else 0
+            self._fill(Buffer(MemoryDesc(shape, "u8", whole.strides), result.slot, last), 0, new_attr())
+        return result
 
     def _allocate_with(self, allocator: Allocator, desc: MemoryDesc) -> Buffer:
         self.allocators.append(allocator)
@@ -135,11 +145,12 @@ class Schedule:
         self._fill(target, 0, new_attr())
         return target
 
-    def floats(self, values: Sequence[float]) -> Buffer:
-        target = self.temporary(MemoryDesc((len(values),), "f32"))
+    def floats(self, values: Sequence[float], shape: _shapes.Shape, dtype: str = "f32") -> Buffer:
+        """They pass through f32."""
+        target = self.temporary(MemoryDesc((len(values),), dtype))
         if values:
             self._fill(target, 1, new_attr().set_output_scales(1, values))
-        return target
+        return target._replace(desc=MemoryDesc(shape, dtype))
 
     def scalar(self, value: complex, dtype: str) -> Buffer:
         """Holds the value as exactly as the type allows."""

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from fuseprim._core import MemoryDesc
+from fuseprim._libraries import NIBBLE_TYPES
 
 Shape = tuple[int, ...]
 
@@ -29,11 +30,19 @@ def leading_order(shape: Shape, inputs: Sequence[MemoryDesc]) -> list[int] | Non
     return next(filter(None, (memory_order(desc) for desc in inputs if desc.shape == shape)), None)
 
 
+def swapped(desc: MemoryDesc) -> MemoryDesc:
+    """The view with its last two axes swapped."""
+    shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (desc.shape, desc.strides))
+    return MemoryDesc(shape, desc.dtype, strides)
+
+
 def dense(shape: Shape, dtype: str, order: Sequence[int] | None = None) -> MemoryDesc:
+    """Each line of a 4-bit type starts a byte."""
     strides = [0] * len(shape)
     stride = 1
     for axis in reversed(order or range(len(shape))):
         strides[axis] = stride
         stride *= max(shape[axis], 1)
+        stride += stride % 2 if dtype in NIBBLE_TYPES else 0
     # A shape that overflows gets the library's message, rather than one about its strides.
     return MemoryDesc(shape, dtype, strides if stride < 1 << 63 else None)

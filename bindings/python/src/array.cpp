@@ -164,6 +164,30 @@ void read_cupy(Array& array) {
   convert_byte_strides(array);
 }
 
+nb::tuple parts_of(nb::handle nibbles) { return nb::cast<nb::tuple>(nibbles.attr(NAME("_parts"))); }
+
+// The bytes are checked at each call, since their owner can reshape them.
+Array read_nibbles(nb::handle object) {
+  const nb::tuple parts = parts_of(object);
+  Array array = read_array(parts[0]);
+  const auto axis = nb::cast<int16_t>(parts[2]);
+  const auto spare = nb::cast<int16_t>(parts[3]);
+  if (array.type != data_type::u8 || axis >= array.rank || (axis < 0 && array.rank != 0) ||
+      (axis >= 0 && array.shape[axis] < spare)) {
+    refuse("the bytes of Nibbles have changed their type or their shape");
+  }
+  if (axis >= 0 && array.shape[axis] > 1 && array.strides[axis] != 1 && array.elements() != 0) {
+    refuse("the bytes of Nibbles must be dense along axis " + std::to_string(axis) +
+           ", which has two elements a byte, but their stride is " + std::to_string(array.strides[axis]) +
+           "; wrap them as they are stored, and transpose the Nibbles");
+  }
+  array.nibbles = nb::borrow(object);
+  array.type = data_type_of(parts[1]);
+  array.nibble_axis = axis;
+  array.spare_nibbles = spare;
+  return array;
+}
+
 }  // namespace
 
 dim Array::elements() const {
@@ -173,18 +197,27 @@ dim Array::elements() const {
 }
 
 memory_desc Array::desc() const {
-  return {dims(shape.begin(), shape.begin() + rank), type, dims(strides.begin(), strides.begin() + rank)};
+  dims sizes(shape.begin(), shape.begin() + rank);
+  dims steps(strides.begin(), strides.begin() + rank);
+  if (nibble_axis >= 0) {
+    for (dim& step : steps) step *= 2;
+    steps[nibble_axis] = 1;
+    sizes[nibble_axis] = 2 * sizes[nibble_axis] - spare_nibbles;
+  }
+  return {sizes, type, steps};
 }
 
 Kind kind_of(nb::handle object) { return static_cast<Kind>(kind_of_type(object.type())); }
 
 char* address_of(nb::handle array, Kind library) {
+  if (kind_of(array) == Kind::nibbles) return address_of(parts_of(array)[0], library);
   if (library == Kind::numpy) return PyArray_BYTES(as_numpy(array));
   if (library == Kind::torch) return data_of(array);
   return reinterpret_cast<char*>(nb::cast<uintptr_t>(array.attr(NAME("data")).attr(NAME("ptr"))));
 }
 
 Array read_array(nb::handle object, Kind library) {
+  if (library == Kind::nibbles) return read_nibbles(object);
   Array array;
   array.object = nb::borrow(object);
   array.library = library;

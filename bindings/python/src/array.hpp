@@ -8,7 +8,7 @@
 namespace fuseprim::python {
 
 // In the order of fuseprim._libraries.Kind.
-enum class Kind : uint8_t { numpy, torch, cupy, numpy_scalar, dtype, other };
+enum class Kind : uint8_t { numpy, torch, cupy, nibbles, numpy_scalar, dtype, record, other };
 
 // How an array lies against one that is written, from the most harmless on.
 enum class Overlap : uint8_t { none, same_view, other };
@@ -34,11 +34,16 @@ struct ArrayTraits {
   bool negated = false;
   bool zeros = false;     // PyTorch's ZeroTensor, which has no memory
   bool by_value = false;  // on the host in a CUDA call, where its values count and its address does not
+  // Of Nibbles: the axis that has two elements a byte, and the halves of its last byte that are unused.
+  int16_t nibble_axis = -1;
+  int16_t spare_nibbles = 0;
 };
 static_assert(std::has_unique_object_representations_v<ArrayTraits>);
 
+// For Nibbles, all but the type and `desc` is that of their bytes.
 struct Array : ArrayTraits {
   nb::object object;
+  nb::object nibbles;  // null, or what wraps the object
   char* address = nullptr;
   bool requires_grad = false;
   Overlap overlap = Overlap::none;  // the worst with any other array that the call writes
@@ -50,10 +55,11 @@ struct Array : ArrayTraits {
 };
 
 Kind kind_of(nb::handle object);
-inline bool is_array(Kind kind) { return kind <= Kind::cupy; }
+inline bool is_array(Kind kind) { return kind <= Kind::nibbles; }
 
 Array read_array(nb::handle object, Kind library);
 Array read_array(nb::handle object);
+// The array may also be Nibbles of that library's.
 char* address_of(nb::handle array, Kind library);
 
 // May report overlap where there is none, but never the reverse.

@@ -1,3 +1,4 @@
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -32,6 +33,18 @@ void bind_attributes(nb::module_& module) {
            "at_runtime"_a = "none", chained)
       .def("append_restore", &post_ops::append_restore, "step"_a, chained);
 
+  using optional_desc = std::optional<memory_desc>;
+  nb::class_<quantization>(module, "Quantization", "The layouts of a tensor's scales and zero points.")
+      .def(
+          "__init__",
+          [](quantization* self, optional_desc scales, optional_desc zero_points, dims groups) {
+            new (self) quantization{std::move(scales), std::move(zero_points), std::move(groups)};
+          },
+          "scales"_a = nb::none(), "zero_points"_a = nb::none(), "groups"_a = nb::tuple())
+      .def_prop_ro("scales", [](const quantization& self) { return self.scales; })
+      .def_prop_ro("zero_points", [](const quantization& self) { return self.zero_points; })
+      .def_prop_ro("groups", [](const quantization& self) { return nb::tuple(nb::cast(self.groups)); });
+
   using attr = primitive_attr;
   nb::class_<attr>(module, "Attr", "A primitive's scales, zero points, post-ops and modes.")
       .def(nb::init<>())
@@ -39,6 +52,8 @@ void bind_attributes(nb::module_& module) {
       .def("set_runtime_output_scales", &attr::set_runtime_output_scales, "mask"_a, chained)
       .def("set_input_scales", &attr::set_input_scales, "arg"_a, "mask"_a = 0, chained)
       .def("set_zero_points", &attr::set_zero_points, "arg"_a, "mask"_a = 0, chained)
+      .def("set_quantization", &attr::set_quantization, "arg"_a, "quantization"_a, chained)
+      .def("set_computed_quantization", &attr::set_computed_quantization, "quantization"_a, chained)
       .def("set_post_ops", &attr::set_post_ops, "post_ops"_a, chained)
       .def("set_pre_ops", &attr::set_pre_ops, "pre_ops"_a, chained)
       .def("set_scratchpad_mode", &attr::set_scratchpad_mode, "mode"_a, chained)
@@ -50,6 +65,8 @@ void bind_attributes(nb::module_& module) {
       .def("get_output_scales", &attr::get_output_scales)
       .def("get_input_scales", &attr::get_input_scales, "arg"_a)
       .def("get_zero_points", &attr::get_zero_points, "arg"_a)
+      .def("get_quantization", &attr::get_quantization, "arg"_a)
+      .def("get_computed_quantization", &attr::get_computed_quantization)
       .def("get_post_ops", &attr::get_post_ops)
       .def("get_pre_ops", &attr::get_pre_ops)
       .def("get_scratchpad_mode", &attr::get_scratchpad_mode)

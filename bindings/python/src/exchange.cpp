@@ -30,6 +30,7 @@ std::optional<data_type> type_of(DLDataType type) {
     case tag(kDLBfloat, 16): return data_type::bf16;
     case tag(kDLFloat8_e4m3fn, 8): return data_type::f8_e4m3;
     case tag(kDLFloat8_e5m2, 8): return data_type::f8_e5m2;
+    case tag(kDLFloat8_e8m0fnu, 8): return data_type::e8m0;
     case tag(kDLInt, 64): return data_type::s64;
     case tag(kDLInt, 32): return data_type::s32;
     case tag(kDLInt, 8): return data_type::s8;

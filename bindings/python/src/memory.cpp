@@ -41,8 +41,8 @@ nb::object wrap_array(const engine& on, nb::handle object) {
   if (array.zeros) refuse("a ZeroTensor has no memory; call clone() on it first");
   const bool is_tensor = array.library == Kind::torch;
   has_wrapped_tensor |= is_tensor;
-  if (is_tensor && may_be_transformed()) refuse_if_transformed(nb::list(nb::make_tuple(object)));
-  return wrapping_tensor({on, array.desc(), array.address}, is_tensor ? object : nb::none());
+  if (is_tensor && may_be_transformed()) refuse_if_transformed(nb::list(nb::make_tuple(array.object)));
+  return wrapping_tensor({on, array.desc(), array.address}, is_tensor ? array.object : nb::none());
 }
 
 nb::object view(nb::pointer_and_handle<memory> whole, const memory_desc& desc, dim byte_offset) {

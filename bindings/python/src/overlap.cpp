@@ -33,6 +33,10 @@ bool are_apart_modulo(const Array& left, const Array& right, dim period) {
 bool is_same_view(const Array& left, const Array& right) {
   if (left.address != right.address || left.item_size != right.item_size || left.rank != right.rank)
     return false;
+  if (left.nibbles.is_valid() != right.nibbles.is_valid() || left.nibble_axis != right.nibble_axis ||
+      left.spare_nibbles != right.spare_nibbles) {
+    return false;
+  }
   for (int axis = 0; axis < left.rank; ++axis) {
     if (left.shape[axis] != right.shape[axis]) return false;
     if (left.shape[axis] != 1 && left.strides[axis] != right.strides[axis]) return false;

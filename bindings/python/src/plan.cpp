@@ -12,7 +12,9 @@ namespace {
 nb::object gather(const std::vector<int>& results, const Signature& call,
                   const std::vector<nb::object>& allocated) {
   const auto array_in = [&](size_t slot) {
-    return slot < call.arrays.size() ? call.arrays[slot].object : allocated[slot - call.arrays.size()];
+    if (slot >= call.arrays.size()) return allocated[slot - call.arrays.size()];
+    const Array& given = call.arrays[slot];
+    return given.nibbles ? given.nibbles : given.object;
   };
   if (results.size() == 1) return array_in(results.front());
   nb::list several;

@@ -48,7 +48,8 @@ Signature::Signature(nb::handle planner, nb::handle arguments, const nb::dict& o
   for (const auto [name, value] : options) {
     if (value.is_none() || is_name(name, "out") || is_name(name, "stream")) continue;
     add_text(name);
-    const nb::object copy = visit(value, 0);
+    const bool written = is_name(name, "scales_out") || is_name(name, "zero_points_out");
+    const nb::object copy = written ? visit_array(value, kind_of(value), written) : visit(value, 0);
     if (planning_) planner_options[name] = copy;
   }
   if (writes) add_overlaps();
@@ -73,6 +74,10 @@ nb::object Signature::visit(nb::handle value, int depth) {
     } else {
       add_text(nb::str(value));
     }
+  } else if (PyTuple_Check(object) && !PyTuple_CheckExact(object) && kind_of(value) == Kind::record) {
+    add_identity(value.type());
+    const nb::object fields = visit_sequence(nb::borrow<nb::tuple>(value), depth + 1);
+    return planning_ ? value.attr("_make")(fields) : fields;
   } else if (PyTuple_Check(object) || PyList_Check(object) || PyRange_Check(object)) {
     return visit_sequence(nb::tuple(value), depth);
   } else if (PyDict_Check(object)) {
@@ -131,8 +136,7 @@ nb::object Signature::visit_dict(const nb::dict& items, int depth) {
 // Host arrays of any library mix. Arrays on a GPU do not, since each library has its own current stream.
 void Signature::place(Array& array) const {
   const Array& first = arrays.front();
-  array.by_value =
-      !array.written && array.device == kHost && first.device != kHost && array.elements() <= kMaxHostValues;
+  array.by_value = !array.written && !array.nibbles && array.device == kHost && first.device != kHost && array.elements() <= kMaxHostValues;
   if (array.by_value) return;
   if (array.device != first.device) {
     refuse("the arrays are on different devices: " + device_name(first.device) + " and " +

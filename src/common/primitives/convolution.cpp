@@ -68,13 +68,20 @@ Description finish(Describer& describer, const Device& device, const Convolution
   return describer.finish(std::move(problem));
 }
 
+// Scales by a descriptor have none of their own.
+int mask_of(const Describer& describer, int id, const View& scales) {
+  int mask = std::max(describer.attributes().quantization_of(id).scales.mask, 0);
+  for (int axis = 0; axis < scales.strides.size(); ++axis) mask |= scales.strides[axis] != 0 ? 1 << axis : 0;
+  return mask;
+}
+
 // Scales that do not vary within a sum factor out of it. These take them from the operand, as views over
 // dst.
 std::optional<View> src_scales(Describer& describer, const ConvolutionShape& shape, const MemoryDesc& src,
                                Operand& operand) {
   const std::optional<View> scales = std::exchange(operand.scales, std::nullopt);
   if (!scales) return std::nullopt;
-  const int mask = describer.attributes().quantization_of(FUSEPRIM_ARG_SRC).scales.mask;
+  const int mask = mask_of(describer, FUSEPRIM_ARG_SRC, *scales);
   require(mask < (shape.src_channels() == 1 ? 4 : 2), "src scales: mask ", Mask{mask},
           " covers a dimension of src ", src.dims, " that is summed over");
   return resplit(*scales, shape.split_src(scales->strides));
@@ -84,7 +91,7 @@ std::optional<View> weights_scales(Describer& describer, const ConvolutionShape&
                                    const MemoryDesc& weights, Operand& operand) {
   const std::optional<View> scales = std::exchange(operand.scales, std::nullopt);
   if (!scales) return std::nullopt;
-  const int mask = describer.attributes().quantization_of(FUSEPRIM_ARG_WEIGHTS).scales.mask;
+  const int mask = mask_of(describer, FUSEPRIM_ARG_WEIGHTS, *scales);
   require(mask >> shape.src_channel_axis() == 0, "weights scales: mask ", Mask{mask},
           " covers a dimension of weights ", weights.dims, " that is summed over");
   const Dims strides = shape.split_weights(scales->strides);

@@ -22,10 +22,18 @@ VALUE_ERRORS = {
     "scales of shape [8] does not broadcast to [8, 32]": lambda: fp.reorder(X, scales=[1] * 8),
     "rows of different lengths": lambda: fp.reorder(X, scales=[[1], [1, 2]]),
     "scale_mask is given without scales": lambda: fp.reorder(X, scale_mask=1),
-    "which is summed over": lambda: fp.matmul(X, X.T, src_scale=X),
+    "src_scale of shape [8, 3] does not broadcast to [8, 2]": lambda: fp.reorder(
+        Q, src_scale=X[:, :3], src_groups=16
+    ),
+    "src_groups must be positive or -1": lambda: fp.reorder(Q, src_scale=1, src_groups=(1, 0)),
+    "src_groups is given without a scale": lambda: fp.reorder(Q, src_groups=2),
+    "quantize needs dtype or out": lambda: fp.rms_norm(X, quantize=-1),
+    "symmetric is given without quantize": lambda: fp.reorder(X, dtype="s8", symmetric=False),
+    "takes no dst_scale": lambda: fp.quantize(X, "s8", dst_scale=2),
+    "scales_out must have the shape [8, 2]": lambda: fp.quantize(X, "s8", 16, scales_out=X[:, :1].copy()),
     "only integer tensors have a zero point": lambda: fp.reorder(X, src_zero_point=1),
     "outside the range of s32": lambda: fp.reorder(Q, src_zero_point=2**31),
-    "must hold one integer": lambda: fp.reorder(Q, src_zero_point=Q),
+    "src_zero_point of shape [3] does not broadcast": lambda: fp.reorder(Q, src_zero_point=Q[0, :3]),
     "matmul: src [8, 32] has K = 32, but weights [8, 32] has K = 8": lambda: fp.matmul(X, X),
     "need at least 1 dimension": lambda: fp.matmul(f32(1), X),
     "do not broadcast together": lambda: fp.binary("add", X, X.T),
@@ -71,7 +79,8 @@ TYPE_ERRORS = {
     "pow needs a real number for beta": lambda: fp.eltwise("pow", X),
     "an axis must be an int": lambda: fp.reduce("sum", X, 1.0),
     "scales must be real": lambda: fp.reorder(X, scales=np.array(1j)),
-    "src_zero_point must be an int": lambda: fp.reorder(Q, src_zero_point=0.5),
+    "src_zero_point must hold integers or real numbers": lambda: fp.reorder(Q, src_zero_point=Q > 0),
+    "src_groups must be an int or a tuple": lambda: fp.reorder(Q, src_scale=1, src_groups=2.0),
     "stream must be": lambda: fp.reorder(X, stream="default"),
 }
 

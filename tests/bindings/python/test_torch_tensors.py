@@ -139,7 +139,7 @@ def test_writing_a_lazy_clone_leaves_its_source(x):
 @pytest.mark.parametrize(
     "name",
     [f"{sign}int{bits}" for sign in ("", "u") for bits in range(1, 8)]
-    + ["float4_e2m1fn_x2", "bits1x8", "bits2x4", "bits4x2", "bits8", "float8_e8m0fnu", "float8_e4m3fnuz"],
+    + ["float4_e2m1fn_x2", "bits1x8", "bits2x4", "bits4x2", "bits8", "float8_e4m3fnuz"],
 )
 def test_a_type_that_only_looks_like_a_byte_is_refused(x, name):
     for plain in (x.to(torch.int8), x.to(torch.uint8)):

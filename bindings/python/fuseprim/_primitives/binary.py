@@ -8,7 +8,9 @@ from fuseprim._result_types import COMPARISONS, ResultType
 from fuseprim._schedule import is_double
 from fuseprim._shapes import broadcast, leading_order
 
-_TRANSFORMING = {"scales", "post_ops", "src_scale", "src_zero_point", "src1_scale", "src1_zero_point"}
+_TRANSFORMING = {"scales", "post_ops"} | {
+    f"{source}_{part}" for source in ("src", "src1") for part in ("scale", "zero_point", "groups")
+}
 
 
 def binary(alg: str, a: ArrayT | complex, b: ArrayT | complex, **options: Unpack[BinaryOptions]) -> ArrayT:

@@ -7,7 +7,8 @@ from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, ConvolutionParams, MemoryDesc, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, Options, WeightsOptions
 from fuseprim._primitives.matmul import product_type
-from fuseprim._quantization import is_vector
+from fuseprim._quantization import change_axes, is_vector
+from fuseprim._records import Quantized
 from fuseprim._shapes import Shape, memory_order
 from fuseprim._window import Padding, PerAxis, checked_int, exact_output, paddings, per_axis
 
@@ -27,7 +28,7 @@ def conv(
     """PyTorch's conv1d, conv2d and conv3d: `x` is [N, C, ...] or [C, ...], and `w` is [OC, C / groups, ...].
 
     The result is channels-last if `x` is. A vector of `src_scale` has one scale for each sample, and one of
-    `weights_scale` one for each output channel.
+    `weights_scale` or `weights_zero_point` one for each output channel.
     """
     result: ArrayT = _with_batch(_plan_conv, (x, w, bias, stride, padding, dilation, groups), options)
     return result
@@ -115,15 +116,18 @@ def _with_batch(planner: Callable[..., Problem], arguments: tuple[Any, ...], opt
     if not 2 <= getattr(x, "ndim", 0) == getattr(w, "ndim", 0) - 1:
         return dispatch(planner, arguments, options)
     # What has the wrong type stays as it is, and gets the usual message.
-    out, mask, order = options.get("out"), options.get("scale_mask"), options.get("order")
-    if hasattr(out, "ndim"):
-        options["out"] = out[None]
+    mask, order = options.get("scale_mask"), options.get("order")
+    written = {name: options.get(name) for name in ("out", "scales_out", "zero_points_out")}
+    options |= {name: array[None] for name, array in written.items() if hasattr(array, "ndim")}
     if isinstance(mask, Integral):
         options["scale_mask"] = mask << 1
     if isinstance(order, list | tuple) and all(isinstance(axis, Integral) for axis in order):
         options["order"] = [0, *(axis if axis < 0 else axis + 1 for axis in order)]
-    result = dispatch(planner, (x[None], *arguments[1:]), options)
-    return result[0] if out is None else out
+    batch = x._replace(data=x.data[None]) if isinstance(x, Quantized) else x[None]
+    results = dispatch(planner, (batch, *arguments[1:]), options)
+    pairs = zip(results if isinstance(results, tuple) else (results,), written.values(), strict=False)
+    unbatched = tuple(result[0] if given is None else given for result, given in pairs)
+    return unbatched if isinstance(results, tuple) else unbatched[0]
 
 
 class _Window(NamedTuple):
@@ -205,7 +209,15 @@ def _plan_conv(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry:
     return _forward(call, window.params(), src, weights, bias, (src.shape[0], weights.shape[0], *sizes))
 
 
+def _split_channels(desc: MemoryDesc, groups: int) -> MemoryDesc:
+    (channels, *sizes), (step, *steps) = desc.shape, desc.strides
+    outer, inner = (1, 1) if channels == 1 else (groups, channels // groups)
+    return MemoryDesc((outer, inner, *sizes), desc.dtype, (step * inner, step, *steps))
+
+
 def _plan_conv_transpose(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> Problem:
+    if isinstance(w, Quantized):
+        call.fail("w cannot be Quantized, since its scales go by output channel; give weights_scale", TypeError)
     src, stored = call.input(Arg.SRC, x), call.input(Arg.WEIGHTS, w)
     window = _window(call, src.shape, stored.shape, *geometry[:-1])
     extra = per_axis(call, "output_padding", geometry[-1], len(window.strides), 0)
@@ -217,8 +229,10 @@ def _plan_conv_transpose(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, 
     shape = (groups, per_group, channels // groups, *kernel)
     weights = MemoryDesc(shape, stored.dtype, (step * shape[2], steps[0], step, *steps[1:]))
     call.quantize(Arg.WEIGHTS, "weights", (groups * per_group, *shape[2:]), vector_axis=1 - len(shape))
-    if (mask := call.attr.get_input_scales(Arg.WEIGHTS)) > 0:
-        call.attr.set_input_scales(Arg.WEIGHTS, mask << 1 | mask & 1)
+    blocks = call.attr.get_quantization(Arg.WEIGHTS).groups
+    if groups > 1 and blocks[:1] > (1,):
+        call.fail(f"with {groups} groups of channels, weights_groups must begin with 1, got {list(blocks)}")
+    change_axes(call, Arg.WEIGHTS, partial(_split_channels, groups=groups), blocks)
 
     axes = zip(src.shape[2:], window.spare, window.strides, extra, strict=True)
     sizes = [(size - 1) * stride - spare + more for size, spare, stride, more in axes]
@@ -249,9 +263,7 @@ def _plan_conv_backward_weights(
     params = _window(call, src.shape, shape, *geometry).params()
     values = call.type_of(Arg.SRC).dot(call.type_of(Arg.DIFF_DST))
     diff_weights = exact_output(call, shape, values, _order_like(src), Arg.DIFF_WEIGHTS)
-    # It takes no scales, so a type that was chosen for the scaled result may not hold it.
-    types = {diff_weights.dtype, values.name()}
-    bias_type = call.gradient_type(values.name()) if len(types) == 1 else "f64" if "f64" in types else "f32"
+    bias_type = call.bias_gradient_type(diff_weights, values)
     diff_bias = call.side_output(Arg.DIFF_BIAS, shape[:1], bias_type) if bias_gradient else None
     return partial(
         PrimitiveDesc.convolution_backward_weights,

@@ -8,7 +8,9 @@ from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, PrimitiveDesc, Tensor, dispatch
 from fuseprim._eltwise_parameters import alpha_and_beta
 from fuseprim._options import Array, GateOptions, Options
-from fuseprim._primitives.matmul import matmul, product_shape, product_type
+from fuseprim._primitives.matmul import matmul, product_inputs, product_shape, product_type
+from fuseprim._primitives.reorder import reorder
+from fuseprim._records import Quantized
 from fuseprim._shapes import leading_order
 
 
@@ -29,8 +31,17 @@ def gated_matmul(
 
     With `return_products=True` it returns `(y, gate_product, up_product)`, which the gradient needs.
     """
+    if _storage_order(gate) != _storage_order(up):
+        # No one order of `a` suits both.
+        gate, up = (reorder(each, dtype="f32", stream=options.get("stream")) for each in (gate, up))
     arguments = (a, gate, up, alg, alpha, beta, gate_bias, up_bias, return_products)
     return dispatch(_plan_gated_matmul, arguments, options)
+
+
+def _storage_order(weights: Array) -> tuple[int, int] | None:
+    if not isinstance(weights, Quantized) or weights.permutation is None:
+        return None
+    return id(weights.permutation), weights.permuted_axis
 
 
 def gate_backward(
@@ -84,13 +95,9 @@ def _plan_gated_matmul(
     up_bias: Tensor | None,
     returns_products: bool,
 ) -> Problem:
-    src = call.input(Arg.SRC, a)
-    weights = call.input(Arg.WEIGHTS, gate), call.input(Arg.UP_WEIGHTS, up)
+    src, *weights = product_inputs(call, a, gate=gate, up=up)
     first_bias = None if gate_bias is None else call.input(Arg.BIAS, gate_bias)
     second_bias = None if up_bias is None else call.input(Arg.UP_BIAS, up_bias)
-    call.quantize(Arg.SRC, "src", src.shape, vector_axis=-2)
-    call.quantize(Arg.WEIGHTS, "gate", weights[0].shape)
-    call.quantize(Arg.UP_WEIGHTS, "up", weights[1].shape)
     shape, values = product_shape(src.shape, weights[0].shape), product_type(call).real()
     dst = call.output(shape, values)
     products = [

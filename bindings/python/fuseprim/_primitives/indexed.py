@@ -7,13 +7,14 @@ from typing import Literal, Unpack
 from fuseprim import _shapes
 from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, GatherParams, PrimitiveDesc, Tensor, dispatch
-from fuseprim._options import Array, ArrayT, Options, OptionsWithoutOut, Scales, SrcOptions, ZeroPoint
+from fuseprim._options import Array, ArrayT, Groups, Options, OptionsWithoutOut, Scales, SrcOptions, ZeroPoint
 from fuseprim._result_types import ResultType
 
 
 class ScatterOptions(OptionsWithoutOut, total=False):
     src_scale: Scales
     src_zero_point: ZeroPoint
+    src_groups: Groups
 
 
 def gather(x: ArrayT, indices: Array, axis: int = 0, **options: Unpack[SrcOptions]) -> ArrayT:
