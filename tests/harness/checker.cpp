@@ -1,9 +1,7 @@
 #include "harness/checker.hpp"
 
-#include <cstring>
 #include <sstream>
 
-#include "harness/execution.hpp"
 #include "harness/settings.hpp"
 #include "reference/formula.hpp"
 
@@ -42,15 +40,16 @@ bool is_expected(const Problem& problem, const std::vector<Real>& listed, size_t
 }
 
 std::string stray_write(const Buffer& before, const Buffer& after) {
-  std::vector<std::byte> restored = after.bytes;
-  const size_t element_bytes = size_of(before.tensor().type);
-  for_each_index(before.tensor().sizes, [&](const dims& index) {
-    const dim offset = before.offset_of(index);
-    std::memcpy(&restored[offset], &before.bytes[offset], element_bytes);
-  });
-  if (restored == before.bytes) return "";
-  const dim offset = std::ranges::mismatch(restored, before.bytes).in1 - restored.begin() - before.origin();
+  Buffer restored = after;
+  restored.copy_elements(before);
+  if (restored.bytes == before.bytes) return "";
+  const dim offset =
+      std::ranges::mismatch(restored.bytes, before.bytes).in1 - restored.bytes.begin() - before.origin();
   return "byte " + std::to_string(offset) + " from the output's address is no element, but was written";
+}
+
+std::string name_output(const Problem& problem, int id) {
+  return id == problem.output_id ? "" : "in the output with id " + std::to_string(id) + ", ";
 }
 
 std::string find_fault(const engine& on, const Problem& problem, const std::vector<primitive>& candidates,
@@ -66,6 +65,12 @@ std::string find_fault(const engine& on, const Problem& problem, const std::vect
     execution.run(candidate, queue);
     const std::string plan = "\n" + candidate.desc().plan();
     if (const std::string damage = execution.damage(queue); !damage.empty()) return damage + plan;
+    // What the outputs should be then depends on the version's own scales.
+    if (problem.computes(arg::scales(problem.output_id))) {
+      if (const std::string fault = judge_outputs(problem, buffers, execution, queue); !fault.empty())
+        return fault + plan;
+      continue;
+    }
     for (const auto& [id, tensor] : problem.tensors) {
       if (!problem.writes(id)) continue;
       Buffer output = execution.output(queue, id);
@@ -76,10 +81,9 @@ std::string find_fault(const engine& on, const Problem& problem, const std::vect
   }
   for (const auto& [id, versions] : by_id) {
     const std::vector<std::string> faults = judge(problem, buffers, versions.outputs, id);
-    const std::string where =
-        id == problem.output_id ? "" : "in the output with id " + std::to_string(id) + ", ";
+
     for (size_t which = 0; which < faults.size(); ++which) {
-      if (!faults[which].empty()) return where + faults[which] + versions.plans[which];
+      if (!faults[which].empty()) return name_output(problem, id) + faults[which] + versions.plans[which];
     }
   }
   return "";
@@ -131,23 +135,25 @@ std::vector<primitive> candidates_for(const engine& on, const Problem& problem, 
 std::vector<std::string> judge(const Problem& problem, const Buffers& buffers,
                                const std::vector<Buffer>& outputs, int id) {
   const Inputs inputs(problem, buffers);
-  const Reference reference =
-      problem.receives_t(id) ? inputs.result(id) : problem.operation.side_outputs.at(id)(inputs);
+  const Reference reference = problem.receives_t(id) || problem.computes(id)
+                                  ? inputs.result(id)
+                                  : problem.operation.side_outputs.at(id)(inputs);
   std::vector<Real> listed;
   if (id == problem.output_id) listed = problem.expected;
   if (const PostOp* store = problem.store_to(id)) listed = store->expected;
   const Buffer& before = buffers.at(id);
+  if (problem.computes(id)) listed = before.tensor().values;
   const data_type type = part_of(before.tensor().type);
   std::vector<std::string> faults(outputs.size());
   std::vector<dim> wrong(outputs.size());
   size_t position = 0;
   for_each_index(before.tensor().sizes, [&](const dims& index) {
     const Number t = reference(index);
-    const dim offset = before.offset_of(index);
+    const dim first = before.position_of(index);
     for (int part = 0; part < before.parts(); ++part, ++position) {
       const Range& range = part == 0 ? t.real : t.imaginary;
       for (size_t which = 0; which < outputs.size(); ++which) {
-        const Real value = outputs[which].at(offset, part);
+        const Real value = outputs[which].at(first + part);
         const bool allowed =
             t.copied && !range.nan ? range.contains(value) : inputs.arithmetic.may_store(range, type, value);
         if ((allowed && is_expected(problem, listed, position, value)) || wrong[which]++ > 0) continue;
@@ -162,6 +168,23 @@ std::vector<std::string> judge(const Problem& problem, const Buffers& buffers,
                                             " values are wrong: " + faults[which];
   }
   return faults;
+}
+
+std::string judge_outputs(const Problem& problem, Buffers buffers, const Execution& execution,
+                          const stream& queue) {
+  // Computed zero points follow from the scales as they came out, and the main output from both.
+  std::vector ids{arg::scales(problem.output_id), arg::zero_point(problem.output_id)};
+  for (const auto& [id, tensor] : problem.tensors) {
+    if (!problem.computes(id)) ids.push_back(id);
+  }
+  for (const int id : ids) {
+    if (!problem.writes(id) || !buffers.contains(id)) continue;
+    const Buffer output = execution.output(queue, id);
+    if (const std::string fault = judge(problem, buffers, {output}, id)[0]; !fault.empty())
+      return name_output(problem, id) + fault;
+    if (problem.computes(id)) buffers.at(id) = output;
+  }
+  return "";
 }
 
 std::string find_fault(const engine& on, const Problem& problem, uint64_t seed, const std::string& only) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/execution.hpp"
 #include "harness/fills.hpp"
 
 namespace fuseprim::test {
@@ -14,6 +15,10 @@ inline std::vector<std::string> judge(const Problem& problem, const Buffers& inp
                                       const std::vector<Buffer>& outputs) {
   return judge(problem, inputs, outputs, problem.output_id);
 }
+
+// The first fault in any of an execution's outputs, or an empty string.
+std::string judge_outputs(const Problem& problem, Buffers buffers, const Execution& execution,
+                          const stream& queue);
 
 // Runs a problem on each fill, with the library's own choice and with every other implementation that takes
 // it, or `only` with one. Returns the first fault, or an empty string.

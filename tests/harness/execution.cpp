@@ -46,7 +46,7 @@ void Execution::run(const primitive& to_run, const stream& queue) const {
 }
 
 Buffer Execution::output(const stream& queue, int id) const {
-  Buffer result(problem_.tensors.at(id));
+  Buffer result(buffers_.at(id).tensor());
   whole_.at(id).read(queue, result.bytes.data(), result.bytes.size());
   return result;
 }

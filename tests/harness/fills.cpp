@@ -5,9 +5,14 @@
 namespace fuseprim::test {
 namespace {
 
+Real any_integer(Random& random, data_type type) {
+  return random.between(static_cast<int64_t>(lowest(type)), static_cast<int64_t>(largest(type)));
+}
+
 Real small_integer(Random& random, const Tensor& tensor) {
   if (tensor.type == boolean) return random.between(0, 1);
-  const bool is_unsigned = tensor.type == u8;
+  if (tensor.type == e8m0) return random.pick({1, 1, 2, 4});
+  const bool is_unsigned = lowest(tensor.type) == 0;
   if (tensor.multiplied)
     return (is_unsigned ? 1 : random.sign()) * (random.chance(3.0 / tensor.combined) ? 2 : 1);
   // An occasional outlier gives a long row one extreme, at any position.
@@ -17,13 +22,17 @@ Real small_integer(Random& random, const Tensor& tensor) {
 
 Real dense_value(Random& random, const Tensor& tensor) {
   if (tensor.multiplied) {
-    if (is_integer(tensor.type)) return small_integer(random, tensor);
+    if (is_integer(tensor.type) || is_narrow(tensor.type)) return small_integer(random, tensor);
     return random.sign() * (1 + random.uniform(-0.5, 0.5) / std::sqrt(tensor.combined));
   }
   switch (tensor.type) {
     case boolean: return random.between(0, 1);
-    case s8: return random.between(-128, 127);
-    case u8: return random.between(0, 255);
+    case s4:
+    case u4:
+    case s8:
+    case u8: return any_integer(random, tensor.type);
+    case f4_e2m1: return random.sign() * random.pick({0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0});
+    case e8m0: return std::exp2(random.between(-4, 2));
     case s32:
     case s64: {
       const int64_t width = random.chance(0.75) ? 8 : random.between(9, 8 * size_of(tensor.type));
@@ -46,10 +55,15 @@ Real special_value(Random& random, const Tensor& tensor) {
 Real draw(Random& random, int id, const Tensor& tensor, Fill fill) {
   const bool exact = fill == Fill::small_integers;
   if (id == arg::output_scales || (id & arg::scales(0)) != 0) {
-    if (exact) return random.pick({-2.0, -1.0, 0.25, 0.5, 1.0, 2.0, 3.0});
-    return random.uniform(0.05, 2) * (random.chance(0.2) ? -1 : 1);
+    const Real scale = exact ? random.pick({-2.0, -1.0, 0.25, 0.5, 1.0, 2.0, 3.0})
+                             : random.uniform(0.05, 2) * (random.chance(0.2) ? -1 : 1);
+    return tensor.type == e8m0 ? std::abs(scale) : scale;
   }
-  if ((id & arg::zero_point(0)) != 0) return exact ? random.between(-3, 3) : random.between(-128, 255);
+  if ((id & arg::zero_point(0)) != 0) {
+    if (exact) return random.between(-3, 3);
+    if (!is_integer(tensor.type)) return random.uniform(-8, 16);
+    return tensor.type == s32 ? random.between(-128, 255) : any_integer(random, tensor.type);
+  }
   if (exact) return small_integer(random, tensor);
   return fill == Fill::dense ? dense_value(random, tensor) : special_value(random, tensor);
 }
@@ -68,7 +82,7 @@ Buffers filled_buffers(const Problem& problem, Fill fill, uint64_t seed) {
     const Tensor& tensor = argument.second;
     if (tensor.is_output) continue;
     Buffer& buffer = buffers.emplace(id, tensor).first->second;
-    if (!tensor.values.empty()) {
+    if (!tensor.values.empty() && !problem.computes(id)) {
       size_t position = 0;
       buffer.generate([&] { return tensor.values[position++ % tensor.values.size()]; });
     } else if (problem.receives_t(id) ? problem.reads_output() : !problem.writes(id)) {

@@ -13,7 +13,8 @@ Generator::Generator(uint64_t seed, Style style) : Random(seed), style_(style) {
       is_wild()
           ? pick({Palette::uniform, integers, mixed, mixed, mixed, complex})
           : pick({Palette::uniform, Palette::uniform, Palette::uniform, Palette::uniform, integers, mixed});
-  main_type_ = chance(0.75) ? pick({f32, f32, f32, bf16, f16, f64}) : pick(kAllTypes);
+  main_type_ = chance(0.75) ? pick({f32, f32, f32, bf16, f16, f64}) : any_type();
+  main_type_ = narrowed(main_type_);
   budget_ = is_wild()              ? spread(30, 6000)
             : style == Style::tidy ? spread(500, 30'000)
                                    : spread(100'000, 3'000'000);
@@ -85,11 +86,20 @@ int Generator::mask(int rank) {
   return static_cast<int>(between(0, (1 << rank) - 1));
 }
 
+data_type Generator::any_type() { return narrowed(among(f64, c128)); }
+
+data_type Generator::narrowed(data_type type) {
+  if (style_ != Style::narrow || is_complex(type) || is_narrow(type) || !chance(0.4)) return type;
+  return is_integer(type) ? pick({s4, u4}) : pick({f4_e2m1, f4_e2m1, f4_e2m1, e8m0});
+}
+
 data_type Generator::real_type() {
   switch (palette_) {
     case Palette::uniform: return part_of(main_type_);
-    case Palette::integers: return among(s64, boolean);
-    default: return chance(0.3) ? part_of(main_type_) : chance(0.4) ? among(f32, f16) : among(f32, boolean);
+    case Palette::integers: return narrowed(among(s64, boolean));
+    default:
+      return chance(0.3) ? part_of(main_type_)
+                         : narrowed(chance(0.4) ? among(f32, f16) : among(f32, boolean));
   }
 }
 
@@ -139,15 +149,6 @@ Tensor Generator::operand(const dims& sizes, const Tensor& dst, bool may_be_comp
     return {.sizes = sizes, .type = dst.type, .strides = dst.strides, .shift = dst.shift, .is_output = true};
   }
   return input(sizes, may_be_complex ? type() : real_type());
-}
-
-Tensor Generator::quantized(Tensor tensor, int allowed_mask) {
-  const bool is_quantized = is_integer(tensor.type) && tensor.type != boolean;
-  if (chance(prefers_integers() ? 0.06 : is_quantized ? 0.3 : 0.12)) {
-    tensor.scales_mask = mask(tensor.rank()) & allowed_mask;
-  }
-  tensor.has_zero_point = is_quantized && chance(0.25);
-  return tensor;
 }
 
 Problem Generator::with_modes(Problem problem) {

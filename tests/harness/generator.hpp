@@ -6,9 +6,10 @@
 namespace fuseprim::test {
 
 enum class Style : uint8_t {
-  wild,   // small, with any rank, types, strides, alignment and chain
-  tidy,   // dense, aligned and evenly divisible, with the attributes that vendors fuse
-  large,  // mostly tidy, and big enough to cross tiles, threads, blocks and splits
+  wild,    // small, with any rank, types, strides, alignment and chain
+  tidy,    // dense, aligned and evenly divisible, with the attributes that vendors fuse
+  large,   // mostly tidy, and big enough to cross tiles, threads, blocks and splits
+  narrow,  // wild, with narrow types, groups and computed quantization too
 };
 
 // Draws the parts of one random problem. The choices that go together, such as a family of types, are made
@@ -18,7 +19,7 @@ class Generator : public Random {
   Generator(uint64_t seed, Style style);
 
   Style style() const { return style_; }
-  bool is_wild() const { return style_ == Style::wild; }
+  bool is_wild() const { return style_ == Style::wild || style_ == Style::narrow; }
   bool prefers_integers() const { return palette_ == Palette::integers; }
   // The most elements that a tensor of this problem should have.
   dim budget() const { return budget_; }
@@ -45,6 +46,14 @@ class Generator : public Random {
   Tensor operand(const dims& sizes, const Tensor& dst, bool may_be_complex);
   // May add scales, under a mask within `allowed_mask`, and a zero point.
   Tensor quantized(Tensor tensor, int allowed_mask = ~0);
+  // Groups for a tensor of these sizes, which need not divide them.
+  dims groups(const dims& sizes);
+  // Scales of any type and layout for these groups, zero points, or both.
+  Quantization quantization(const Tensor& tensor, const dims& groups);
+  // Adds those, for any groups.
+  Tensor grouped(const Tensor& tensor) {
+    return with_quantization(tensor, quantization(tensor, groups(tensor.sizes)));
+  }
 
   Function function(bool complex = false);
   Function gradient();
@@ -69,7 +78,11 @@ class Generator : public Random {
 
   dims strides(const dims& sizes);
   int shift();
+  data_type any_type();
+  // Now and then, in the style `narrow`, a narrow type of the same kind.
+  data_type narrowed(data_type type);
   data_type type_for_t(bool complex);
+  void quantize_output(Problem& problem);
   void add_output_scales(Problem& problem);
   void add_dropout(Problem& problem);
   void add_further_output(Problem& problem, const dims& sizes, bool complex);

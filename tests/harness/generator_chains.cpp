@@ -37,8 +37,6 @@ void add_bitwise_steps(Random& random, Problem& problem) {
   }
 }
 
-bool takes_zero_point(data_type type) { return is_integer(type) && type != boolean; }
-
 }  // namespace
 
 double Generator::scalar() {
@@ -76,7 +74,7 @@ binary_alg Generator::binary(bool complex) {
 // To round to or store as. Any, since the palette's own type would often change nothing.
 data_type Generator::type_for_t(bool complex) {
   if (complex) return pick({c64, c64, c128});
-  return prefers_integers() || chance(0.5) ? type() : pick(kAllTypes);
+  return prefers_integers() || chance(0.5) ? type() : any_type();
 }
 
 void Generator::add_output_scales(Problem& problem) {
@@ -274,7 +272,7 @@ Problem Generator::with_map_attributes(Problem problem, bool complex, bool in_pl
   const std::map<int, Tensor> sources = problem.tensors;
   if (chance(prefers_integers() ? 0.15 : is_wild() ? 0.4 : 0.25)) add_output_scales(problem);
   add_chain(problem, complex);
-  problem.output().has_zero_point = takes_zero_point(problem.output().type) && chance(0.25);
+  quantize_output(problem);
   add_bitwise_steps(*this, problem);
   share_memory(problem, [&](int store, int id) {
     return !sources.contains(store) && (in_place || !sources.contains(id));

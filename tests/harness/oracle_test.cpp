@@ -15,40 +15,45 @@ using Implementation = std::function<Real(const Buffers&, const dims&)>;
 std::string verdict(const Problem& problem, const Implementation& implementation, dim stray_offset = 0) {
   const Buffers buffers = filled_buffers(problem, Fill::dense, 1);
   Buffer output = buffers.at(problem.output_id);
-  for_each_index(problem.output().sizes, [&](const dims& index) {
-    encode(problem.output().type, implementation(buffers, index), &output.bytes[output.offset_of(index)]);
-  });
+  for_each_index(problem.output().sizes,
+                 [&](const dims& index) { output.set(index, implementation(buffers, index)); });
   if (stray_offset != 0) output.bytes[output.origin() + stray_offset] = std::byte{0};
   return judge(problem, buffers, {output})[0];
 }
 
 Real source(const Buffers& buffers, const dims& index) { return buffers.at(arg::src).at(index); }
 
-unsigned bits_of(data_type type, Real value) {
+unsigned code_of(data_type type, Real value) {
   std::array<std::byte, 2> bytes{};
   encode(type, value, bytes.data());
   return std::bit_cast<uint16_t>(bytes);
 }
 
 TEST(Oracle, EncodesKnownValues) {
-  EXPECT_EQ(bits_of(bf16, -1.5), 0xbfc0);
-  EXPECT_EQ(bits_of(f16, 65519), 0x7bff);
-  EXPECT_EQ(bits_of(f16, 65520), 0x7c00);
-  EXPECT_EQ(bits_of(f16, 0x1.8p-24), 0x0002);
-  EXPECT_EQ(bits_of(f8_e4m3, 1e9), 0x7e);
-  EXPECT_EQ(bits_of(f8_e4m3, 1.0625), 0x38);
-  EXPECT_EQ(bits_of(f8_e5m2, -57344), 0xfb);
+  EXPECT_EQ(code_of(bf16, -1.5), 0xbfc0);
+  EXPECT_EQ(code_of(f16, 65519), 0x7bff);
+  EXPECT_EQ(code_of(f16, 65520), 0x7c00);
+  EXPECT_EQ(code_of(f16, 0x1.8p-24), 0x0002);
+  EXPECT_EQ(code_of(f8_e4m3, 1e9), 0x7e);
+  EXPECT_EQ(code_of(f8_e4m3, 1.0625), 0x38);
+  EXPECT_EQ(code_of(f8_e5m2, -57344), 0xfb);
+  EXPECT_EQ(code_of(f4_e2m1, -5), 0xe);
+  EXPECT_EQ(code_of(f4_e2m1, 0.75), 0x2);
+  EXPECT_EQ(code_of(f4_e2m1, kInfinity), 0x7);
+  EXPECT_EQ(code_of(e8m0, 1.5), 128);
+  EXPECT_EQ(code_of(e8m0, -1), 0);
+  EXPECT_EQ(code_of(s4, -9), 0x8);
   EXPECT_EQ(stored(f8_e5m2, kInfinity), 57344);
   EXPECT_EQ(stored(s8, -2.5), -2);
   EXPECT_EQ(stored(s64, 1e30), std::numeric_limits<int64_t>::max());
 }
 
 TEST(Oracle, DecodesWhatItEncodes) {
-  for (const data_type type : {bf16, f16, f8_e4m3, f8_e5m2}) {
-    for (unsigned bits = 0; bits < 1U << (8 * size_of(type)); ++bits) {
+  for (const data_type type : {bf16, f16, f8_e4m3, f8_e5m2, f4_e2m1, e8m0, s4, u4}) {
+    for (unsigned bits = 0; bits < 1U << bits_of(type); ++bits) {
       const Real value = decode(type, std::bit_cast<std::array<std::byte, 4>>(bits).data());
       if (!std::isnan(value)) {
-        ASSERT_EQ(bits_of(type, value), bits) << name_of(type);
+        ASSERT_EQ(code_of(type, value), bits) << name_of(type);
       }
     }
   }

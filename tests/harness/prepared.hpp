@@ -20,11 +20,7 @@ struct Prepared {
 
   // What is wrong with the outputs as they are now; empty if nothing.
   std::string fault(const stream& queue) const {
-    std::string faults = execution.damage(queue);
-    for (const auto& [id, tensor] : problem.tensors) {
-      if (problem.writes(id)) faults += judge(problem, buffers, {execution.output(queue, id)}, id)[0];
-    }
-    return faults;
+    return execution.damage(queue) + judge_outputs(problem, buffers, execution, queue);
   }
 
   const Problem problem;

@@ -12,29 +12,39 @@ class Buffer {
 
   const Tensor& tensor() const { return tensor_; }
   int parts() const { return is_complex(tensor_.type) ? 2 : 1; }
-  // Where element (0, ..., 0) lies.
+  // The byte at which element (0, ..., 0) lies.
   dim origin() const { return origin_; }
+  // Positions count the scalars from the buffer's start.
+  dim positions() const { return 8 * std::ssize(bytes) / part_bits_; }
   // `index` may have more dimensions than the tensor, which broadcasts.
-  dim offset_of(const dims& index) const {
-    dim offset = origin_;
+  dim position_of(const dims& index) const {
+    dim position = first_;
     const dim* aligned = index.data() + (index.size() - steps_.size());
-    for (size_t axis = 0; axis < steps_.size(); ++axis) offset += aligned[axis] * steps_[axis];
-    return offset;
+    for (size_t axis = 0; axis < steps_.size(); ++axis) position += aligned[axis] * steps_[axis];
+    return position;
   }
-  Real at(dim offset, int part = 0) const {
-    return decode(part_of(tensor_.type), &bytes[offset + part * part_bytes_]);
-  }
-  Real at(const dims& index, int part = 0) const { return at(offset_of(index), part); }
+  Real at(dim position) const;
+  Real at(const dims& index, int part = 0) const { return at(position_of(index) + part); }
+  void set(dim position, Real value);
+  void set(const dims& index, Real value) { set(position_of(index), value); }
   // Sets every part of every element, in row-major order.
   void generate(const std::function<Real()>& next);
+  // Takes the bits of every element, and no others, from a buffer of the same tensor.
+  void copy_elements(const Buffer& source);
 
   std::vector<std::byte> bytes;
 
  private:
+  std::byte nibble(dim position) const { return bytes[position / 2] >> position % 2 * 4 & std::byte{15}; }
+  void set_nibble(dim position, std::byte bits) {
+    bytes[position / 2] ^= (nibble(position) ^ bits) << position % 2 * 4;
+  }
+
   Tensor tensor_;
-  dims steps_;  // in bytes, and 0 where the size is 1
-  dim part_bytes_;
+  dims steps_;  // 0 where the size is 1
+  dim part_bits_;
   dim origin_;
+  dim first_;  // the position there
 };
 
 // By argument id. An input that is an output's view has no buffer of its own.

@@ -5,13 +5,10 @@ namespace {
 
 using Wide = __int128;
 
-Real lowest(data_type type) { return type == boolean || type == u8 ? 0 : -largest(type) - 1; }
-Real highest(data_type type) { return type == boolean ? 1 : largest(type); }
-
 // The value of `type` that is congruent to this one.
 Real wrapped(data_type type, Wide value) {
   const auto low = static_cast<Wide>(lowest(type));
-  const Wide modulus = static_cast<Wide>(highest(type)) - low + 1;
+  const Wide modulus = static_cast<Wide>(largest(type)) - low + 1;
   return static_cast<Real>(((value - low) % modulus + modulus) % modulus + low);
 }
 
@@ -22,16 +19,16 @@ Wide rounded_down(Wide x, Wide y) { return x / y - (x % y != 0 && (x < 0) != (y 
 data_type word_type(const Problem& problem) {
   Range values = Range::of(0);
   const auto hold = [&](data_type type) {
-    if (is_integer(type)) values.include(Range{lowest(type), highest(type)});
+    if (is_integer(type)) values.include(Range{lowest(type), largest(type)});
   };
   for (const auto& [id, tensor] : problem.tensors) {
     const bool is_aside =
-        problem.writes(id) ? id != problem.output_id : id >= arg::zero_point(0) || id == arg::indices;
+        problem.writes(id) ? id != problem.output_id : id >= arg::scales(0) || id == arg::indices;
     if (!is_aside) hold(tensor.type);
   }
   for (const PostOp& post_op : problem.post_ops) hold(post_op.type);
-  for (const data_type type : {boolean, u8, s8, s32}) {
-    if (lowest(type) <= values.lo && values.hi <= highest(type)) return type;
+  for (const data_type type : {boolean, u4, s4, u8, s8, s32}) {
+    if (lowest(type) <= values.lo && values.hi <= largest(type)) return type;
   }
   return s64;
 }

@@ -1,5 +1,6 @@
 #include "reference/formula.hpp"
 
+#include "reference/quantization.hpp"
 #include "reference/random.hpp"
 #include "reference/reduction.hpp"
 #include "reference/scale_position.hpp"
@@ -7,23 +8,52 @@
 namespace fuseprim::test {
 namespace {
 
-Range scale_at(const Buffer& scales, dim position) {
-  return Range::of(scales.at(scales.origin() + position * size_of(f32)));
+// Of a dense vector, or a scalar.
+Real entry_of(const Buffer& buffer, dim position) {
+  return buffer.at(buffer.origin() / size_of(buffer.tensor().type) + position);
 }
 
 }  // namespace
 
 const Buffer& Inputs::buffer(int id) const { return buffers_.at(problem.owner_of(id)); }
 
-Real Inputs::zero_point(int id) const {
-  return problem.tensors.at(id).has_zero_point ? buffers_.at(arg::zero_point(id)).at(dims{}) : 0;
+Real Inputs::zero_point(int id) const { return zero_points(id)(dims(problem.tensors.at(id).rank(), 0)); }
+
+std::function<Real(const dims&)> Inputs::parameter(int id, int parameter_id, int mask) const {
+  const Tensor& tensor = problem.tensors.at(id);
+  const Buffer& values = buffers_.at(parameter_id);
+  if (!tensor.quantization)
+    return
+        [&, mask](const dims& index) { return entry_of(values, scale_position(tensor.sizes, mask, index)); };
+  return [&, groups = tensor.quantization->groups_over(tensor.sizes),
+          block = dims()](const dims& index) mutable {
+    block.assign(index.end() - tensor.rank(), index.end());
+    for (size_t axis = 0; axis < block.size(); ++axis) block[axis] /= groups[axis];
+    return values.at(block);
+  };
+}
+
+std::function<Real(const dims&)> Inputs::zero_points(int id) const {
+  const Tensor& tensor = problem.tensors.at(id);
+  if (!tensor.has_zero_points()) return [](const dims&) { return 0; };
+  return parameter(id, arg::zero_point(id), tensor.zero_point_mask);
 }
 
 std::function<Range(const dims&)> Inputs::scales(int id) const {
   const Tensor& tensor = problem.tensors.at(id);
-  if (tensor.scales_mask == kNoMask) return [](const dims&) { return Range::of(1); };
-  return [&tensor, &values = buffers_.at(arg::scales(id))](const dims& index) {
-    return scale_at(values, scale_position(tensor.sizes, tensor.scales_mask, index));
+  if (!tensor.has_scales()) return [](const dims&) { return Range::of(1); };
+  return [at = parameter(id, arg::scales(id), tensor.scales_mask)](const dims& index) {
+    return Range::of(at(index));
+  };
+}
+
+std::function<Dequantized(const dims&)> Inputs::dequantized(int id) const {
+  return [&values = buffer(id), zero_point = zero_points(id), scale = scales(id)](const dims& index) {
+    const Real q = values.at(index);
+    const Real zero = zero_point(index);
+    const Range known = scale(index);
+    const Real factor = known.nan ? kNaN : known.lo;
+    return Dequantized{(q - zero) * factor, (std::abs(q) + std::abs(zero)) * std::abs(factor)};
   };
 }
 
@@ -32,16 +62,16 @@ Reference Inputs::operand(int id) const {
   // An operation may magnify any doubt about what pre-ops give it, and they round what they load.
   const bool is_rounded =
       !arithmetic.wraps() && !problem.pre_ops.empty() && (id == problem.source_id || id >= arg::pre_op(0));
-  return [this, is_rounded, &tensor, &values = buffer(id), zero = arithmetic.converted(zero_point(id)),
-          scale = scales(id), has_output_type = tensor.type == problem.output().type](const dims& index) {
-    const dim offset = values.offset_of(index);
-    Number x{.real = arithmetic.converted(values.at(offset)), .copied = has_output_type};
-    if (is_rounded) x.real = Range::of(stored(arithmetic.type(), values.at(offset)));
-    if (is_complex(tensor.type)) x = {x.real, Range::of(values.at(offset, 1)), true};
+  return [this, is_rounded, &tensor, &values = buffer(id), zero = zero_points(id), scale = scales(id),
+          has_output_type = tensor.type == problem.output().type](const dims& index) {
+    const dim position = values.position_of(index);
+    Number x{.real = arithmetic.converted(values.at(position)), .copied = has_output_type};
+    if (is_rounded) x.real = Range::of(stored(arithmetic.type(), values.at(position)));
+    if (is_complex(tensor.type)) x = {x.real, Range::of(values.at(position + 1)), true};
     if (problem.nan == nan_mode::any && x.may_be_nan())
       return Number{Range::anything(), Range::anything(), x.complex};
-    if (tensor.has_zero_point) x = {arithmetic.sub(x.real, zero)};
-    return tensor.scales_mask == kNoMask ? x : arithmetic.scaled(x, scale(index));
+    if (tensor.has_zero_points()) x = {arithmetic.sub(x.real, arithmetic.converted(zero(index)))};
+    return tensor.has_scales() ? arithmetic.scaled(x, scale(index)) : x;
   };
 }
 
@@ -59,8 +89,8 @@ Inputs::Step Inputs::output_scales() const {
   return [this, at_run_time, &sizes = problem.output().sizes](const Number& t, const dims& index) {
     const dim position = scale_position(sizes, problem.output_scales_mask, index);
     return arithmetic.step(binary_alg::mul, t,
-                           {at_run_time != nullptr ? scale_at(*at_run_time, position)
-                                                   : Range::of(problem.output_scales[position])});
+                           {Range::of(at_run_time != nullptr ? entry_of(*at_run_time, position)
+                                                             : problem.output_scales[position])});
   };
 }
 
@@ -154,12 +184,11 @@ Reference Inputs::result(int id) const {
   const auto where_written = [&](const Reference& formula) {
     return problem.operation.in_place ? problem.operation.in_place(*this, id, formula) : formula;
   };
-  if (id == problem.output_id) {
+  if (id == problem.output_id || problem.computes(id)) {
     Reference t = after(false, static_cast<int>(problem.post_ops.size()));
-    if (!problem.output().has_zero_point) return where_written(t);
-    return where_written([this, t, zero = arithmetic.converted(zero_point(id))](const dims& index) {
-      return Number{arithmetic.add(t(index).real, zero)};
-    });
+    if (id == arg::scales(problem.output_id)) return computed_scales(*this, t);
+    if (id == arg::zero_point(problem.output_id)) return computed_zero_points(*this, t);
+    return where_written(quantized(*this, t));
   }
   const bool is_before = id >= arg::pre_op(0);
   Reference t = where_written(after(is_before, id - step_id(is_before, 0) + 1));

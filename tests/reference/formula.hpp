@@ -6,6 +6,13 @@
 
 namespace fuseprim::test {
 
+// An element's (q - zero point) * scale, unrounded, and the (|q| + |zero point|) * |scale| that bounds a
+// product's error.
+struct Dequantized {
+  Real value;
+  Real magnitude;
+};
+
 // A problem's inputs, as the formula reads them. The problem and the buffers must outlive it, and it the
 // references that it returns.
 class Inputs {
@@ -14,10 +21,12 @@ class Inputs {
       : problem(problem), arithmetic(problem.type_of_t(), word_type(problem)), buffers_(buffers) {}
 
   const Buffer& buffer(int id) const;
-  // 0 if the tensor has none.
+  // Of a tensor that has only one; 0 if it has none.
   Real zero_point(int id) const;
-  // The scale at an index that the tensor broadcasts to; 1 if it has none.
+  // These take an index that the tensor broadcasts to. The first two give 0 and 1 if it has none.
+  std::function<Real(const dims&)> zero_points(int id) const;
   std::function<Range(const dims&)> scales(int id) const;
+  std::function<Dequantized(const dims&)> dequantized(int id) const;
   // (x - zero_point) * scale, at an index that the tensor broadcasts to.
   Reference operand(int id) const;
   // condition ? t : otherwise.
@@ -27,7 +36,9 @@ class Inputs {
   // The generator's word for an element of a tensor with these sizes. `id` names its run-time arguments.
   std::function<uint32_t(const dims&)> random_words(int id, Seeding seeding, const dims& sizes,
                                                     uint64_t first = 0) const;
-  // The formula, up to the rounding into the main output, or that of a store or a reduce.
+  // The formula, up to the rounding into the main output, or that of a store or a reduce. If the main
+  // output's quantization is computed, the buffers must hold the scales for `id` to be its zero points, and
+  // both for `id` to be itself.
   Reference result(int id) const;
 
   const Problem& problem;
@@ -35,6 +46,8 @@ class Inputs {
 
  private:
   using Step = std::function<Number(const Number& t, const dims&)>;
+  // The scales or the zero points of the tensor `id`.
+  std::function<Real(const dims&)> parameter(int id, int parameter_id, int mask) const;
   Step output_scales() const;
   Step step_of(const PostOp& step, int id, const dims& sizes) const;
   // t after a chain's first `count` steps.

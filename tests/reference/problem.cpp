@@ -77,6 +77,34 @@ void for_each_index(const dims& sizes, const std::function<void(const dims&)>& v
   }
 }
 
+bool Tensor::has_scales() const {
+  return quantization ? quantization->scales.has_value() : scales_mask != kNoMask;
+}
+
+bool Tensor::has_zero_points() const {
+  return quantization ? quantization->zero_points.has_value() : has_zero_point;
+}
+
+dims Quantization::groups_over(const dims& sizes) const {
+  dims all = groups;
+  all.insert(all.begin(), sizes.size() - groups.size(), 1);
+  return all;
+}
+
+Tensor with_quantization(Tensor tensor, Quantization quantization) {
+  tensor.scales_mask = kNoMask;
+  tensor.has_zero_point = false;
+  tensor.quantization = std::make_shared<const Quantization>(std::move(quantization));
+  return tensor;
+}
+
+dims count_groups(const dims& sizes, const dims& groups) {
+  dims counts = Quantization{.groups = groups}.groups_over(sizes);
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    counts[axis] = (sizes[axis] + counts[axis] - 1) / counts[axis];
+  return counts;
+}
+
 Tensor holding(const dims& sizes, std::vector<Real> values, data_type type) {
   return {.sizes = sizes, .type = type, .values = std::move(values)};
 }
@@ -100,6 +128,11 @@ const PostOp* Problem::store_to(int id) const {
   return nullptr;
 }
 
+bool Problem::computes(int id) const {
+  if (id != arg::scales(output_id) && id != arg::zero_point(output_id)) return false;
+  return output().quantization && output().quantization->is_computed;
+}
+
 at_runtime Problem::seeding_at_runtime(int id) const {
   return static_cast<at_runtime>(tensors.count(arg::seed(id)) + 2 * tensors.count(arg::offset(id)));
 }
@@ -113,9 +146,9 @@ bool Problem::reads_output() const {
 }
 
 int Problem::owner_of(int id) const {
-  const Tensor& tensor = tensors.at(id);
-  if (!tensor.is_output) return id;
-  return tensor.store_id != 0 ? tensor.store_id : output_id;
+  const auto found = tensors.find(id);
+  if (found == tensors.end() || !found->second.is_output) return id;
+  return found->second.store_id != 0 ? found->second.store_id : output_id;
 }
 
 data_type Problem::type_of_t() const {
@@ -127,10 +160,10 @@ data_type Problem::type_of_t() const {
       integers = integers && keeps_integers(post_op);
     }
   }
-  for (const auto& [id, tensor] : tensors) {
+  for (const auto& [id, tensor] : arguments()) {
     if (store_to(id) != nullptr) continue;
     if (part_of(tensor.type) == f64) return f64;
-    integers = integers && is_integer(tensor.type) && tensor.scales_mask == kNoMask;
+    integers = integers && is_integer(tensor.type);
   }
   return integers ? s64 : f32;
 }
@@ -141,7 +174,12 @@ std::map<int, Tensor> Problem::arguments() const {
     all.try_emplace(id, Tensor{.sizes = sizes, .type = type, .shift = owner.shift});
   };
   for (const auto& [id, tensor] : tensors) {
-    if (tensor.has_zero_point) add(arg::zero_point(id), {}, s32, tensor);
+    if (const auto& given = tensor.quantization) {
+      if (given->scales) all.try_emplace(arg::scales(id), *given->scales);
+      if (given->zero_points) all.try_emplace(arg::zero_point(id), *given->zero_points);
+    }
+    if (const int mask = tensor.zero_point_mask; tensor.has_zero_point)
+      add(arg::zero_point(id), mask == 0 ? dims{} : dims{scale_count(tensor.sizes, mask)}, s32, tensor);
     if (tensor.scales_mask != kNoMask) {
       add(arg::scales(id), {scale_count(tensor.sizes, tensor.scales_mask)}, f32, tensor);
     }
@@ -161,7 +199,14 @@ primitive_attr Problem::attributes() const {
   }
   for (const auto& [id, tensor] : tensors) {
     if (tensor.scales_mask != kNoMask) attr.set_input_scales(id, tensor.scales_mask);
-    if (tensor.has_zero_point) attr.set_zero_points(id);
+    if (tensor.has_zero_point) attr.set_zero_points(id, tensor.zero_point_mask);
+    if (!tensor.quantization) continue;
+    const auto desc_of = [](const std::optional<Tensor>& parameter) {
+      return parameter ? optional_desc(parameter->desc()) : std::nullopt;
+    };
+    const auto& [scales, zero_points, groups, is_computed] = *tensor.quantization;
+    const quantization record{desc_of(scales), desc_of(zero_points), groups};
+    is_computed ? attr.set_computed_quantization(record) : attr.set_quantization(id, record);
   }
   attr.set_pre_ops(chain_of(*this, true))
       .set_post_ops(chain_of(*this, false))

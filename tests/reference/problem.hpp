@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 
 #include "reference/functions.hpp"
 
@@ -17,6 +18,8 @@ dim scale_count(const dims& sizes, int mask);
 // Calls `visit` with each index, in row-major order.
 void for_each_index(const dims& sizes, const std::function<void(const dims&)>& visit);
 
+struct Quantization;
+
 struct Tensor {
   dims sizes;
   data_type type = f32;
@@ -29,13 +32,34 @@ struct Tensor {
   bool any_layout = false;
   int scales_mask = kNoMask;
   bool has_zero_point = false;
+  int zero_point_mask = 0;
+  std::shared_ptr<const Quantization> quantization;  // in place of the three above
   // For drawing values: how many meet in one result, and whether they are multiplied together there.
   dim combined = 1;
   bool multiplied = false;
 
   int rank() const { return static_cast<int>(sizes.size()); }
   memory_desc desc() const { return {sizes, type, strides}; }
+  // In either form.
+  bool has_scales() const;
+  bool has_zero_points() const;
 };
+
+// Scales and zero points by descriptor. Problem::arguments lists them under their ids.
+struct Quantization {
+  std::optional<Tensor> scales;
+  std::optional<Tensor> zero_points;
+  dims groups;
+  // For the main output. Any values that the two tensors list are then expected of them.
+  bool is_computed = false;
+
+  // One for each of a tensor's dimensions.
+  dims groups_over(const dims& sizes) const;
+};
+
+Tensor with_quantization(Tensor tensor, Quantization quantization);
+// How many groups lie along each axis. `groups` is aligned at the right.
+dims count_groups(const dims& sizes, const dims& groups);
 
 inline int step_id(bool is_before, int index) { return is_before ? arg::pre_op(index) : arg::post_op(index); }
 inline int condition_of(int step) { return step - arg::post_op(0) + arg::post_op_condition(0); }
@@ -115,7 +139,9 @@ struct Problem {
   // The step of either chain that stores or reduces to this argument, or null.
   const PostOp* store_to(int id) const;
   bool receives_t(int id) const { return id == output_id || store_to(id) != nullptr; }
-  bool writes(int id) const { return receives_t(id) || operation.side_outputs.contains(id); }
+  // Whether it is the main output's scales or zero points, and those are computed.
+  bool computes(int id) const;
+  bool writes(int id) const { return receives_t(id) || computes(id) || operation.side_outputs.contains(id); }
   // Whether it reads any output's old values.
   bool reads_output() const;
   // The id of the argument whose buffer holds this one.

@@ -209,7 +209,7 @@ TEST(MemoryDescs, TellTheirLayout) {
   EXPECT_EQ(dense.data_type(), f16);
   EXPECT_EQ(dense.size(), 48);
   for (const data_type type : kAllTypes)
-    EXPECT_EQ(memory_desc({}, type).size(), size_of(type)) << name_of(type);
+    EXPECT_EQ(memory_desc({}, type).size(), (bits_of(type) + 7) / 8) << name_of(type);
   EXPECT_EQ(memory_desc({3, 0}, f32).size(), 0);
   EXPECT_EQ(memory_desc({2, 3}, f32, {-10, 0}).size(), 44);
   EXPECT_EQ(memory_desc::pitched({2, 4, 6}, f32, 512).strides(), (dims{512, 128, 1}));

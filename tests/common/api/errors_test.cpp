@@ -66,9 +66,7 @@ TEST_P(Refusal, NeedsADstThatDoesNotOverlapItself) {
 
 TEST_P(Refusal, KeepsAttributesWhereTheyMeanSomething) {
   Problem problem = product_;
-  problem.tensors[arg::src].scales_mask = 0b10;
-  EXPECT_TRUE(invalid({"src scales", "summed over"}, problem));
-  problem = product_;
+
   problem.output().has_zero_point = true;
   EXPECT_TRUE(invalid({"f32", "zero point"}, problem));
   problem = product_;
@@ -89,6 +87,7 @@ TEST_P(Refusal, HasNoExtremeOfNothingOrOfTwoAxes) {
 
 TEST_P(Refusal, FollowsTheSupportTable) {
   for (const data_type type : kAllTypes) {
+    if (is_narrow(type)) continue;
     SCOPED_TRACE(name_of(type));
     const Tensor given{matrix_.sizes, type};
     const bool is_factor = !is_complex(type) && (!is_integer(type) || is_int8(type));

@@ -29,7 +29,7 @@ class AttentionRule : public AttentionTest {
                         const std::string& name) const {
     Buffers buffers = filled_buffers(problem, Fill::dense, 1);
     Buffer& indices = buffers.at(id);
-    encode(indices.tensor().type, bad, &indices.bytes[indices.offset_of(at)]);
+    indices.set(at, bad);
     for (const primitive& candidate : candidates_for(engine_, problem)) {
       SCOPED_TRACE(candidate.desc().plan());
       const Execution execution(engine_, stream_, problem, candidate.desc(), buffers);

@@ -166,7 +166,7 @@ class HiddenAttention : public AttentionTest {
       Buffers buffers = clean;
       Buffer& buffer = buffers.at(spoiled);
       for (const auto& [column, value] : {std::pair(1, kNaN), {4, kInfinity}})
-        encode(buffer.tensor().type, value, &buffer.bytes[buffer.offset_of({0, 0, line, column})]);
+        buffer.set({0, 0, line, column}, value);
       problem.operation.adjust_inputs(problem, buffers);
       const Results reached = where_reached(problem, buffers);
       for (const auto& [candidate, before] : candidates) {

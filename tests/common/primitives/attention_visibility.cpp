@@ -63,31 +63,31 @@ void find_keys(const Inputs& inputs, const AttentionRules& rules, dim sequence, 
   }
 }
 
-// Overwrites what no used line shares. `offset_of` takes an index of the tensor to a place in the buffer.
+// Overwrites what no used line shares. `position_of` takes an index of the tensor to a place in the buffer.
 void poison(Buffer& buffer, const dims& sizes, const std::vector<bool>& is_line_used,
-            const std::function<dim(const dims&)>& offset_of) {
+            const std::function<dim(const dims&)>& position_of) {
   if (std::ranges::count(is_line_used, false) == 0) return;
   const dim width = product_of(sizes) / std::ssize(is_line_used);
-  std::vector<bool> is_used(buffer.bytes.size());
+  std::vector<bool> is_used(buffer.positions());
   dim position = 0;
   for_each_index(sizes, [&](const dims& index) {
-    if (is_line_used[position++ / width]) is_used[offset_of(index)] = true;
+    if (is_line_used[position++ / width]) is_used[position_of(index)] = true;
   });
   position = 0;
   for_each_index(sizes, [&](const dims& index) {
     const Real junk = std::array{kNaN, kInfinity, kNaN, -kInfinity, kNaN}[position++ / width % 5];
-    if (!is_used[offset_of(index)]) encode(buffer.tensor().type, junk, &buffer.bytes[offset_of(index)]);
+    if (!is_used[position_of(index)]) buffer.set(position_of(index), junk);
   });
 }
 
 void poison(Buffers& buffers, int id, const std::vector<bool>& is_line_used) {
   Buffer& buffer = buffers.at(id);
   const Tensor& tensor = buffer.tensor();
-  poison(buffer, tensor.sizes, is_line_used, [&](const dims& index) { return buffer.offset_of(index); });
+  poison(buffer, tensor.sizes, is_line_used, [&](const dims& index) { return buffer.position_of(index); });
   if (tensor.scales_mask == kNoMask) return;
   Buffer& scales = buffers.at(arg::scales(id));
   poison(scales, without_depth(tensor), is_line_used, [&](const dims& index) {
-    return scales.offset_of({scale_position(without_depth(tensor), tensor.scales_mask, index)});
+    return scales.position_of({scale_position(without_depth(tensor), tensor.scales_mask, index)});
   });
 }
 
@@ -129,16 +129,16 @@ void spoil_unused_pages(const AttentionRules& rules, const Problem& problem, Buf
   if (!buffers.contains(arg::page_table)) return;
   Buffer& table = buffers.at(arg::page_table);
   const dims& cache = problem.tensors.at(arg::key).sizes;
-  std::vector<bool> is_used(table.bytes.size());
+  std::vector<bool> is_used(table.positions());
   for (const QueryRow& row : query_rows(Inputs(problem, buffers), rules)) {
     for (dim number = row.first; number < row.end; ++number)
-      is_used[table.offset_of({row.sequence.value_or(0), number / cache[2]})] = true;
+      is_used[table.position_of({row.sequence.value_or(0), number / cache[2]})] = true;
   }
   const std::array<Real, 5> junk{-1, static_cast<Real>(cache[0]), 0x1p40, -0x1p40, 0x1p20};
   size_t next = 0;
   for_each_index(table.tensor().sizes, [&](const dims& index) {
-    const dim offset = table.offset_of(index);
-    if (!is_used[offset]) encode(table.tensor().type, junk[next++ % junk.size()], &table.bytes[offset]);
+    const dim position = table.position_of(index);
+    if (!is_used[position]) table.set(position, junk[next++ % junk.size()]);
   });
 }
 

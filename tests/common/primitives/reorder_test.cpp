@@ -8,7 +8,7 @@ namespace {
 
 Values every_pattern(data_type type) {
   Values values;
-  for (unsigned bits = 0; bits < 1U << (8 * size_of(type)); ++bits) {
+  for (unsigned bits = 0; bits < 1U << bits_of(type); ++bits) {
     const std::array bytes{static_cast<std::byte>(bits), static_cast<std::byte>(bits >> 8)};
     values.push_back(type == boolean ? bits : decode(type, bytes.data()));
   }
@@ -24,7 +24,7 @@ Problem conversion(data_type from, data_type to) {
 const bool kRegistered = [] {
   for (const data_type from : kAllTypes) {
     for (const data_type to : kAllTypes) {
-      if (is_complex(from) && !is_complex(to)) continue;
+      if (is_narrow(from) || is_narrow(to) || (is_complex(from) && !is_complex(to))) continue;
       add_problems("ConversionSweep", std::string(name_of(from)) + "_to_" + name_of(to),
                    [=] { return Problems{conversion(from, to)}; });
     }

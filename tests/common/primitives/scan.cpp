@@ -17,9 +17,11 @@ class Running {
  public:
   Running(const Inputs& inputs, Alg alg) : arithmetic_(inputs.arithmetic), alg_(alg) {
     const data_type type = inputs.problem.tensors.at(arg::src).type;
-    const Real highest = type == boolean ? 1 : is_integer(type) ? largest(type) : kInfinity;
-    const Real lowest = type == boolean || type == u8 ? 0 : -highest - 1;
-    exact_ = alg == Alg::max ? lowest : alg == Alg::min ? highest : alg == Alg::product ? 1 : 0;
+    const Real highest = is_integer(type) ? largest(type) : kInfinity;
+    exact_ = alg == Alg::max       ? (is_integer(type) ? lowest(type) : -kInfinity)
+             : alg == Alg::min     ? highest
+             : alg == Alg::product ? 1
+                                   : 0;
   }
 
   void take(Real x) {
