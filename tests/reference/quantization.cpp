@@ -79,7 +79,9 @@ Reference computed_zero_points(const Inputs& inputs, const Reference& t) {
     const Range below = extents[scale_position(sizes, ~0, index)].below;
     index.insert(index.begin(), output.rank() - index.size(), 0);
     const Range scale = Range::of(inputs.buffer(arg::scales(id)).at(index));
-    return Number{inputs.arithmetic.add(inputs.arithmetic.div(below, scale), Range::of(lowest(output.type)))};
+    const Arithmetic& arithmetic = inputs.arithmetic;
+    const Range zero = arithmetic.add(arithmetic.div(below, scale), Range::of(lowest(output.type)));
+    return Number{arithmetic.binary(binary_alg::min, zero, Range::of(largest(output.type)))};
   };
 }
 

@@ -91,7 +91,7 @@ TEST(Attributes, RefuseBadValuesAndStayAsTheyWere) {
   EXPECT_TRUE(fails(kInvalid, {"mask", "12"}, [&] { attr.set_output_scales(1 << 12, {1}); }));
   EXPECT_TRUE(fails(kInvalid, {"scales is null"},
                     [&] { check(fuseprim_primitive_attr_set_output_scales(attr.get(), 1, 0, nullptr)); }));
-  EXPECT_TRUE(fails(kInvalid, {"zero point", "2"}, [&] { attr.set_zero_points(arg::src, 2); }));
+  EXPECT_TRUE(fails(kInvalid, {"zero point", "-2"}, [&] { attr.set_zero_points(arg::src, -2); }));
   EXPECT_TRUE(fails(kInvalid, {"24", "power of two"}, [&] { attr.set_pointer_alignment(24); }));
   EXPECT_TRUE(
       fails(kInvalid, {"scratchpad mode", "7"}, [&] { attr.set_scratchpad_mode(scratchpad_mode{7}); }));
