@@ -15,6 +15,9 @@ void add_fft_candidates(Candidates& candidates);
 void add_map_candidates(Candidates& candidates);
 void add_indexed_candidates(Candidates& candidates);
 void add_matmul_candidates(Candidates& candidates);
+void add_widening_candidates(Candidates& candidates);
+void add_quantized_candidates(Candidates& candidates);
+void add_grouped_candidates(Candidates& candidates);
 void add_reduction_candidates(Candidates& candidates);
 void add_rotary_candidates(Candidates& candidates);
 void add_rows_candidates(Candidates& candidates);
@@ -44,7 +47,8 @@ class CudaDevice final : public GpuDevice {
   const Candidates& candidates() const override {
     static const auto* const all =
         new Candidates{add_attention_candidates,    add_convolution_candidates, add_fft_candidates,
-                       add_map_candidates,          add_matmul_candidates,      add_pooling_candidates,
+                       add_map_candidates,          add_widening_candidates,    add_matmul_candidates,
+                       add_quantized_candidates,    add_grouped_candidates,     add_pooling_candidates,
                        add_reduction_candidates,    add_rotary_candidates,      add_rows_candidates,
                        add_indexed_candidates,      add_scan_candidates,        add_top_k_candidates,
                        add_cross_entropy_candidates};

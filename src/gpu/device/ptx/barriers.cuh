@@ -24,6 +24,13 @@ bool vote_at_named_barrier(int name, bool holds) {
   return result != 0;
 }
 
+// Before sm_90 a test does not wait, and a warp that spins would take the others' issue slots.
+#if __CUDA_ARCH__ >= 900
+#define FP_TEST_BARRIER "mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;"
+#else
+#define FP_TEST_BARRIER "mbarrier.test_wait.parity.shared::cta.b64 over, [%0], %1; @!over nanosleep.u32 20;"
+#endif
+
 // A phase ends when all its arrivals have come, and all the bytes that it was told to expect.
 struct Mbarrier {
   u32 address;  // of a u64
@@ -54,10 +61,8 @@ struct Mbarrier {
 
   // Until the phase of this parity is over.
   void wait(u32 parity) const {
-    asm volatile(
-        "{ .reg .pred over; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;"
-        "@!over bra again; }" ::"r"(address),
-        "r"(parity)
-        : "memory");
+    asm volatile("{ .reg .pred over; again: " FP_TEST_BARRIER " @!over bra again; }" ::"r"(address),
+                 "r"(parity)
+                 : "memory");
   }
 };

@@ -12,6 +12,12 @@ inline u64 wide_product(u32 x, u32 y) {
   return result;
 }
 
+// x & mask ^ bits. From C++, the compiler makes two instructions of it if both are constants.
+inline u32 and_xor(u32 x, u32 mask, u32 bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(x) : "r"(mask), "r"(bits));
+  return x;
+}
+
 #define FP_INSTRUCTION(Result, result_kind, name, Argument, argument_kind, opcode) \
   inline Result name(Argument x) {                                                 \
     Result result;                                                                 \

@@ -1,4 +1,4 @@
-// The widths of wgmma between the multiples of 64. Only attention takes them, and only with f32
+// The widths of wgmma between the multiples of 64. Few kernels take them, and only with f32
 // accumulators: each definition takes time to parse.
 #pragma once
 

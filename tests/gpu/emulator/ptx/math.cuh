@@ -64,6 +64,8 @@ u32 max_or_nan_of_pairs(u32 x, u32 y) {
   return larger(x >> 16, y >> 16) << 16 | larger(x & 0xFFFF, y & 0xFFFF);
 }
 
+inline u32 and_xor(u32 x, u32 mask, u32 bits) { return (x & mask) ^ bits; }
+
 template <bool kIsBf16>
 u32 fma_of_pairs(u32 x, u32 y, u32 z) {
   const auto value = [](u32 half) { return !kIsBf16 ? widen_f16(half) : bits_as<float>(half << 16); };

@@ -6,7 +6,8 @@
 
 template <bool kTransposes>
 void ldmatrix(u32 (&words)[4], u32 row) {
-  static u16 rows[1024][8];
+  static u16 of_each_block[kLargestEmulatedCluster][1024][8];
+  auto* const rows = of_each_block[emulator_thread()->rank_in_cluster];
   copy_aligned<16>(rows[threadIdx.x], &at_address<char>(row));
   emulator_exchange(0, 0);
   const u32 down = threadIdx.x % 32 / 4;
@@ -23,8 +24,8 @@ void ldmatrix(u32 (&words)[4], u32 row) {
 template <class A, class B, class Sum>
 void mma_sync(Sum (&d)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   constexpr int kSteps = 4 / sizeof(A);
-  static Sum lines[32][24][8 * kSteps];
-  auto& of_warp = lines[threadIdx.x / 32];
+  static Sum lines[kLargestEmulatedCluster][32][24][8 * kSteps];
+  auto& of_warp = lines[emulator_thread()->rank_in_cluster][threadIdx.x / 32];
   const unsigned line = threadIdx.x % 32 / 4;
   const unsigned lane = threadIdx.x % 4;
   const auto offer = [&]<class Type>(Type value, unsigned long long word, int to_line, int half) {

@@ -1,10 +1,8 @@
-// Sequences that lie end to end, by their cumulative ends. Bad ends are reported, and clamped where they are
-// used.
+// Sequences that lie end to end, by their cumulative ends.
 #pragma once
 
 #include "kernels/attention/constants.cuh"
-#include "ptx/redux.cuh"
-#include "values/indices.cuh"
+#include "values/ends.cuh"
 
 struct Span {
   int first;
@@ -41,23 +39,11 @@ struct Sequences {
     }
     return low;
   }
-  void check() const {
-    for (int first = 0; first < parameters.batch; first += kWarp) {
-      const int sequence = smaller<int>(first + threadIdx.x % kWarp, parameters.batch - 1);
-      const IndexLimits own{start_of(sequence), limits.highest, limits.origin};
-      const s64 end = end_of(sequence);
-      const u32 bad = warp_ballot(end < own.lowest.value || end > own.highest.value);
-      if (bad == 0) continue;
-      if (threadIdx.x % kWarp == __ffs(bad) - 1)
-        is_in_range(end, own, parameters.loop.address<kConfig.bad_index>());
-      return;
-    }
-  }
+  void check() const { ends().check(parameters.loop.address<kConfig.bad_index>()); }
 
-  s64 end_of(int sequence) const {
-    return parameters.loop.address<kEnds>()[sequence * Index{parameters.loop.strides[kEnds.number][0]}];
-  }
-  int start_of(int sequence) const {
-    return sequence == 0 ? 0 : static_cast<int>(clamp<s64>(end_of(sequence - 1), 0, limits.highest.value));
+  int start_of(int sequence) const { return static_cast<int>(ends().start_of(sequence)); }
+  Ends<TypeOf<kEnds.type>> ends() const {
+    return {parameters.loop.address<kEnds>(), parameters.loop.strides[kEnds.number][0],
+            static_cast<int>(parameters.batch), limits};
   }
 };

@@ -1,0 +1,184 @@
+#include "gpu/quantized/widening_shape.hpp"
+
+#include <cmath>
+
+#include "gpu/matmul/cost.hpp"
+
+namespace fuseprim::impl::gpu {
+namespace {
+
+using namespace quantized;
+
+class Shaper {
+ public:
+  Shaper(const DeviceFacts& device, const QuantizedProduct& product, const WideningOperands& operands)
+      : device_(device),
+        product_(product),
+        operands_(operands),
+        src_bits_(bits_of(operands.src_type)),
+        weights_bits_(bits_of(product.weights.type)),
+        promotes_(operands.longest_span != 0),
+        bytes_(product.operand_bytes() + epilogue_bytes(product.epilogue)),
+        instructions_(instruction_estimate(product.epilogue)) {}
+
+  std::vector<WideningShape> list(bool all) {
+    for (const int rows : {8, 16, 32, 64, 96, 128, 144, 160, 192}) {
+      if (rows > 8 && rows >= 2 * product_.rows()) break;
+      // mma.sync has less to set up, and wgmma the higher rate.
+      const bool usually_wgmma =
+          device_.architecture == 90 && (rows * operands_.terms > 16 || src_bits_ == 8);
+      const int usual_columns = rows <= 16 || product_.n() <= 128 ? 128 : 256;
+      for (const bool uses_wgmma : {false, true}) {
+        for (const int columns : {128, 256}) {
+          const bool is_usual = uses_wgmma == (usually_wgmma && rows >= 16) && columns == usual_columns;
+          if ((is_usual || all) && has_registers(rows, uses_wgmma)) add_tile(rows, columns, uses_wgmma, all);
+        }
+      }
+    }
+    std::ranges::stable_sort(shapes_, {}, &WideningShape::time);
+    return std::move(shapes_);
+  }
+
+ private:
+  bool has_registers(int rows, bool uses_wgmma) const {
+    if (uses_wgmma ? device_.architecture != 90 || rows < 16 : rows > 64) return false;
+    // Only groups gain from many widths, since their last tiles are many.
+    if (rows > 128 ? promotes_ || !product_.groups : rows == 96 && !product_.groups) return false;
+    int inputs = 0;
+    for (const View& input : product_.epilogue.inputs)
+      inputs += input.strides.back() == 0 ? 1 : std::max(size_of(input.type), 4);
+    const int outputs = 4 * static_cast<int>(product_.epilogue.outputs.size());
+    return rows + 2 * inputs + outputs <= (rows >= 64 && uses_wgmma ? 200 : rows <= 32 ? 100 : 130);
+  }
+
+  // A line of the weights is best a whole cache line, and there should be three stages.
+  std::optional<WideningShape> fitted(int rows, int columns, bool uses_wgmma) const {
+    const auto present = [](bool is) { return is ? Tensor{.type = id_of(fuseprim_f32)} : Tensor{}; };
+    const ProductConfig tile{.src = {.scales = present(operands_.has_src_scales)},
+                             .weights = {.scales = present(product_.weights.scales.has_value()),
+                                         .zero_points = present(product_.weights.zero_point.has_value())},
+                             .tile_rows = rows,
+                             .tile_columns = columns};
+    const int least_depth = std::max(8 * kCacheLineBytes / src_bits_, 4 * kCacheLineBytes / weights_bits_);
+    const int best_depth =
+        std::max(least_depth, std::min(8 * kCacheLineBytes / weights_bits_, rows > 32 ? 128 : 256));
+    for (const int least_stages : {3, 2}) {
+      for (int resident = columns == 128 && (rows <= 32 || uses_wgmma) && rows <= 64 ? 2 : 1; resident > 0;
+           --resident) {
+        const int room = (device_.shared_memory_per_block + 1024) / resident - 1024;
+        for (int depth = best_depth; depth >= least_depth; depth /= 2) {
+          WideningConfig config{.depth = depth,
+                                .span = static_cast<int>(std::min<int64_t>(operands_.longest_span, depth)),
+                                .stages = 5,
+                                .terms = operands_.terms,
+                                .piece_bytes = operands_.piece_bytes,
+                                .is_along_k = operands_.is_along_k,
+                                .uses_wgmma = uses_wgmma,
+                                .sums = present(operands_.needs_sums)};
+          while (config.stages >= least_stages && config.shared_bytes(tile, src_bits_, weights_bits_) > room)
+            --config.stages;
+          if (config.stages >= least_stages) return WideningShape{rows, columns, resident, 1, config, 0};
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  void add_tile(int rows, int columns, bool uses_wgmma, bool all) {
+    std::optional<WideningShape> shape = fitted(rows, columns, uses_wgmma);
+    if (!shape) return;
+    WideningConfig& config = shape->config;
+    const bool has_clusters = device_.architecture >= 90;
+    const bool holds_sums =
+        32 * rows * columns <=
+        config.stages * config.depth * (config.terms * rows * src_bits_ + columns * weights_bits_);
+    const int64_t slots = int64_t{shape->resident_blocks} * device_.multiprocessors;
+    const int64_t tiles = product_.tiles(rows, columns);
+    const double likely =
+        product_.likely_tiles_down(rows) * static_cast<double>(ceil_div(product_.n(), columns));
+    for (shape->splits = 1; shape->splits * product_.factors() <= kMostParts; ++shape->splits) {
+      const int parts = shape->splits * product_.factors();
+      if (shape->splits > 1 && (2 * shape->splits > ceil_div(product_.k, config.depth) ||
+                                likely * parts > 4 * static_cast<double>(slots)))
+        break;
+      const auto add = [&](Parts kind) {
+        config.parts = kind;
+        shape->time = time_of(*shape, likely);
+        shapes_.push_back(*shape);
+      };
+      const bool may_cluster = has_clusters && (parts == 1 || (holds_sums && tiles * parts < 1 << 30));
+      if (may_cluster || parts == 1) add(may_cluster ? Parts::cluster : Parts::none);
+      if (parts > 1 && !product_.groups && (all || !may_cluster)) add(Parts::stored);
+    }
+  }
+
+  // A multiprocessor's cycles for one stage: those of its tensor cores, its issue slots or its path from L2.
+  double stage_cycles(const WideningShape& shape) const {
+    const WideningConfig& config = shape.config;
+    const double weights = shape.columns * config.depth;
+    const double products = weights * shape.rows * config.terms;
+    const double peak = 1 / multiply_time(device_, operands_.src_type, false,
+                                          device_.multiprocessors * device_.cycles_per_us);
+    const double rate = peak * (config.uses_wgmma || device_.architecture < 90 ? 1 : 0.65);
+    const double widening = weights_bits_ == src_bits_ ? 0.5
+                            : weights_bits_ == 8       ? 5.5
+                            : config.is_along_k        ? 4.2
+                                                       : 2.9;
+    const double promoting = config.span == 0 ? 0
+                                              : (1 + operands_.has_src_scales + operands_.needs_sums) *
+                                                    weights * shape.rows / config.span;
+    const double issuing =
+        (widening * weights / 2 + promoting + (config.uses_wgmma ? 0 : products / 48)) / (4 * kWarp) / 0.8;
+    // Nothing of a warpgroup is in flight while it promotes.
+    const double waiting = config.uses_wgmma && config.span != 0
+                               ? 100.0 * config.depth / config.span * (shape.rows > 64 ? 2 : 1)
+                               : 0;
+    const double loading =
+        (weights * weights_bits_ + config.depth * config.terms * shape.rows * src_bits_) / 8 / 36;
+    return std::max({products / rate, issuing, loading, (products / rate + issuing) / 2 + waiting});
+  }
+
+  double time_of(const WideningShape& shape, double tiles) const {
+    const int parts = shape.splits * product_.factors();
+    const bool is_cluster = shape.config.parts == Parts::cluster && parts > 1;
+    // A cluster must lie within one group of multiprocessors, which leaves some of those over.
+    const double multiprocessors =
+        device_.multiprocessors * (is_cluster && parts > 2 ? 0.86 + 0.11 * (shape.resident_blocks - 1) : 1);
+    const double each = std::ceil(tiles * parts / multiprocessors);
+    const auto stages = static_cast<double>(ceil_div(ceil_div(product_.k, shape.config.depth), shape.splits));
+    const double finishing =
+        500 + shape.rows * (24 + 1.8 * instructions_) * shape.columns / 256 / (is_cluster ? parts : 1);
+    // A block that is not persistent starts with an empty ring, and waits for the rest of its cluster.
+    const double starting = is_cluster ? 2000 + 16.0 * shape.rows : 0;
+    const double computing = (each * stages * stage_cycles(shape) +
+                              std::ceil(each / shape.resident_blocks) * (finishing + starting)) /
+                             device_.cycles_per_us;
+    const double moving = 1.08 * memory_time(device_, bytes_) /
+                          std::min(1.0, 0.1 + 1.3 * tiles * parts / device_.multiprocessors);
+    const double adding =
+        shape.config.parts == Parts::stored
+            ? 0.7 * kLaunchTime +
+                  memory_time(device_, 8.0 * parts * static_cast<double>(product_.epilogue.dims.product()))
+            : 0;
+    return kLaunchTime + std::max(computing, moving) + 0.1 * std::min(computing, moving) + adding;
+  }
+
+  const DeviceFacts& device_;
+  const QuantizedProduct& product_;
+  const WideningOperands& operands_;
+  int src_bits_;
+  int weights_bits_;
+  bool promotes_;
+  double bytes_;
+  int instructions_;
+  std::vector<WideningShape> shapes_;
+};
+
+}  // namespace
+
+std::vector<WideningShape> widening_shapes(const DeviceFacts& device, const QuantizedProduct& product,
+                                           const WideningOperands& operands, bool all) {
+  return Shaper(device, product, operands).list(all);
+}
+
+}  // namespace fuseprim::impl::gpu
