@@ -30,7 +30,9 @@ def pack_weights(function: Callable[..., Any], x: Array, w: Array, *arguments: A
     except LayoutChosen as chosen:
         layout = _shared(chosen.args[0])
     else:
-        raise TypeError(f"pack_weights: the function must be grouped_matmul, matmul or conv, got {function!r}")
+        raise TypeError(
+            f"pack_weights: the function must be grouped_matmul, matmul or conv, got {function!r}"
+        )
     packed = PackedWeights(dispatch(_plan_pack_weights, (elements, layout), on), layout)
     if not isinstance(w, Quantized):
         return packed

@@ -112,7 +112,9 @@ def groups_of(call: Arguments, name: str, given: object, of: Shape) -> list[int]
         call.fail(f"{name} must be an int or a tuple of ints, got {given!r}", TypeError)
     if len(groups) > len(of) or any(size < 1 and size != -1 for size in groups):
         call.fail(f"{name} must be positive or -1, and at most one for each axis of {list(of)}, got {groups}")
-    return [1] * (len(of) - len(groups)) + [_WHOLE_AXIS if size < 0 else min(size, _WHOLE_AXIS) for size in groups]
+    return [1] * (len(of) - len(groups)) + [
+        _WHOLE_AXIS if size < 0 else min(size, _WHOLE_AXIS) for size in groups
+    ]
 
 
 def blocks_of(shape: Shape, groups: Sequence[int]) -> Shape:
@@ -146,7 +148,9 @@ def give(
             call.fail(f"{prefix}groups is given without a scale or a zero point")
         return
     if Arg.scales(arg) in call.parameters or Arg.zero_point(arg) in call.parameters:
-        call.fail(f"a Quantized array has its own scales and zero points, so it takes no {prefix}scale or such")
+        call.fail(
+            f"a Quantized array has its own scales and zero points, so it takes no {prefix}scale or such"
+        )
     sizes = groups_of(call, f"{prefix}groups", groups, of)
     blocks, trailing = blocks_of(of, sizes), 0 if groups else -1 - vector_axis
     descs: list[MemoryDesc | None] = []
@@ -189,7 +193,9 @@ def cache_scales(call: Arguments, name: str, scales: object, arg: int, of: Shape
             f"{list(of[:-1])}, or {list(lines)} with 1 along any axes; got the shape {list(given)}"
         )
     call.attr.set_input_scales(arg, _mask_by_broadcasting(call, name, shape, of))
-    call.parameters[Arg.scales(arg)] = call.schedule.floats(values, given) if isinstance(values, list) else values
+    call.parameters[Arg.scales(arg)] = (
+        call.schedule.floats(values, given) if isinstance(values, list) else values
+    )
 
 
 def as_s32(call: Arguments, name: str, value: object) -> int:

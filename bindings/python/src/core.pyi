@@ -100,7 +100,10 @@ class PostOps:
 
 class Quantization:
     def __init__(
-        self, scales: MemoryDesc | None = None, zero_points: MemoryDesc | None = None, groups: Sequence[int] = ()
+        self,
+        scales: MemoryDesc | None = None,
+        zero_points: MemoryDesc | None = None,
+        groups: Sequence[int] = (),
     ) -> None: ...
     @property
     def scales(self) -> MemoryDesc | None: ...

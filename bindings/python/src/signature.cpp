@@ -136,7 +136,8 @@ nb::object Signature::visit_dict(const nb::dict& items, int depth) {
 // Host arrays of any library mix. Arrays on a GPU do not, since each library has its own current stream.
 void Signature::place(Array& array) const {
   const Array& first = arrays.front();
-  array.by_value = !array.written && !array.nibbles && array.device == kHost && first.device != kHost && array.elements() <= kMaxHostValues;
+  array.by_value = !array.written && !array.nibbles && array.device == kHost && first.device != kHost &&
+                   array.elements() <= kMaxHostValues;
   if (array.by_value) return;
   if (array.device != first.device) {
     refuse("the arrays are on different devices: " + device_name(first.device) + " and " +

@@ -134,8 +134,8 @@ std::pair<ProductConfig, ProductArguments> QuantizedProduct::declare(KernelBuild
   const int64_t down = ceil_div(rows(), tile_rows);
   const int64_t across = ceil_div(n(), tile_columns);
   kernel.count_up_to(k);
-  // Bad ends can give every group all the rows.
-  if (groups) kernel.count_up_to((groups->count + 1) * down * across);
+  // Bad ends can give any group all the rows.
+  if (groups) kernel.count_up_to(tiles(tile_rows, tile_columns) + kWarp * down * across);
   kernel.set_loop(joined(kernel.epilogue().dims.first(rank() - 1), {1}), width);
   // About as many rows as the tiles in flight have columns.
   const int64_t band_height = std::min<int64_t>(down, std::max(2048 / tile_rows, 1));

@@ -21,6 +21,8 @@ struct ScalarTile {
     shape = {8, 1, domain == Domain::f64 ? 64 : 128};
   }
 
+  int resident_blocks() const { return shape.rows_each == rows ? 2 : 0; }
+
   // A load takes about 20 instructions, and a few blocks cannot hide its latency.
   double time(const DeviceFacts& device, double tiles, double k, Domain domain) const {
     const double issuing =
@@ -56,7 +58,7 @@ void add_scalar_product(Plan& plan, QuantizedProduct product) {
       scalar_matmul_kernel, {config, tile.shape},
       {arguments, {is_denser(a.back(), a.from_end(1)), is_denser(b.from_end(1), b.back())}},
       {std::min<int64_t>(arguments.tiles.value, int64_t{kMostBlocksEach} * facts_of(plan).multiprocessors),
-       kScalarThreads},
+       kScalarThreads, tile.resident_blocks()},
       text("K ", product.k, ", tiles of ", tile.rows, " x ", tile.columns));
 }
 
@@ -90,7 +92,8 @@ void add_scalar_gradient(Plan& plan, const GroupedGradientProblem& problem) {
       scalar_gradient_kernel, {config, tile.shape},
       {{problem.k(), src.strides[0], diff_dst.strides[0], group_limits},
        {is_denser(src.strides[0], src.strides[1]), is_denser(diff_dst.strides[0], diff_dst.strides[1])}},
-      {tiles.product(), kScalarThreads}, text("tiles of ", tile.rows, " x ", tile.columns));
+      {tiles.product(), kScalarThreads, tile.resident_blocks()},
+      text("tiles of ", tile.rows, " x ", tile.columns));
 }
 
 double scalar_gradient_time(const DeviceFacts& device, const GroupedGradientProblem& problem) {

@@ -42,8 +42,11 @@ class Shaper {
  private:
   bool has_registers(int rows, bool uses_wgmma) const {
     if (uses_wgmma ? device_.architecture != 90 || rows < 16 : rows > 64) return false;
+    const int most = operands_.has_src_scales || operands_.needs_sums ? 96
+                     : promotes_ || !product_.groups                  ? 128
+                                                                      : 192;
     // Only groups gain from many widths, since their last tiles are many.
-    if (rows > 128 ? promotes_ || !product_.groups : rows == 96 && !product_.groups) return false;
+    if (rows > most || (rows == 96 && rows != most && !product_.groups)) return false;
     int inputs = 0;
     for (const View& input : product_.epilogue.inputs)
       inputs += input.strides.back() == 0 ? 1 : std::max(size_of(input.type), 4);
@@ -120,10 +123,11 @@ class Shaper {
     const double peak = 1 / multiply_time(device_, operands_.src_type, false,
                                           device_.multiprocessors * device_.cycles_per_us);
     const double rate = peak * (config.uses_wgmma || device_.architecture < 90 ? 1 : 0.65);
-    const double widening = weights_bits_ == src_bits_ ? 0.5
-                            : weights_bits_ == 8       ? 5.5
-                            : config.is_along_k        ? 4.2
-                                                       : 2.9;
+    const double widening = weights_bits_ == src_bits_               ? 0.5
+                            : weights_bits_ == 8                     ? 5.5
+                            : config.is_along_k && config.uses_wgmma ? 4.6
+                            : config.is_along_k                      ? 2.9 + shape.rows / 32.0
+                                                                     : 2.9;
     const double promoting = config.span == 0 ? 0
                                               : (1 + operands_.has_src_scales + operands_.needs_sums) *
                                                     weights * shape.rows / config.span;

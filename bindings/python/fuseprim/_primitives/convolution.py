@@ -217,7 +217,9 @@ def _split_channels(desc: MemoryDesc, groups: int) -> MemoryDesc:
 
 def _plan_conv_transpose(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> Problem:
     if isinstance(w, Quantized):
-        call.fail("w cannot be Quantized, since its scales go by output channel; give weights_scale", TypeError)
+        call.fail(
+            "w cannot be Quantized, since its scales go by output channel; give weights_scale", TypeError
+        )
     src, stored = call.input(Arg.SRC, x), call.input(Arg.WEIGHTS, w)
     window = _window(call, src.shape, stored.shape, *geometry[:-1])
     extra = per_axis(call, "output_padding", geometry[-1], len(window.strides), 0)

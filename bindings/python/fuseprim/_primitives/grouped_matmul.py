@@ -78,7 +78,9 @@ def _plan_grouped_matmul(
     bounds, taken = _steering(call, ends, indices)
     added = None if bias is None else call.input(Arg.BIAS, bias)
     dst = call.output(((taken or src).shape[0], weights.shape[2]), product_type(call))
-    return partial(PrimitiveDesc.grouped_matmul, call.engine, src, weights, bounds, taken, added, dst, call.attr)
+    return partial(
+        PrimitiveDesc.grouped_matmul, call.engine, src, weights, bounds, taken, added, dst, call.attr
+    )
 
 
 def _plan_grouped_matmul_backward_data(
@@ -103,11 +105,15 @@ def _plan_grouped_matmul_backward_data(
     if rows is None and not call.has_out:
         call.fail("with indices, give rows, the number of rows of a")
     if taken.shape != shape[:1]:
-        call.fail(f"indices {list(taken.shape)} must have one entry for each row of diff_dst {list(incoming.shape)}")
+        call.fail(
+            f"indices {list(taken.shape)} must have one entry for each row of diff_dst {list(incoming.shape)}"
+        )
     # A row of a gets the sum of the products that took it, which stay unrounded until then.
     terms = call.schedule.temporary(MemoryDesc(shape, "f64" if values.met_double else "f32"))
     given = call.buffers.pop(Arg.INDICES)
-    call.schedule.add(product(None, None, terms.desc, call.attr), call.buffers | call.parameters | {Arg.DST: terms})
+    call.schedule.add(
+        product(None, None, terms.desc, call.attr), call.buffers | call.parameters | {Arg.DST: terms}
+    )
     used = _used_indices(call, given, call.buffers[Arg.ENDS])
     call.attr, call.parameters, call.buffers = new_attr(), {}, {Arg.DIFF_DST: terms, Arg.INDICES: used}
     count = 0 if rows is None else checked_int(call, "rows", rows, 0)
@@ -145,6 +151,8 @@ def _plan_grouped_matmul_backward_weights(
     of_weights = call.output((count, src.shape[1], columns), values, arg=Arg.DIFF_WEIGHTS)
     of_bias = None
     if bias_gradient:
-        of_bias = call.side_output(Arg.DIFF_BIAS, (count, columns), call.bias_gradient_type(of_weights, values))
+        of_bias = call.side_output(
+            Arg.DIFF_BIAS, (count, columns), call.bias_gradient_type(of_weights, values)
+        )
     descs = (src, incoming, bounds, taken, of_weights, of_bias)
     return partial(PrimitiveDesc.grouped_matmul_backward_weights, call.engine, *descs, call.attr)

@@ -99,7 +99,7 @@ struct WideningConfig {
                         (product.src.scales ? rows : 0) + (sums ? rows : 0);
     return stages *
                (depth * (terms * rows * src_bits + columns * weights_bits) / 8 + 4 * spans * factors + 128) +
-           kMostProducers * rows * 24;
+           kMostProducers * (rows * 24 + 64);
   }
 };
 struct WideningArguments {

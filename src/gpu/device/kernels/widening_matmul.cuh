@@ -3,16 +3,20 @@
 // is persistent, unless it has a part of a tile: a split of K, or one of a gate's two factors.
 #include "kernels/widening/epilogue.cuh"
 #include "kernels/widening/producer.cuh"
+#include "ptx/warp.cuh"
 
-// Returns whether it had a tile.
-inline bool consume(Shared& shared, const Parameters& parameters) {
+inline void consume(Shared& shared, const Parameters& parameters) {
   constexpr bool kLags = kConfig.uses_wgmma && !kPromotes;
   const auto& ring = shared.ring;
   RingPosition<kStages> at;
-  for (bool had_tile = false;; had_tile = true) {
+  while (true) {
     ring.wait(at);
     int remaining = from_first_lane(shared.announcements[at.index].stages);
-    if (remaining == 0) return had_tile;
+    if (remaining == 0) {
+      // The rest of its cluster has no tile either.
+      if (is_in_cluster(parameters)) synchronize_parts();
+      return;
+    }
     Accumulator accumulator{};
     Mbarrier previous{};
     if constexpr (kLags) pin(accumulator);
@@ -37,31 +41,31 @@ inline bool consume(Shared& shared, const Parameters& parameters) {
     ring.release(at);
     at.advance();
     finish_tile(accumulator, tile, shared, parameters);
+    if (is_in_cluster(parameters)) return;
   }
 }
 
 FP_KERNEL(parameters) {
   constexpr bool kMovesRegisters =
       kConfig.uses_wgmma && kTileRows >= 64 && kThreads * kLoop.resident_blocks > 256;
+  constexpr int kProducerRegisters = kTileRows > 64 ? 40 : 56;
+  constexpr int kConsumerRegisters =
+      kTileColumns == 256 ? 252 - kProducerRegisters / 2 : 256 - kProducerRegisters;
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<kSharedBytes>());
   const int warp = from_first_lane(threadIdx.x / kWarp);
   if (threadIdx.x == 0) shared.ring.initialize(kWarp, kConsumerThreads / kWarp);
   __syncthreads();
   follow_previous_kernel();
-  bool has_published = false;
+
   if (const int producer = warp - kConsumerThreads / kWarp; producer >= 0) {
-    if constexpr (kMovesRegisters) shrink_registers < kTileRows > 64 ? 40 : 56>();
+    if constexpr (kMovesRegisters) shrink_registers<kProducerRegisters>();
     if (producer < kProducers) Producer(shared, parameters, producer).run();
+    if (is_in_cluster(parameters)) synchronize_parts();
   } else {
-    if constexpr (kMovesRegisters)
-      grow_registers<(kTileRows > 64 ? 232 : 224) - (kLoop.resident_blocks == 1 ? 0 : 24)>();
+    if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
     row_groups(parameters).check();
-    has_published = consume(shared, parameters);
+    consume(shared, parameters);
   }
-  if constexpr (kAddsUpParts) {
-    if (parameters.parts == 1) return;
-    if (!has_published) publish_in_cluster();
-    // The other blocks may still be reading this one's sums.
-    publish_in_cluster();
-  }
+  // The other blocks may still be reading this one's sums.
+  if (is_in_cluster(parameters)) synchronize_parts();
 }

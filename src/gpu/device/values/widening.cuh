@@ -13,7 +13,7 @@ class Widening {
     return round_pair<Half>(-kExcess - zero_point, -kExcess - zero_point);
   }
 
-  static u32 of(u32 pair, u32 addend = addend_for(0)) {
+  static u32 of(u32 pair, u32 addend = both_of(-kExcess)) {
     if constexpr (kSame<Narrow, Half>) {
       return pair;
     } else if constexpr (kIsNarrowFloat<Narrow>) {
@@ -22,7 +22,7 @@ class Widening {
       // Its bits, moved to the sign and to the end of the exponent, are the value over a power of two.
       const u32 moved = kIsBf16 ? (pair & both(15)) * 0x1040 & both(0x81c0)
                                 : (pair & both(7)) * 0x200 + (pair & both(8)) * 0x1000;
-      return fma_of_pairs<kIsBf16>(moved, both(kIsBf16 ? 0x7e80 : 0x7400), kSignBits<Half>);
+      return fma_of_pairs<kIsBf16>(moved, both_of(kIsBf16 ? 0x1p126F : 0x1p14F), kSignBits<Half>);
     } else {
       u32 value = 0;
       if constexpr (kIsBf16 && kBitsOf<Narrow> == 8) {
@@ -32,7 +32,7 @@ class Widening {
       } else {
         value = and_xor(pair, both(2 * kHalfRange - 1),
                         both((kIsBf16 ? 0x4300 : 0x6400) | (kIsSigned ? kHalfRange : 0)));
-        if constexpr (kAddsTwice) value = add(value, round_pair<Half>(-kRaised, -kRaised));
+        if constexpr (kAddsTwice) value = add(value, both_of(-kRaised));
       }
       return kExcess != 0 || !kSame<ZeroPoint, void> ? add(value, addend) : value;
     }
@@ -49,5 +49,10 @@ class Widening {
                                                                  : kRaised;
 
   static constexpr u32 both(u32 bits) { return repeated<Half>(bits); }
-  static u32 add(u32 x, u32 y) { return fma_of_pairs<kIsBf16>(x, both(kIsBf16 ? 0x3f80 : 0x3c00), y); }
+  // A number that needs no rounding.
+  static constexpr u32 both_of(f32 number) {
+    const auto bits = __builtin_bit_cast(u32, number);
+    return both(kIsBf16 || number == 0 ? bits >> 16 : bits >> 31 << 15 | (bits - (112 << 23)) >> 13 & 0x7fff);
+  }
+  static u32 add(u32 x, u32 y) { return fma_of_pairs<kIsBf16>(x, both_of(1), y); }
 };

@@ -73,7 +73,8 @@ void multiply_tile(Index k, const Directions& directions, const auto& a, const a
     for (int row = 0; row < kConfig.rows_each; ++row) finish(top + row, left, sums[row]);
   } else {
     // Each slice adds up one of the rows.
-    static_assert(kSlices == kConfig.rows_each && kWidth == 1 && kSlices * kConfig.tile_rows <= kDepth);
+    static_assert(kSlices == 1 ||
+                  (kSlices == kConfig.rows_each && kWidth == 1 && kSlices * kConfig.tile_rows <= kDepth));
 #pragma unroll
     for (int row = 0; row < kConfig.rows_each; ++row)
       b_panel.at[(top + row) * kSlices + slice][left] = sums[row][0];

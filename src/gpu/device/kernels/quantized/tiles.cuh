@@ -48,6 +48,8 @@ struct Tile {
 class TileFinder {
  public:
   Tile find(Index number, const Parameters& parameters) {
+    // Only bad ends make more.
+    if (number >= parameters.tiles) return {};
     Index start = 0;
     Index rows = parameters.rows;
     int group = 0;
@@ -62,7 +64,6 @@ class TileFinder {
       rows = __shfl_sync(~0U, rows_, lane);
       number -= __shfl_sync(~0U, tiles_end_, lane) - tiles_down(rows) * parameters.tiles_across;
     } else {
-      if (number >= parameters.tiles) return {};
       Index matrix = number;
       number = take_remainder(matrix, parameters.tiles_per_matrix);
       start = matrix * rows;

@@ -13,6 +13,10 @@ using Sums = Packed<f32, kWidth>;
 // In place of the stages, once those are done with.
 using PartialSums = Sums[Accumulator::kColumnsEach][kConsumerThreads];
 
+inline void synchronize_parts() {
+  if constexpr (kAddsUpParts) publish_in_cluster();
+}
+
 // As in kernels/hopper/epilogue.cuh, each round has its own few instructions behind a branch.
 template <int kFirst, int kCount>
 void take_round(Sums (&sums)[kRowsAtOnce], const Accumulator& accumulator, int round) {
@@ -43,7 +47,7 @@ inline void add_up_parts(Sums (&sums)[kFactors][kRowsAtOnce], const PartialSums&
       for (int element = 0; element < kWidth; ++element) totals[part % kFactors][element] += loaded[element];
     }
 #pragma unroll
-    for (int factor = 0; factor < kFactors; ++factor) sums[factor][row] = bits_as<Sums>(totals[factor]);
+    for (int factor = 0; factor < kFactors; ++factor) sums[factor][row] = Sums::rounded(totals[factor]);
   }
 }
 
@@ -90,17 +94,15 @@ inline void finish_tile(const Accumulator& accumulator, const Tile& tile, Shared
                         const Parameters& parameters) {
   const int parts = kAddsUpParts ? static_cast<int>(parameters.parts) : 1;
   auto& partial = reinterpret_cast<PartialSums&>(shared);
-  if constexpr (kAddsUpParts) {
-    if (parts > 1) {
-      wait_at_named_barrier<kConsumerThreads>(1);
+  if (is_in_cluster(parameters)) {
+    wait_at_named_barrier<kConsumerThreads>(1);
 #pragma unroll
-      for (int row = 0; row < Accumulator::kColumnsEach; ++row) {
-        const f32 values[] = {accumulator(0, row), accumulator(1, row), accumulator(2, row),
-                              accumulator(3, row)};
-        bits_as<Sums>(values).store(reinterpret_cast<f32*>(&partial[row][threadIdx.x]), kWidth);
-      }
-      publish_in_cluster();
+    for (int row = 0; row < Accumulator::kColumnsEach; ++row) {
+      const f32 values[] = {accumulator(0, row), accumulator(1, row), accumulator(2, row),
+                            accumulator(3, row)};
+      Sums::rounded(values).store(reinterpret_cast<f32*>(&partial[row][threadIdx.x]), kWidth);
     }
+    synchronize_parts();
   }
   finish_rounds(tile, kAddsUpParts ? part_of(parameters) : 0, parts, parameters, [&](auto& sums, int round) {
     if constexpr (kAddsUpParts) {

@@ -55,6 +55,13 @@ struct Fragments {
           ldmatrix<false>(words[slab][step], shared_address(tile.bytes) + (own ^ (first_step + step) * 32) +
                                                  (first_slab + slab) * 16 * kLineBytes);
       });
+    } else if constexpr (kPermutes) {
+      u32 columns[4];
+      ldmatrix<false>(columns,
+                      shared_address(tile.bytes) + (WeightsTile::offset(threadIdx.x, 0) ^ first_step * 8));
+      for_each([&](u32& word, int slab, int step, int row, int half) {
+        word = columns[2 * (first_slab + slab) + row] >> 4 * (2 * step + half);
+      });
     } else {
       // The four lanes of a line read the same chunk, and each picks its own pairs.
       const u32 own = WeightsTile::offset(threadIdx.x - lane + lane / 4, 0);

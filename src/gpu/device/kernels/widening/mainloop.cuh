@@ -21,6 +21,23 @@ Packed<f32, 4> of_own_columns(const Factors<kExists, kTileColumns>& factors, int
   return Packed<f32, 4>::load_whole(&factors.at[kExists ? span : 0][kExists ? threadIdx.x / 4 * 4 : 0]);
 }
 
+// Both halves of two steps of 8 rows, as mma.sync's right operand.
+inline void load_rows(u32 (&words)[4], const SrcTile& tile, int octet, int pair_of_steps) {
+  const u32 lane = threadIdx.x % kWarp;
+  const u32 row = kPermutes ? lane / 4 : lane % 8;
+  const u32 own = row * kSwizzleBytes + swizzled_chunk(kPermutes ? lane % 4 : lane / 8, row) * 16;
+  const char* const chunk =
+      reinterpret_cast<const char*>(tile.at[pair_of_steps / 2][8 * octet]) + (own ^ pair_of_steps % 2 * 64);
+  if constexpr (kPermutes) {
+    const auto pairs = Packed<u32, 4>::load_whole(reinterpret_cast<const u32*>(chunk));
+#pragma unroll
+    for (int index = 0; index < 4; ++index)
+      words[index] = __byte_perm(pairs[index / 2], pairs[index / 2 + 2], index % 2 == 0 ? 0x5410 : 0x7632);
+  } else {
+    ldmatrix<false>(words, shared_address(chunk));
+  }
+}
+
 // With wgmma it returns once the batch before is done. The smallest terms come first.
 template <class Sums>
 void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms], int first_step,
@@ -42,14 +59,12 @@ void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms
     wgmma_wait<1>();
   } else {
     if (!accumulates) sums = {};
-    const u32 lane = threadIdx.x % kWarp;
-    const u32 own = lane % 8 * kSwizzleBytes + (lane / 8 ^ lane % 8) * 16;
+
 #pragma unroll
     for (int index = 0; index < kConfig.terms * kTileRows / 8; ++index) {
       const int octet = index % (kTileRows / 8);
       u32 rows[4];
-      ldmatrix<false>(rows, shared_address(src[index / (kTileRows / 8)].at[first_step / 4][8 * octet]) +
-                                (own ^ first_step / 2 % 2 * 64));
+      load_rows(rows, src[index / (kTileRows / 8)], octet, first_step / 2);
 #pragma unroll
       for (int each = 0; each < kStepsAtOnce * kSlabsAtOnce; ++each) {
         const int step = each / kSlabsAtOnce;

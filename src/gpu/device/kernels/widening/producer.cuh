@@ -17,55 +17,57 @@ class Producer {
       : shared_(shared),
         parameters_(parameters),
         loop_(parameters.loop),
-        rows_(shared.rows[number]),
+        own_(shared.sources[number]),
         ahead_(number) {
     at_.skip(number);
   }
 
   void run() {
-    const Index split = part_of(parameters_) / kFactors;
-    const auto start_of = [&](Index which) { return divide(which * parameters_.stages, parameters_.splits); };
+    const auto start_of = [&](int splits_on) {
+      return divide((part_of(parameters_) / kFactors + splits_on) * parameters_.stages, parameters_.splits);
+    };
     TileFinder finder;
-    const Index first = divide(static_cast<int>(blockIdx.x), parameters_.parts);
-    for (Index number = first;; number += divide(static_cast<int>(gridDim.x), parameters_.parts)) {
-      // A cluster has one tile, even if bad ends make more.
-      tile_ = kAddsUpParts && parameters_.parts > 1 && number != first ? Tile{}
-                                                                       : finder.find(number, parameters_);
-      const bool has_sums = tile_.rows != 0 && !tile_.is_past_ends;
+    for (Index number = divide(static_cast<int>(blockIdx.x), parameters_.parts);;) {
+      start_tile(finder.find(number, parameters_));
+      const bool has_sums = own_.tile.rows != 0 && !own_.tile.is_past_ends;
       // An empty sum is one stage of zeros, and the end is one of nothing.
-      const int stages = has_sums ? start_of(split + 1) - start_of(split) : 1;
-      if (tile_.rows != 0 && ahead_ < stages) start_tile();
+      const int stages = has_sums ? start_of(1) - start_of(0) : 1;
 #pragma unroll 1
       for (; ahead_ < stages; ahead_ += kProducers, at_.skip(kProducers)) {
         const Mbarrier full = shared_.ring.acquire(at_);
-        if (lane() == 0) shared_.announcements[at_.index] = {tile_, tile_.rows == 0 ? 0 : stages};
-        const Index k = has_sums ? (start_of(split) + ahead_) * kDepth : 0;
-        if (tile_.rows != 0) fill(k, has_sums ? valid_in_run(parameters_.k - k, kDepth) : 0);
+        if (lane() == 0) shared_.announcements[at_.index] = {own_.tile, own_.tile.rows == 0 ? 0 : stages};
+        const Index k = own_.tile.is_past_ends ? 0 : (start_of(0) + ahead_) * kDepth;
+        if (own_.tile.rows != 0)
+          fill(k, own_.tile.is_past_ends ? 0 : valid_in_run(parameters_.k - k, kDepth));
         full.arrive();
       }
-      if (tile_.rows == 0) return;
+      if (own_.tile.rows == 0) return;
       ahead_ -= stages;
+      number += divide(static_cast<int>(gridDim.x), parameters_.parts);
     }
   }
 
  private:
   static u32 lane() { return threadIdx.x % kWarp; }
-  int valid_columns() const { return valid_in_run(loop_.row_length - tile_.first_column, kTileColumns); }
+  int valid_columns() const { return valid_in_run(loop_.row_length - own_.tile.first_column, kTileColumns); }
   template <Tensor kFirst, Tensor kSecond>
   const auto* of_factor() const {
     return kFactors == 2 && blockIdx.x % 2 == 1 ? loop_.address<(kFactors == 2 ? kSecond : kFirst)>()
                                                 : loop_.address<kFirst>();
   }
 
-  void start_tile() {
-    matrix_ = Line<kConfig.weights>::at(tile_.in_weights(0, loop_), parameters_.weights, loop_);
+  void start_tile(const Tile& tile) {
     __syncwarp();
+    if (lane() == 0) {
+      own_.tile = tile;
+      own_.matrix = Line<kConfig.weights>::at(tile.in_weights(0, loop_), parameters_.weights, loop_);
+    }
 #pragma unroll 1
-    for (int row = lane(); row < tile_.rows; row += kWarp) {
-      const Place place = tile_.in_src(row, parameters_);
+    for (int row = lane(); row < tile.rows; row += kWarp) {
+      const Place place = tile.in_src(row, parameters_);
       const auto line = Line<kConfig.src>::at(place, parameters_.src, loop_);
-      rows_[row] = {line.elements, line.scales,
-                    kConfig.sums ? place.offset(loop_.strides[kConfig.sums.number]) : 0};
+      own_.rows[row] = {line.elements, line.scales,
+                        kConfig.sums ? place.offset(loop_.strides[kConfig.sums.number]) : 0};
     }
     __syncwarp();
   }
@@ -110,7 +112,8 @@ class Producer {
     const u32 own_byte = lane() % kLanes * kPiece;
     const char* from =
         reinterpret_cast<const char*>(of_factor<kConfig.weights.elements, kConfig.up.elements>()) +
-        bytes_in(matrix_.elements + tile_.first_column * column_stride + k * parameters_.weights.k_stride) +
+        bytes_in(own_.matrix.elements + own_.tile.first_column * column_stride +
+                 k * parameters_.weights.k_stride) +
         own_line * pitch + own_byte;
     char* to = shared_.weights[at_.index].bytes;
 #pragma unroll(kIsWhole&& kPiece == 16 ? 2 : 1)
@@ -137,13 +140,13 @@ class Producer {
     const u32 chunk = lane() % 8;
     const Src* const src = loop_.address<kConfig.src.elements>() + k + chunk * kChunk;
 #pragma unroll(kIsWhole&& kTileRows > 16 ? 2 : 1)
-    for (u32 row = lane() / 8; row < tile_.rows; row += 4) {
-      const Src* from = src + rows_[row].elements;
+    for (u32 row = lane() / 8; row < own_.tile.rows; row += 4) {
+      const Src* from = src + own_.rows[row].elements;
 #pragma unroll
       for (int term = 0; term < kConfig.terms; ++term, from += parameters_.term_stride) {
 #pragma unroll
         for (int slab = 0; slab < SrcTile::kSlabs; ++slab) {
-          copy<16, kIsWhole>(&shared_.src[at_.index][term].at[slab][row][(chunk ^ row % 8) * kChunk],
+          copy<16, kIsWhole>(&shared_.src[at_.index][term].at[slab][row][swizzled_chunk(chunk, row) * kChunk],
                              from + slab * SrcTile::kSlabLength,
                              (depth - static_cast<int>(8 * slab + chunk) * kChunk) * int{sizeof(Src)});
         }
@@ -182,7 +185,7 @@ class Producer {
 
   template <Tensor kFirst, Tensor kSecond>
   f32 of_column(int line, Index k, Index matrix, Index k_stride) const {
-    const Index group = divide(tile_.first_column + line, parameters_.weights.groups[kRank - 1]);
+    const Index group = divide(own_.tile.first_column + line, parameters_.weights.groups[kRank - 1]);
     return element_at<f32>(of_factor<kFirst, kSecond>(),
                            matrix + group * loop_.strides[kFirst.number][kRank - 1] +
                                divide(k, parameters_.weights.k_group) * k_stride);
@@ -191,29 +194,27 @@ class Producer {
   void load_factors(Index first, int depth) {
     StageFactors& factors = shared_.factors[at_.index];
     load_each(factors.scales, valid_columns(), first, depth, [&](int line, Index k) {
-      return of_column<kConfig.weights.scales, kConfig.up.scales>(line, k, matrix_.scales,
+      return of_column<kConfig.weights.scales, kConfig.up.scales>(line, k, own_.matrix.scales,
                                                                   parameters_.weights.scales_k_stride);
     });
     load_each<kSubtracts>(factors.zero_points, valid_columns(), first, depth, [&](int line, Index k) {
       return of_column<kConfig.weights.zero_points, kConfig.up.zero_points>(
-          line, k, matrix_.zero_points, parameters_.weights.zero_points_k_stride);
+          line, k, own_.matrix.zero_points, parameters_.weights.zero_points_k_stride);
     });
-    load_each(factors.src_scales, tile_.rows, first, depth, [&](int row, Index k) {
+    load_each(factors.src_scales, own_.tile.rows, first, depth, [&](int row, Index k) {
       return element_at<f32>(
           loop_.address<kConfig.src.scales>(),
-          rows_[row].scales + divide(k, parameters_.src.k_group) * parameters_.src.scales_k_stride);
+          own_.rows[row].scales + divide(k, parameters_.src.k_group) * parameters_.src.scales_k_stride);
     });
-    load_each(factors.sums, tile_.rows, first, depth, [&](int row, Index k) {
-      return loop_.address<kConfig.sums, f32>()[rows_[row].sums + k / kSpan];
+    load_each(factors.sums, own_.tile.rows, first, depth, [&](int row, Index k) {
+      return loop_.address<kConfig.sums, f32>()[own_.rows[row].sums + k / kSpan];
     });
   }
 
   Shared& shared_;
   const Parameters& parameters_;
   const Loop& loop_;
-  RowStart (&rows_)[kTileRows];
+  Sources& own_;
   RingPosition<kStages> at_;
   int ahead_;  // of the tile's first stage, this warp's next one
-  Tile tile_;
-  Line<kConfig.weights> matrix_;
 };

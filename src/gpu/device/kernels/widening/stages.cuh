@@ -38,7 +38,13 @@ struct alignas(128) WeightsTile {
   static u32 line_of_column(u32 column) { return column / 32 * 32 + column % 4 * 8 + column % 32 / 4; }
 };
 
+// A sum does not care which step along K sits where. So with mma.sync, a lane can take a whole word of 4-bit
+// weights in the order that is cheapest to widen, and src's 8 values in that order too.
+constexpr bool kPermutes = !kConfig.uses_wgmma && kConfig.is_along_k && kBitsOf<Weight> == 4 && kSpan >= 32;
+
 using SrcTile = SwizzledTile<Src, kTileRows, kDepth>;
+// Where a row has a chunk. If it permutes, a quarter of a warp reads half a line of each of two rows.
+inline u32 swizzled_chunk(u32 chunk, u32 row) { return chunk ^ (kPermutes ? row % 2 * 4 : row % 8); }
 
 // One for each span of each line.
 template <bool kExists, int kLines>
@@ -64,16 +70,26 @@ struct RowStart {
   Index elements, scales, sums;
 };
 
+// What a producer knows of its tile. It has too few registers for that.
+struct Sources {
+  Tile tile;
+  Line<kConfig.weights> matrix;
+  RowStart rows[kTileRows];
+};
+
 struct Shared {
   SrcTile src[kStages][kConfig.terms];
   WeightsTile weights[kStages];
   StageFactors factors[kStages];
   Announcement announcements[kStages];
   MbarrierRing<kStages> ring;
-  RowStart rows[kMostProducers][kTileRows];
+  Sources sources[kMostProducers];
 };
-static_assert(__builtin_offsetof(Shared, rows) + sizeof(Shared::rows) <= kSharedBytes);
+static_assert(sizeof(Shared::src) + sizeof(Shared::weights) + sizeof(Shared::factors) +
+                  sizeof(Shared::announcements) + sizeof(Shared::ring) + sizeof(Shared::sources) <=
+              kSharedBytes);
 
+inline bool is_in_cluster(const Parameters& parameters) { return kAddsUpParts && parameters.parts > 1; }
 // Of this block, in its tile.
 inline int part_of(const Parameters& parameters) {
   int number = blockIdx.x;
