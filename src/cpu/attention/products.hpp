@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/attention/amx.hpp"
+#include "cpu/amx/amx.hpp"
 #include "cpu/attention/scorer.hpp"
 
 // The products of the tiled mainloop, and the layouts that they take. A block has a line for each key and a

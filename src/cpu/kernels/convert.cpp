@@ -2,7 +2,7 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/convert.cpp"  // NOLINT(bugprone-suspicious-include)
 #include <hwy/foreach_target.h>
 
-#include "cpu/kernels/vector-inl.hpp"
+#include "cpu/kernels/f8-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
@@ -38,28 +38,14 @@ struct SmallFloat {
   static constexpr uint32_t kSmallestNormal = (128 - kBias) << 23;  // as an f32
   static constexpr bool kIsNative = kWidth == 16 && kExponentBits == 5 && HWY_TARGET <= HWY_AVX2;
 
-  // An f8 is the upper half of an f16, once its exponent has 5 bits.
-  template <class D, class Bytes>
-  static HWY_INLINE hn::Vec<D> through_f16(D d, Bytes stored) {
-    const hn::Rebind<int16_t, D> halves;
-    const auto extended = hn::PromoteTo(halves, hn::BitCast(hn::Rebind<int8_t, D>{}, stored));
-    const auto shifted = hn::ShiftLeft<10 - kMantissaBits>(extended);
-    const auto as_f32 = [&](auto bits) HWY_ATTR {
-      return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>{}, bits));
-    };
-    if constexpr (kHasInfinity) return as_f32(shifted);
-    // The exponent's new bit is set only by the carry out of a NaN's ones.
-    const auto top = hn::Set(halves, 0x4000);
-    const auto narrow = hn::AndNot(top, shifted);
-    return as_f32(hn::OrAnd(narrow, narrow + hn::Set(halves, 0x80), top)) * hn::Set(d, 256);
-  }
+  
 
   template <class D, class V = hn::Vec<D>>
   static HWY_INLINE V decode(D d, const Bits* from) {
     const hn::RebindToUnsigned<D> du;
     const auto stored = hn::LoadU(hn::Rebind<Bits, D>{}, from);
     if constexpr (kIsNative) return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>{}, stored));
-    if constexpr (kWidth == 8 && HWY_TARGET <= HWY_AVX2) return through_f16(d, stored);
+    if constexpr (kWidth == 8 && HWY_TARGET <= HWY_AVX2) return f8_through_f16<kMantissaBits>(d, stored);
     const auto at_top = hn::ShiftLeft<32 - kWidth>(widened<uint32_t>(stored));
     if constexpr (kExponentBits == 8) return hn::BitCast(d, at_top);
     const auto fields = hn::ShiftRight<8 - kExponentBits>(at_top & hn::Set(du, 0x7fffffff));

@@ -1,4 +1,4 @@
-#include "cpu/attention/amx.hpp"
+#include "cpu/amx/amx.hpp"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "cpu/kernels/kernels.hpp"
+
+// Kernels for operands that are narrower than their sums. Getters give null for a type or an instruction set
+// that has none.
+namespace fuseprim::impl::cpu {
+
+// What each code of a 4-bit type stands for.
+const std::array<float, 16>& nibble_values(DataType type);
+
+// Dense lines, each of which starts a byte.
+struct Lines {
+  DataType type;
+  const char* data;
+  int64_t pitch;  // in bytes
+  int64_t count;
+  int64_t length;
+};
+
+// To f32, or to bf16 if that holds the type's values. The pitch is in elements.
+using Widen = void (*)(const Lines& from, void* to, int64_t pitch);
+Widen widen_kernel(DataType from, DataType to);
+
+// Makes (value - zero point) * scale of f32 or f64 values, with one of each for a column. Either may be null.
+using Rescale = void (*)(void* values, int64_t pitch, int64_t rows, int64_t columns, const void* zero_points,
+                         const void* scales);
+Rescale rescale_kernel(DataType type);
+
+// The bare products of a run of K over which no scale or zero point changes. Rows are padded to kGroup.
+struct RunSums {
+  const float* products;
+  int64_t pitch;
+  int64_t rows;
+  int64_t columns;
+  // These may be null.
+  const float* zero_points;  // for each column
+  const float* row_sums;     // of src, which the zero points need
+  const float* column_scales;
+  const float* row_scales;
+  int64_t row_scales_step;
+};
+using AddRun = void (*)(const RunSums& run, float* sums, int64_t pitch, bool accumulate);
+AddRun add_run_kernel();
+
+// c += a b for few rows, where b is widened in registers. The rows of a and c are dense.
+struct WideningProduct {
+  // In f32. Its steps are 0 where it repeats.
+  struct Parameter {
+    const float* values;
+    int64_t run_step;
+    int64_t column_step;
+  };
+
+  DataType type;  // of b
+  const float* a;
+  int64_t a_row;
+  const char* b;
+  int64_t b_pitch;  // in bytes, from one dense line to the next
+  float* c;
+  int64_t c_row;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  int64_t run;  // of K, that shares a scale and a zero point
+  Parameter scales;
+  Parameter zero_points;
+};
+
+struct WideningKernel {
+  void (*multiply)(const WideningProduct&);
+  int64_t unit;  // of the size along which b is dense
+  // If set, a's rows must pass through this first.
+  void (*reorder_a)(float* values, int64_t count);
+};
+// For a b that is dense along K, with a `run` that is a multiple of the unit. Its parameters are never null,
+// and only apply to types of up to 8 bits.
+WideningKernel widening_along_k(DataType type, int64_t run);
+// For one that is dense along N. So are its parameters, which may be null.
+WideningKernel widening_along_n(DataType type);
+
+}  // namespace fuseprim::impl::cpu

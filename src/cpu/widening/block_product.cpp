@@ -1,0 +1,39 @@
+#include "cpu/widening/block_product.hpp"
+
+#include <numeric>
+
+#include "cpu/amx/amx.hpp"
+#include "cpu/widening/methods.hpp"
+
+namespace fuseprim::impl::cpu::widening {
+
+int64_t run_in(int64_t group) {
+  constexpr int64_t kLongest = 256;
+  return group <= kLongest ? group : std::gcd(group, kLongest);
+}
+
+int64_t rows_in_registers(const Factors& factors) {
+  if (!takes_registers(factors)) return 0;
+  if (takes_bf16_panels(factors)) return amx() != nullptr ? 4 : 12;
+  // Panels of weights that run along K cost a transposition.
+  return factors.runs_along_k() ? 32 : target() == Target::avx512 ? 16 : 6;
+}
+
+TileShape largest_block(const Factors& factors, int64_t rows) {
+  if (rows > rows_in_registers(factors)) return {1536 / size_of(factors.sums), 256};
+  // Rows of the weights stream fastest when they are long.
+  const bool has_long_rows = !factors.runs_along_k() && !factors.panel_stride;
+  return {rows, has_long_rows ? (rows <= 4 ? 8192 : 2048) : 512};
+}
+
+TileShape block_unit(const Factors& factors) {
+  return {takes_bf16_panels(factors) && amx() != nullptr ? Amx::kRows : kProductRows, kPanelColumns};
+}
+
+std::unique_ptr<const BlockProduct> plan_block_product(const Factors& factors, int64_t rows, TileShape block) {
+  if (rows <= rows_in_registers(factors)) return plan_registers(factors, block);
+  if (takes_bf16_panels(factors)) return plan_bf16_panels(factors, block);
+  return std::make_unique<PanelProduct>(factors, block, sums_pitch(block));
+}
+
+}  // namespace fuseprim::impl::cpu::widening
