@@ -16,6 +16,7 @@ namespace fuseprim::impl::cpu {
 void add_attention_candidates(Candidates& candidates);
 void add_convolution_candidates(Candidates& candidates);
 void add_fft_candidates(Candidates& candidates);
+void add_grouped_matmul_candidates(Candidates& candidates);
 void add_indexed_candidates(Candidates& candidates);
 void add_mask_summary_candidates(Candidates& candidates);
 void add_matmul_candidates(Candidates& candidates);
@@ -96,7 +97,7 @@ class CpuDevice final : public Device {
                        add_map_candidates,           add_matmul_candidates,      add_pooling_candidates,
                        add_reduction_candidates,     add_rotary_candidates,      add_rows_candidates,
                        add_indexed_candidates,       add_scan_candidates,        add_top_k_candidates,
-                       add_cross_entropy_candidates, add_mask_summary_candidates};
+                       add_cross_entropy_candidates, add_mask_summary_candidates, add_grouped_matmul_candidates};
     return *all;
   }
   MemoryDesc choose_matmul_weights(const MemoryDesc& src, const MemoryDesc& weights,

@@ -29,15 +29,21 @@ std::optional<Declined> add_merged(Plan& plan, const MatmulProblem& problem, con
 
 void add_own(Plan& plan, const MatmulProblem& problem) { add_general(plan, Matmul(problem)); }
 
+void add_quantized(Plan& plan, const QuantizedMatmulProblem& problem) {
+  add_widening(plan, problem, /*is_quantized=*/true);
+}
+
 }  // namespace
 
 void add_matmul_candidates(Candidates& candidates) {
   candidates.add<MatmulProblem>(
       {{"small", add_merged<add_small>},
+       {"widening", add_widening_if_faster},
        {"onednn", add_merged<add_onednn_fused>, fused_order},
        folding<MatmulProblem>({"onednn_blocks", add_merged<add_onednn_blocks>, blocks_order}),
        folding<MatmulProblem>({"general", always(add_own)})});
-  candidates.add<GatedMatmulProblem>({two_products_candidate()});
+  candidates.add<GatedMatmulProblem>({{"widening", add_widening_if_faster}, two_products_candidate()});
+  candidates.add<QuantizedMatmulProblem>({{"widening", always(add_quantized)}});
 }
 
 }  // namespace fuseprim::impl::cpu

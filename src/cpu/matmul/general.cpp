@@ -324,7 +324,7 @@ bool is_worth_widening(const Matmul& matmul) {
          std::min(matmul.m() / 2, matmul.n()) >= kPanel && onednn::has_dot_products(fuseprim_bf16);
 }
 
-void add_widening(Plan& plan, View& operand, const Dims& dims) {
+void add_bf16_copy(Plan& plan, View& operand, const Dims& dims) {
   if (operand.type == fuseprim_bf16) return;
   const View copy = plan.scratchpad().reserve(dims, fuseprim_bf16);
   add_maps(plan, "widen an operand to bf16", {conversion(dims, operand, copy)});
@@ -337,8 +337,8 @@ void add_general(Plan& plan, Matmul matmul) {
   if (matmul.packed_weights && Panels(matmul).group() != 1 && !takes_dot_products(matmul))
     add_unpacking(plan, matmul);
   if (is_worth_widening(matmul)) {
-    add_widening(plan, matmul.src, matmul.stored_src_dims());
-    add_widening(plan, matmul.weights, matmul.stored_weights_dims());
+    add_bf16_copy(plan, matmul.src, matmul.stored_src_dims());
+    add_bf16_copy(plan, matmul.weights, matmul.stored_weights_dims());
   }
   const auto pass = std::make_shared<const GeneralMatmul>(
       plan, oriented(matmul, threads_of(plan).planned_for(matmul.work())));

@@ -31,6 +31,8 @@ struct Matmul : MatmulProblem {
 
   // Makes it the same product as weights^T src^T. The weights must not be packed.
   void transpose();
+  // Exchanges a gate's two weights, but not their places in the epilogue.
+  void swap_factors();
 
   // The sizes at which an operand is stored: 1 along the batch axes where it repeats.
   Dims stored_src_dims() const { return stored_dims(src, m(), k); }
@@ -41,7 +43,12 @@ struct Matmul : MatmulProblem {
 
  private:
   Dims stored_dims(const View& operand, int64_t rows, int64_t columns) const;
-  std::vector<Dims*> all_strides();
+  bool has_groups_of_matrices() const;
+  void collapse_batch();
+  void merge_batch_into_rows();
+  // Of src and the epilogue's tensors.
+  std::vector<Dims*> strides_along_rows();
+  std::vector<Dims*> strides_of_weights();
 };
 
 }  // namespace fuseprim::impl::cpu
