@@ -92,12 +92,12 @@ class CpuDevice final : public Device {
   int thread_limit() const override { return thread_limit_; }
   int thread_count() const override { return threads_.planned(); }
   const Candidates& candidates() const override {
-    static const auto* const all =
-        new Candidates{add_attention_candidates,     add_convolution_candidates, add_fft_candidates,
-                       add_map_candidates,           add_matmul_candidates,      add_pooling_candidates,
-                       add_reduction_candidates,     add_rotary_candidates,      add_rows_candidates,
-                       add_indexed_candidates,       add_scan_candidates,        add_top_k_candidates,
-                       add_cross_entropy_candidates, add_mask_summary_candidates, add_grouped_matmul_candidates};
+    static const auto* const all = new Candidates{
+        add_attention_candidates,     add_convolution_candidates,  add_fft_candidates,
+        add_map_candidates,           add_matmul_candidates,       add_pooling_candidates,
+        add_reduction_candidates,     add_rotary_candidates,       add_rows_candidates,
+        add_indexed_candidates,       add_scan_candidates,         add_top_k_candidates,
+        add_cross_entropy_candidates, add_mask_summary_candidates, add_grouped_matmul_candidates};
     return *all;
   }
   MemoryDesc choose_matmul_weights(const MemoryDesc& src, const MemoryDesc& weights,

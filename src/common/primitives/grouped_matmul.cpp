@@ -80,21 +80,21 @@ Description describe_gradient(Describer& describer, const MemoryDesc& src, const
                                                 describer.output(), diff_dst, ends, indices),
                                  float_input(describer, FUSEPRIM_ARG_SRC, src),
                                  float_input(describer, FUSEPRIM_ARG_DIFF_DST, diff_dst)};
+  std::vector types{src.type, diff_dst.type};
+  if (diff_bias != nullptr) types.push_back(diff_bias->type);
+  describer.apply_attributes();
+  problem.epilogue = describer.epilogue();
+  settle_domain(problem.epilogue, {.tensors = types, .integer_valued = false});
   if (diff_bias != nullptr) {
     const Dims dims{problem.groups.count, diff_dst.dims[1]};
     require_dims(FUSEPRIM_ARG_DIFF_BIAS, *diff_bias, dims);
     View sums = describer.side_output(FUSEPRIM_ARG_DIFF_BIAS, *diff_bias);
     sums.strides.insert(1, 0);
     GroupedGradientProblem of_bias{problem.groups, std::nullopt, problem.diff_dst,
-                                   Map({dims[0], 1, dims[1]}, sums)};
+                                   Map({dims[0], 1, dims[1]}, sums, problem.epilogue.domain)};
     of_bias.groups.indices.reset();
-    settle_domain(of_bias.epilogue, {.tensors = {&diff_dst.type, 1}, .integer_valued = false});
     if (dims.product() != 0) describer.run_after(std::move(of_bias));
   }
-  describer.apply_attributes();
-  problem.epilogue = describer.epilogue();
-  const std::array types{src.type, diff_dst.type};
-  settle_domain(problem.epilogue, {.tensors = types, .integer_valued = false});
   if (problem.epilogue.dims.product() == 0) return describer.finish(MapProblem{});
   return describer.finish(std::move(problem));
 }

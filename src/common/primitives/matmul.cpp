@@ -67,7 +67,9 @@ Shape shape_of(const Dims& src, const Dims& weights) {
 
 // Scales that do not vary along K factor out of the sum, and become a step of the epilogue.
 std::optional<View> take_scales(const Shape& shape, Operand& operand, int k_from_end) {
-  if (!operand.scales || operand.scales->strides.from_end(k_from_end) != 0) return std::nullopt;
+  // Where K is 0 there may be none to read.
+  if (shape.k == 0 || !operand.scales || operand.scales->strides.from_end(k_from_end) != 0)
+    return std::nullopt;
   Operand alone{.scales = operand.scales, .groups = operand.groups};
   alone.settle_groups();
   if (!alone.is_plain()) return std::nullopt;

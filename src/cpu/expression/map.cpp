@@ -200,7 +200,8 @@ void add_maps(Plan& plan, std::string description, std::vector<Map> maps) {
     plan.add(text(description, ", folding"), pass);
     pass->partials().add_merges(plan);
   }
-  if (std::erase_if(maps, std::mem_fn(&Map::has_reductions)) != 0 && maps.empty()) return;
+  std::erase_if(maps, std::mem_fn(&Map::has_reductions));
+  if (maps.empty()) return;
   plan.add(std::move(description), [maps = std::move(maps), threads = threads_of(plan)]() -> Launcher {
     return [pass = MapPass(maps, threads)](Slots slots) { pass.run(slots); };
   });

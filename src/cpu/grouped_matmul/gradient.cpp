@@ -17,7 +17,8 @@ constexpr int64_t kRowsAtOnce = 128;
 
 DataType operand_type(const GroupedGradientProblem& problem) {
   const DataType sums = type_of(problem.epilogue.domain);
-  const bool has_halves = problem.src && problem.src->type == fuseprim_bf16 && problem.diff_dst.type == fuseprim_bf16;
+  const bool has_halves =
+      problem.src && problem.src->type == fuseprim_bf16 && problem.diff_dst.type == fuseprim_bf16;
   return has_halves && sums == fuseprim_f32 && onednn::has_dot_products(fuseprim_bf16) ? fuseprim_bf16 : sums;
 }
 
@@ -25,11 +26,15 @@ DataType operand_type(const GroupedGradientProblem& problem) {
 class RowsCopier {
  public:
   RowsCopier(const View& view, int64_t columns, int64_t pitch, DataType type)
-      : view_(view), pitch_(pitch), pairs_(type == fuseprim_bf16), reader_(view, {kRowsAtOnce, columns}, type, pitch) {}
+      : view_(view),
+        pitch_(pitch),
+        pairs_(type == fuseprim_bf16),
+        reader_(view, {kRowsAtOnce, columns}, type, pitch) {}
 
   void run(Slots slots, const int64_t* rows, const Region& region, char* to, char* workspace) const {
     reader_.run({view_.address(slots), 0, rows}, region, pairs_ ? workspace : to);
-    if (pairs_) kernels_.group_rows(2, {workspace, 2 * pitch_, 2}, region.shape.rows, region.shape.columns, to, pitch_);
+    if (pairs_)
+      kernels_.group_rows(2, {workspace, 2 * pitch_, 2}, region.shape.rows, region.shape.columns, to, pitch_);
   }
 
  private:
@@ -56,22 +61,24 @@ class GroupedGradient {
         src_pitch_(round_up(block_.rows, kGroup)),
         pitch_(sums_pitch(block_)),
         diff_dst_(problem.diff_dst, std::min(block_.columns, kPanelColumns), kPanelColumns, types_.b),
-        epilogue_(problem.epilogue.reading({.slot = kBlockSlot, .type = types_.c, .strides = {0, pitch_, 1}})) {
+        epilogue_(
+            problem.epilogue.reading({.slot = kBlockSlot, .type = types_.c, .strides = {0, pitch_, 1}})) {
     if (problem.src) src_.emplace(*problem.src, block_.rows, src_pitch_, types_.a);
     const int64_t size = size_of(types_.a);
     ScratchpadLayout own;
     own.reserve(sums_bytes(block_, types_.c));
     src_offset_ = own.reserve(kRowsAtOnce * src_pitch_ * size);
     panel_offset_ = own.reserve(kRowsAtOnce * kPanelColumns * size);
-    workspace_offset_ = own.reserve(types_.group() == 1 ? 0 : kRowsAtOnce * std::max(src_pitch_, kPanelColumns) * size);
+    workspace_offset_ =
+        own.reserve(types_.group() == 1 ? 0 : kRowsAtOnce * std::max(src_pitch_, kPanelColumns) * size);
     thread_bytes_ = own.size();
     team_ = static_cast<int>(std::min<int64_t>(team_, blocks_.product()));
     threads_offset_ = plan.scratchpad().reserve(team_ * thread_bytes_);
   }
 
   std::string description() const {
-    return text(src_ ? "outer products" : "sums of rows", " in ", types_.a, ", blocks of ", block_.rows, " x ",
-                block_.columns, ", with the epilogue");
+    return text(src_ ? "outer products" : "sums of rows", " in ", types_.a, ", blocks of ", block_.rows,
+                " x ", block_.columns, ", with the epilogue");
   }
 
   void run(Slots slots) const {
@@ -105,8 +112,8 @@ class GroupedGradient {
       product.k = std::min(kRowsAtOnce, end - row);
       product.accumulate = row != begin;
       if (src_) {
-        src_->run(slots, groups_.src_rows(slots), {row, origin[1], {product.k, shape.rows}}, own + src_offset_,
-                  own + workspace_offset_);
+        src_->run(slots, groups_.src_rows(slots), {row, origin[1], {product.k, shape.rows}},
+                  own + src_offset_, own + workspace_offset_);
       }
       for (int64_t column = 0; column < shape.columns; column += kPanelColumns) {
         product.n = std::min(kPanelColumns, shape.columns - column);

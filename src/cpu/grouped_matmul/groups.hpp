@@ -12,7 +12,9 @@ class CheckedGroups {
   CheckedGroups(Plan& plan, const RowGroups& groups);
 
   // Group e has the rows from starts[e] to before starts[e + 1]. The rows past the last end are one more.
-  const int64_t* starts(Slots slots) const { return reinterpret_cast<int64_t*>(scratchpad_at(slots, starts_)); }
+  const int64_t* starts(Slots slots) const {
+    return reinterpret_cast<int64_t*>(scratchpad_at(slots, starts_));
+  }
   // src's for each row before the last end, or null if they are the same.
   const int64_t* src_rows(Slots slots) const {
     return src_rows_ ? reinterpret_cast<int64_t*>(scratchpad_at(slots, *src_rows_)) : nullptr;

@@ -23,7 +23,8 @@ struct Method {
     if (problem.bias) bias.emplace(*problem.bias, TileShape{1, block.columns}, factors.sums, block.columns);
   }
 
-  static TileShape block_for(const GroupedMatmulProblem& problem, const Factors& factors, int64_t rows, int team) {
+  static TileShape block_for(const GroupedMatmulProblem& problem, const Factors& factors, int64_t rows,
+                             int team) {
     const TileShape largest = largest_block(factors, rows);
     // Few groups with rows must still give each thread several blocks.
     const int64_t groups = std::min(problem.groups.count, ceil_div(problem.groups.rows, rows));
@@ -33,7 +34,9 @@ struct Method {
   }
 
   // The rows of each block of a group.
-  int64_t share_of(int64_t rows) const { return std::min(block.rows, even_piece(rows, block.rows, row_unit)); }
+  int64_t share_of(int64_t rows) const {
+    return std::min(block.rows, even_piece(rows, block.rows, row_unit));
+  }
   int64_t blocks_in(int64_t rows) const { return rows == 0 ? 0 : ceil_div(rows, share_of(rows)) * across; }
 
   TileShape block;
@@ -88,7 +91,8 @@ class GroupedProduct {
       first_blocks[group + 1] = first_blocks[group] + method_for(rows).blocks_in(rows);
     }
     threads_.deal(team_, first_blocks[count_ + 1], [&](int thread, int64_t task) {
-      const int64_t group = std::upper_bound(first_blocks, first_blocks + count_ + 1, task) - first_blocks - 1;
+      const int64_t group =
+          std::upper_bound(first_blocks, first_blocks + count_ + 1, task) - first_blocks - 1;
       const int64_t rows = starts[group + 1] - starts[group];
       const Method& method = method_for(rows);
       const int64_t number = task - first_blocks[group];
@@ -103,11 +107,14 @@ class GroupedProduct {
 
  private:
   static double work_of(const GroupedMatmulProblem& problem) {
-    const auto rows = static_cast<double>(problem.groups.rows + 4 * std::min(problem.groups.count, problem.groups.rows));
+    const auto rows =
+        static_cast<double>(problem.groups.rows + 4 * std::min(problem.groups.count, problem.groups.rows));
     return rows * static_cast<double>(problem.k + 4) * static_cast<double>(problem.n());
   }
 
-  const Method& method_for(int64_t rows) const { return rows <= few_rows_ ? methods_.front() : methods_.back(); }
+  const Method& method_for(int64_t rows) const {
+    return rows <= few_rows_ ? methods_.front() : methods_.back();
+  }
 
   void compute(Slots slots, const Method& method, int64_t group, const Region& region, char* sums) const {
     const auto [rows, columns] = region.shape;
@@ -121,7 +128,8 @@ class GroupedProduct {
     }
     if (group < count_ && bias_) {
       method.bias->run({bias_->address(slots)}, {group, region.column, {1, columns}}, workspace);
-      for (int64_t row = 0; row < rows; ++row) add_rows_(workspace, 0, 1, columns, sums + row * method.row_bytes);
+      for (int64_t row = 0; row < rows; ++row)
+        add_rows_(workspace, 0, 1, columns, sums + row * method.row_bytes);
     }
     method.epilogue.run(slots, {region.row, region.column}, region.shape, sums);
   }

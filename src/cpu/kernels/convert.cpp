@@ -38,8 +38,6 @@ struct SmallFloat {
   static constexpr uint32_t kSmallestNormal = (128 - kBias) << 23;  // as an f32
   static constexpr bool kIsNative = kWidth == 16 && kExponentBits == 5 && HWY_TARGET <= HWY_AVX2;
 
-  
-
   template <class D, class V = hn::Vec<D>>
   static HWY_INLINE V decode(D d, const Bits* from) {
     const hn::RebindToUnsigned<D> du;

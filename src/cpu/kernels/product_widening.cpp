@@ -107,7 +107,8 @@ struct AlongK {
         RunReader<Format> readers[kColumns];
 #pragma GCC unroll 4
         for (int column = 0; column < kColumns; ++column)
-          readers[column].start(format, scales + column * scales_pitch, zero_points + column * zero_points_pitch);
+          readers[column].start(format, scales + column * scales_pitch,
+                                zero_points + column * zero_points_pitch);
         scales += product.scales.run_step;
         zero_points += product.zero_points.run_step;
         for (const char* line = b; line < end; line += kCacheLine) {
@@ -127,7 +128,8 @@ struct AlongK {
       }
       float* const c = product.c + first_row * product.c_row + first_column;
       for_each_sum<kRows, kColumns>([&](int row, int column) FUSEPRIM_INLINE_LAMBDA {
-        if (column == 0 || spread != 0) c[row * product.c_row + column] += hn::ReduceSum(d, sums[row][column]);
+        if (column == 0 || spread != 0)
+          c[row * product.c_row + column] += hn::ReduceSum(d, sums[row][column]);
       });
       first_column += spread != 0 ? kColumns : 1;
     }
@@ -185,7 +187,8 @@ struct AlongN {
     for_each_sum<kRows, kVectors>([&](int row, int vector) FUSEPRIM_INLINE_LAMBDA {
       sums[row][vector] = hn::Zero(d);
       if (row == 0)
-        zero_points[vector] = kSubtracts ? Format::in_own_order(parameter(product.zero_points, vector)) : hn::Zero(d);
+        zero_points[vector] =
+            kSubtracts ? Format::in_own_order(parameter(product.zero_points, vector)) : hn::Zero(d);
     });
     const float* a = product.a + place.row * product.a_row + place.first;
     const char* b = product.b + place.first * product.b_pitch + place.column * Format::kBits / 8;
@@ -206,7 +209,8 @@ struct AlongN {
     }
     for_each_sum<kRows, kVectors>([&](int row, int vector) FUSEPRIM_INLINE_LAMBDA {
       float* const c = product.c + (place.row + row) * product.c_row + place.column + vector * kFloats;
-      const Floats scale = product.scales.values != nullptr ? parameter(product.scales, vector) : hn::Set(d, 1);
+      const Floats scale =
+          product.scales.values != nullptr ? parameter(product.scales, vector) : hn::Set(d, 1);
       hn::StoreU(hn::MulAdd(Format::in_order(sums[row][vector]), scale, hn::LoadU(d, c)), d, c);
     });
   }

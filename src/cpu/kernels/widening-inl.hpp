@@ -114,8 +114,9 @@ class Nibbles : public Format<4, kElements> {
     const Tag<uint8_t> bytes;
     const Tag<uint16_t> halves;
     const Tag<uint32_t> du;
-    const auto words = kElements == 16 ? repeated_words(from)
-                                       : hn::BitCast(du, hn::LoadDup128(bytes, reinterpret_cast<const uint8_t*>(from)));
+    const auto words = kElements == 16
+                           ? repeated_words(from)
+                           : hn::BitCast(du, hn::LoadDup128(bytes, reinterpret_cast<const uint8_t*>(from)));
     const auto codes = hn::BitCast(bytes, words >> (hn::Iota(du, 0) & hn::Set(du, 4))) & hn::Set(bytes, 15);
     const auto low = hn::TableLookupBytes(low_, codes);
     const auto high = hn::TableLookupBytes(high_, codes);

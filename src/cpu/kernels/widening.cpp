@@ -28,8 +28,9 @@ void widen_lines(const Lines& given, void* target, int64_t pitch) {
       if constexpr (sizeof(To) == sizeof(float)) {
         hn::StoreU(values[vector], d, to + vector * kLanes<To>);
       } else {
-        hn::StoreU(hn::ConcatOdd(d, hn::BitCast(d, values[2 * vector + 1]), hn::BitCast(d, values[2 * vector])), d,
-                   to + vector * kLanes<To>);
+        hn::StoreU(
+            hn::ConcatOdd(d, hn::BitCast(d, values[2 * vector + 1]), hn::BitCast(d, values[2 * vector])), d,
+            to + vector * kLanes<To>);
       }
     }
   };
@@ -44,8 +45,8 @@ void widen_lines(const Lines& given, void* target, int64_t pitch) {
     const hn::CappedTag<uint8_t, kBlockBytes> in;
     const size_t bytes = ceil_div(left * Format::kBits, 8);
     for (size_t done = 0; done < kBlockBytes; done += in.MaxLanes()) {
-      hn::StoreU(hn::LoadN(in, reinterpret_cast<const uint8_t*>(from) + done, bytes - std::min(done, bytes)), in,
-                 few + done);
+      hn::StoreU(hn::LoadN(in, reinterpret_cast<const uint8_t*>(from) + done, bytes - std::min(done, bytes)),
+                 in, few + done);
     }
     widen(reinterpret_cast<const char*>(few), widened);
     for (int64_t done = 0; done < left; done += kLanes<To>)
@@ -92,7 +93,8 @@ void rescale(void* values, int64_t pitch, int64_t rows, int64_t columns, const v
     T* at = static_cast<T*>(values) + column;
     if (column + kLanes<T> <= columns) {
 #pragma GCC unroll 4
-      for (int64_t row = 0; row < rows; ++row, at += pitch) hn::StoreU((hn::LoadU(d, at) - zero_point) * scale, d, at);
+      for (int64_t row = 0; row < rows; ++row, at += pitch)
+        hn::StoreU((hn::LoadU(d, at) - zero_point) * scale, d, at);
     } else {
       for (int64_t row = 0; row < rows; ++row, at += pitch)
         hn::StoreN((load_first(d, at, columns - column) - zero_point) * scale, d, at, columns - column);
@@ -131,7 +133,8 @@ namespace fuseprim::impl::cpu {
 const std::array<float, 16>& nibble_values(DataType type) {
   static constexpr std::array<float, 16> kS4{0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
   static constexpr std::array<float, 16> kU4{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  static constexpr std::array<float, 16> kF4{0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
+  static constexpr std::array<float, 16> kF4{0,    0.5,  1,  1.5,  2,  3,  4,  6,
+                                             -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
   return type == fuseprim_s4 ? kS4 : type == fuseprim_u4 ? kU4 : kF4;
 }
 

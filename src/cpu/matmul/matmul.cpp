@@ -11,6 +11,7 @@ namespace {
 // Those of its elements, its zero points and its scales.
 void list_strides(Operand& operand, std::vector<Dims*>& strides) {
   strides.push_back(&operand.strides);
+  if (operand.zero_point) operand.zero_point = broadcast_to_rank(*operand.zero_point, operand.strides.size());
   if (operand.zero_point) strides.push_back(&operand.zero_point->strides);
   if (operand.scales) strides.push_back(&operand.scales->strides);
 }
@@ -57,7 +58,8 @@ void Matmul::collapse_batch() {
     *tensors[index] = joined(*tensors[index], matrices[index]);
   for (Operand* operand : {&src, &weights, up ? &*up : nullptr}) {
     if (operand == nullptr || operand->groups.empty()) continue;
-    operand->groups = joined(Dims::filled(dims.size(), 1), {operand->groups.from_end(1), operand->groups.back()});
+    operand->groups =
+        joined(Dims::filled(dims.size(), 1), {operand->groups.from_end(1), operand->groups.back()});
   }
 }
 
@@ -68,7 +70,8 @@ void Matmul::merge_batch_into_rows() {
   const auto continues_rows = [&](const Dims* strides) {
     return m() == 1 || (*strides)[last] == strides->from_end(1) * m();
   };
-  if (!std::ranges::all_of(strides_of_weights(), repeats) || !std::ranges::all_of(tensors, continues_rows)) return;
+  if (!std::ranges::all_of(strides_of_weights(), repeats) || !std::ranges::all_of(tensors, continues_rows))
+    return;
   for (Dims* strides : tensors) {
     if (m() == 1) strides->from_end(1) = (*strides)[last];
     (*strides)[last] = 0;

@@ -13,7 +13,8 @@ using namespace widening;
 bool has_grouped_panels(const Matmul& matmul) { return matmul.packed_weights && Panels(matmul).group() != 1; }
 
 Factors factors_of(const Matmul& matmul, bool is_quantized) {
-  Factors factors{matmul.src, matmul.weights, matmul.k, matmul.n(), type_of(matmul.epilogue.domain), {}, is_quantized};
+  Factors factors{matmul.src, matmul.weights, matmul.k, matmul.n(), type_of(matmul.epilogue.domain),
+                  {},         is_quantized};
   if (matmul.packed_weights) {
     static_assert(kPanel == kPanelColumns);
     factors.panel_stride = Panels(matmul).panel_elements();
@@ -107,13 +108,14 @@ void add_widening(Plan& plan, const MatmulProblem& problem, bool is_quantized) {
   add_pass(plan, Matmul(problem), is_quantized);
 }
 
-std::optional<Declined> add_widening_if_faster(Plan& plan, const MatmulProblem& problem, const Modes& /*modes*/) {
+std::optional<Declined> add_widening_if_faster(Plan& plan, const MatmulProblem& problem,
+                                               const Modes& /*modes*/) {
   if (problem.accumulator() != fuseprim_f32 || size_of(problem.weights.type) > 2)
     return Declined{"it is for sums in f32, of weights that are narrower"};
   if (problem.n() < kPanel || problem.k < kPanel) return Declined{"the weights are too small"};
   const Matmul matmul(problem);
   if (has_grouped_panels(matmul)) return Declined{"the weights are packed for dot products"};
-  if (!getenv("ALLW") && matmul.m() > rows_in_registers(factors_of(matmul, false)))
+  if (matmul.m() > rows_in_registers(factors_of(matmul, false)))
     return Declined{"too many rows, or a layout that its kernels do not read"};
   add_pass(plan, matmul, /*is_quantized=*/false);
   return std::nullopt;

@@ -43,7 +43,8 @@ class Bf16Panels final : public BlockProduct {
     }
     const auto read_for_panel = [&](std::optional<ParameterReader>& reader, const std::optional<View>& view) {
       if (view)
-        reader.emplace(weights, *view, TileShape{run_, 1}, TileShape{runs_, kPanelColumns}, fuseprim_f32, kPanelColumns);
+        reader.emplace(weights, *view, TileShape{run_, 1}, TileShape{runs_, kPanelColumns}, fuseprim_f32,
+                       kPanelColumns);
     };
     read_for_panel(zero_points_, weights.zero_point);
     read_for_panel(scales_, weights.scales);
@@ -62,7 +63,9 @@ class Bf16Panels final : public BlockProduct {
     row_sums_offset_ = floats(runs_ * rows_);
   }
 
-  std::string description() const override { return tiles_ != nullptr ? "panels of bf16 on AMX" : "panels of bf16"; }
+  std::string description() const override {
+    return tiles_ != nullptr ? "panels of bf16 on AMX" : "panels of bf16";
+  }
   int64_t workspace_bytes() const override { return workspace_.size(); }
 
   void run(const Block& block, char* workspace, char* sums) const override {
@@ -81,7 +84,9 @@ class Bf16Panels final : public BlockProduct {
   }
 
  private:
-  static float* floats_at(char* workspace, int64_t offset) { return reinterpret_cast<float*>(workspace + offset); }
+  static float* floats_at(char* workspace, int64_t offset) {
+    return reinterpret_cast<float*>(workspace + offset);
+  }
 
   void read_src(const Matrix& src, const Region& region, char* workspace) const {
     const auto [rows, depth] = region.shape;
@@ -95,7 +100,8 @@ class Bf16Panels final : public BlockProduct {
     for (int64_t run = 0; zero_points_ && run < runs; ++run) {
       float* const row_sums = floats_at(workspace, row_sums_offset_) + run * rows_;
       sum_.reset(row_sums, rows);
-      sum_.along_rows(values + run * run_ * kHalf, src_pitch_, rows, std::min(run_, depth - run * run_), row_sums);
+      sum_.along_rows(values + run * run_ * kHalf, src_pitch_, rows, std::min(run_, depth - run * run_),
+                      row_sums);
     }
   }
 

@@ -30,7 +30,8 @@ TileShape block_unit(const Factors& factors) {
   return {takes_bf16_panels(factors) && amx() != nullptr ? Amx::kRows : kProductRows, kPanelColumns};
 }
 
-std::unique_ptr<const BlockProduct> plan_block_product(const Factors& factors, int64_t rows, TileShape block) {
+std::unique_ptr<const BlockProduct> plan_block_product(const Factors& factors, int64_t rows,
+                                                       TileShape block) {
   if (rows <= rows_in_registers(factors)) return plan_registers(factors, block);
   if (takes_bf16_panels(factors)) return plan_bf16_panels(factors, block);
   return std::make_unique<PanelProduct>(factors, block, sums_pitch(block));

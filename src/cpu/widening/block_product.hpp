@@ -47,7 +47,8 @@ class BlockProduct {
 
 // Up to so many rows are best multiplied by weights that are widened in registers. 0 if no kernel can.
 int64_t rows_in_registers(const Factors& factors);
-// For a product with so many rows: the largest block that suits it, and what its blocks should be multiples of.
+// For a product with so many rows: the largest block that suits it, and what its blocks should be multiples
+// of.
 TileShape largest_block(const Factors& factors, int64_t rows);
 TileShape block_unit(const Factors& factors);
 

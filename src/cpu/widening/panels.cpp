@@ -54,7 +54,8 @@ void PanelProduct::run_from(int64_t first_k, const Block& block, char* workspace
   for (int64_t first = first_k; first < factors_.k; first += depth_) {
     product.k = std::min(depth_, factors_.k - first);
     product.accumulate = first != 0;
-    src_.run(block.src, {region.row, first, {region.shape.rows, product.k}}, src, workspace + readers_offset_);
+    src_.run(block.src, {region.row, first, {region.shape.rows, product.k}}, src,
+             workspace + readers_offset_);
     for (int64_t column = 0; column < region.shape.columns; column += kPanelColumns) {
       product.n = std::min(kPanelColumns, region.shape.columns - column);
       const Region part{first, region.column + column, {product.k, product.n}};

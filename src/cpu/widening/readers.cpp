@@ -37,7 +37,8 @@ Matrix matrix_at(const Operand& operand, Slots slots, const Dims& batch, const i
 }
 
 Operand transposed(Operand operand) {
-  operand.change_axes([](Dims& values, int64_t /*filler*/) { std::swap(values.from_end(0), values.from_end(1)); });
+  operand.change_axes(
+      [](Dims& values, int64_t /*filler*/) { std::swap(values.from_end(0), values.from_end(1)); });
   return operand;
 }
 
@@ -53,7 +54,8 @@ ElementReader::ElementReader(const View& view, TileShape largest, DataType type,
   const bool has_lines = column_ == 1 || (row_ == 1 && column_ != 0 && from_ != to_);
   if (has_lines && (column_ == 1 ? row_ : column_) * bits_ % 8 == 0) widen_ = widen_kernel(from_, to_);
   if (widen_ != nullptr || is_narrow(from_) || from_ == to_) return;
-  map_.emplace(conversion({largest.rows, largest.columns}, {.slot = 0, .type = from_, .strides = {row_, column_}},
+  map_.emplace(conversion({largest.rows, largest.columns},
+                          {.slot = 0, .type = from_, .strides = {row_, column_}},
                           {.slot = 1, .type = to_, .strides = {pitch, 1}}));
 }
 
@@ -68,7 +70,8 @@ void ElementReader::read(const char* address, int64_t first, TileShape shape, ch
   char* const start = const_cast<char*>(address) + (bits_ == 4 ? first >> 1 : first * (bits_ / 8));
   if (widen_ != nullptr && (bits_ != 4 || first % 2 == 0)) return widen(start, shape, to);
   if (from_ == to_)
-    return mover_({start, row_ * size_, column_ * size_}, {to, pitch_ * size_, size_}, shape.rows, shape.columns);
+    return mover_({start, row_ * size_, column_ * size_}, {to, pitch_ * size_, size_}, shape.rows,
+                  shape.columns);
   if (!map_) return look_up(address, first, shape, to);
   void* const slots[] = {start, to};
   map_->run(slots, {}, shape);
@@ -87,8 +90,9 @@ void ElementReader::widen(const char* first, TileShape shape, char* to) const {
   for (int64_t column = 0; column < shape.columns; column += count) {
     for (int64_t row = 0; row < shape.rows; row += length) {
       const TileShape part{std::min(length, shape.rows - row), std::min(count, shape.columns - column)};
-      widen_({from_, first + (row + column * column_) * bits_ / 8, column_ * bits_ / 8, part.columns, part.rows},
-             lines, length);
+      widen_(
+          {from_, first + (row + column * column_) * bits_ / 8, column_ * bits_ / 8, part.columns, part.rows},
+          lines, length);
       mover_({lines, size_, length * size_}, {to + (row * pitch_ + column) * size_, pitch_ * size_, size_},
              part.rows, part.columns);
     }
@@ -143,8 +147,8 @@ void ParameterReader::read(const Origin& origin, const Region& region, char* to)
               {region.row / groups_.rows, region.column / groups_.columns, distinct}, to);
   const int64_t row_bytes = pitch_ * size_;
   for (int64_t row = 0; distinct.columns != columns && row < distinct.rows; ++row) {
-    (size_ == 4 ? spread<float> : spread<double>)(to + row * row_bytes, region.column, columns, steps_.columns,
-                                                  groups_.columns);
+    (size_ == 4 ? spread<float> : spread<double>)(to + row * row_bytes, region.column, columns,
+                                                  steps_.columns, groups_.columns);
   }
   for (int64_t row = rows - 1; source_of(row) != row; --row)
     std::memcpy(to + row * row_bytes, to + source_of(row) * row_bytes, columns * size_);

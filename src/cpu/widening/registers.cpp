@@ -21,7 +21,7 @@ WideningKernel kernel_of(const Factors& factors) {
 // The scales or the zero points of a piece of the weights, as the kernel takes them.
 class StagedParameter {
  public:
-  StagedParameter(const Factors& factors, const std::optional<View> Operand::*which, TileShape piece,
+  StagedParameter(const Factors& factors, const std::optional<View> Operand::* which, TileShape piece,
                   const float* neutral, ScratchpadLayout& workspace)
       : runs_along_k_(factors.runs_along_k()),
         run_(run_of(factors)),
@@ -33,12 +33,12 @@ class StagedParameter {
     if (runs_along_k_) {
       const Operand columns = transposed(factors.weights);
       given_ = {nullptr, moves ? 1 : 0, view->strides.back() != 0 ? runs : 0};
-      reader_.emplace(columns, *(columns.*which), TileShape{1, run_}, TileShape{piece.columns, runs}, fuseprim_f32,
-                      runs);
+      reader_.emplace(columns, *(columns.*which), TileShape{1, run_}, TileShape{piece.columns, runs},
+                      fuseprim_f32, runs);
     } else {
       given_ = {nullptr, moves ? piece.columns : 0, 1};
-      reader_.emplace(factors.weights, *view, TileShape{run_, 1}, TileShape{runs, piece.columns}, fuseprim_f32,
-                      piece.columns);
+      reader_.emplace(factors.weights, *view, TileShape{run_, 1}, TileShape{runs, piece.columns},
+                      fuseprim_f32, piece.columns);
     }
     offset_ = workspace.reserve(runs * piece.columns * size_of(fuseprim_f32));
   }
@@ -79,7 +79,8 @@ class RegisterProduct final : public BlockProduct {
         reader_offset_(workspace_.reserve(src_.workspace_bytes())),
         scales_(factors, &Operand::scales, piece_, &kOne, workspace_),
         zero_points_(factors, &Operand::zero_point, piece_, &kZero, workspace_) {
-    if ((factors.runs_along_k() ? factors.k : factors.n) % kernel_.unit != 0) rest_.emplace(factors, block, pitch_);
+    if ((factors.runs_along_k() ? factors.k : factors.n) % kernel_.unit != 0)
+      rest_.emplace(factors, block, pitch_);
   }
 
   std::string description() const override {
@@ -97,12 +98,14 @@ class RegisterProduct final : public BlockProduct {
     auto* const src = reinterpret_cast<float*>(workspace + src_offset_);
     for (int64_t first = 0; whole_columns != 0 && first < whole_k_; first += depth_) {
       const int64_t depth = std::min(depth_, whole_k_ - first);
-      src_.run(block.src, {row, first, {shape.rows, depth}}, workspace + src_offset_, workspace + reader_offset_);
+      src_.run(block.src, {row, first, {shape.rows, depth}}, workspace + src_offset_,
+               workspace + reader_offset_);
       for (int64_t each = 0; kernel_.reorder_a != nullptr && each < shape.rows; ++each)
         kernel_.reorder_a(src + each * src_pitch_, depth);
       for (int64_t down = 0; down < depth; down += piece_.rows) {
         for (int64_t across = 0; across < whole_columns; across += piece_.columns) {
-          const TileShape part{std::min(piece_.rows, depth - down), std::min(piece_.columns, whole_columns - across)};
+          const TileShape part{std::min(piece_.rows, depth - down),
+                               std::min(piece_.columns, whole_columns - across)};
           multiply(block, {first + down, column + across, part}, src + down, workspace,
                    reinterpret_cast<float*>(sums) + across);
         }
@@ -110,7 +113,9 @@ class RegisterProduct final : public BlockProduct {
     }
     if (whole_k_ != factors_.k) rest_->run_from(whole_k_, block, workspace, sums);
     if (whole_columns == shape.columns) return;
-    rest_->run({block.src, block.weights, {row, column + whole_columns, {shape.rows, shape.columns - whole_columns}}},
+    rest_->run({block.src,
+                block.weights,
+                {row, column + whole_columns, {shape.rows, shape.columns - whole_columns}}},
                workspace, sums + whole_columns * sizeof(float));
   }
 
@@ -119,25 +124,27 @@ class RegisterProduct final : public BlockProduct {
   static constexpr float kOne = 1;
   static constexpr float kZero = 0;
 
-  void multiply(const Block& block, const Region& piece, const float* src, char* workspace, float* sums) const {
+  void multiply(const Block& block, const Region& piece, const float* src, char* workspace,
+                float* sums) const {
     const Operand& weights = factors_.weights;
     const int64_t bits = bits_of(weights.type);
     const int64_t along_k = weights.strides.from_end(1);
     const int64_t along_n = weights.strides.back();
     const Origin origin = factors_.in_panel(block.weights, piece.column).elements;
-    kernel_.multiply({.type = weights.type,
-                      .a = src,
-                      .a_row = src_pitch_,
-                      .b = origin.address + (origin.element + piece.row * along_k + piece.column * along_n) * bits / 8,
-                      .b_pitch = (factors_.runs_along_k() ? along_n : along_k) * bits / 8,
-                      .c = sums,
-                      .c_row = pitch_,
-                      .m = block.region.shape.rows,
-                      .n = piece.shape.columns,
-                      .k = piece.shape.rows,
-                      .run = run_,
-                      .scales = scales_.read(block.weights.scales, piece, workspace),
-                      .zero_points = zero_points_.read(block.weights.zero_points, piece, workspace)});
+    kernel_.multiply(
+        {.type = weights.type,
+         .a = src,
+         .a_row = src_pitch_,
+         .b = origin.address + (origin.element + piece.row * along_k + piece.column * along_n) * bits / 8,
+         .b_pitch = (factors_.runs_along_k() ? along_n : along_k) * bits / 8,
+         .c = sums,
+         .c_row = pitch_,
+         .m = block.region.shape.rows,
+         .n = piece.shape.columns,
+         .k = piece.shape.rows,
+         .run = run_,
+         .scales = scales_.read(block.weights.scales, piece, workspace),
+         .zero_points = zero_points_.read(block.weights.zero_points, piece, workspace)});
   }
 
   Factors factors_;

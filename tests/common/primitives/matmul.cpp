@@ -1,80 +1,40 @@
-#include "common/primitives/primitives.hpp"
+#include "common/primitives/matmul.hpp"
+
+#include "common/primitives/factors.hpp"
 #include "common/primitives/product.hpp"
 #include "harness/random_tests.hpp"
 
 namespace fuseprim::test {
 namespace {
 
-// A factor's values less its zero point, as lines along K: rows of src, or columns of weights.
-class Factor {
- public:
-  Factor(const Inputs& inputs, int id)
-      : sizes_(inputs.buffer(id).tensor().sizes), scales_(inputs.scales(id)) {
-    const Buffer& buffer = inputs.buffer(id);
-    k_axis_ = std::ssize(sizes_) - (id != arg::src && sizes_.size() > 1 ? 2 : 1);
-    k_ = std::exchange(sizes_[k_axis_], 1);
-    const Real zero_point = inputs.zero_point(id);
-    for_each_index(sizes_, [&](dims index) {
-      for (dim& k = index[k_axis_]; k < k_; ++k) {
-        const auto value = static_cast<double>(buffer.at(index) - zero_point);
-        values_.push_back(value);
-        small_integers = small_integers && value == std::rint(value) && std::abs(value) <= 1024;
-      }
-    });
-  }
+int k_axis_of(int id, const Tensor& factor) {
+  return factor.rank() - (id != arg::src && factor.rank() > 1 ? 2 : 1);
+}
 
-  // `index` is over [batch..., M, N], with 0 for an axis that a vector lacks. A vector is read as one line.
-  const double* line(const dims& index) const {
-    dim position = 0;
-    const size_t extra = index.size() - sizes_.size();
-    for (size_t axis = 0; axis < sizes_.size(); ++axis) {
-      if (sizes_[axis] != 1) position = position * sizes_[axis] + index[extra + axis];
-    }
-    return values_.data() + position * k_;
-  }
-  Range scale(const dims& index) const { return scales_(index); }
-  dim k() const { return k_; }
-
-  bool small_integers = true;  // which even tf32 holds exactly
-
- private:
-  dims sizes_;  // with 1 for K
-  std::function<Range(const dims&)> scales_;
-  dim k_axis_;
-  dim k_;
-  std::vector<double> values_;
-};
-
-Sum dot(const double* left, const double* right, dim k) {
-  Real total = 0;
-  double magnitude = 0;
-  for (dim step = 0; step < k; ++step) magnitude += std::abs(left[step] * right[step]);
-  if (std::isfinite(magnitude)) {
-    for (dim step = 0; step < k; ++step) total += Real{left[step]} * right[step];
-    return {.finite = total, .magnitude = magnitude, .count = k};
-  }
-  Sum sum;
-  for (dim step = 0; step < k; ++step) sum.add(left[step] * right[step]);
-  return sum;
+bool is_quantized_product(const std::map<int, Tensor>& tensors) {
+  return std::ranges::any_of(std::array{arg::src, arg::weights, arg::up_weights}, [&](int id) {
+    return tensors.contains(id) && is_quantized(tensors.at(id), k_axis_of(id, tensors.at(id)));
+  });
 }
 
 Reference product(const Inputs& inputs, int weights_id, int bias_id) {
   const std::map<int, Tensor>& tensors = inputs.problem.tensors;
   const Tensor& src = tensors.at(arg::src);
   const Tensor& weights = tensors.at(weights_id);
-  return [&, rows = Factor(inputs, arg::src), columns = Factor(inputs, weights_id),
+  const bool quantized = is_quantized_product(tensors);
+  return [&, quantized, rows = Factor(inputs, arg::src, k_axis_of(arg::src, src), quantized),
+          columns = Factor(inputs, weights_id, k_axis_of(weights_id, weights), quantized),
+          row_scale = inputs.scales(arg::src), column_scale = inputs.scales(weights_id),
           bias = tensors.contains(bias_id) ? inputs.operand(bias_id) : nullptr,
           full = dims()](const dims& index) mutable {
     const Arithmetic& arithmetic = inputs.arithmetic;
+    // Over [batch..., M, N], with 0 for an axis that a vector lacks.
     full = index;
     if (weights.rank() == 1) full.push_back(0);
     if (src.rank() == 1) full.insert(full.end() - 1, 0);
-    Sum sum = dot(rows.line(full), columns.line(full), rows.k());
-    sum.whole = rows.small_integers && columns.small_integers;
-    Range t = bounded_product(inputs, src.type, weights.type, sum);
-    if (src.scales_mask != kNoMask || weights.scales_mask != kNoMask) {
-      t = scaled_product(arithmetic, t, rows.scale(full), columns.scale(full));
-    }
+    Range t = sum_of_products(inputs, rows, rows.line(full), columns, columns.line(full), rows.k());
+    if (!quantized && rows.k() != 0 && (src.has_scales() || weights.has_scales()))
+      t = scaled_product(arithmetic, t, row_scale(full), column_scale(full));
     return bias ? arithmetic.binary(binary_alg::add, Number{t}, bias(index)) : Number{t};
   };
 }
@@ -139,6 +99,7 @@ Problem matmul_problem(Tensor src, Tensor weights, const Tensor& dst, const std:
   };
   Problem problem{{describe, reference}, {{arg::src, src}, {arg::weights, weights}, {arg::dst, dst}}};
   if (bias) problem.tensors[arg::bias] = *bias;
+  problem.operation.keeps_integers = !is_quantized_product(problem.tensors);
   return problem;
 }
 
@@ -167,8 +128,6 @@ Problem gated(Problem matmul, const Function& f, bool keeps_products) {
   }
   return matmul;
 }
-
-namespace {
 
 Problem bare_matmul(Generator& draw, bool is_real) {
   const auto [batch, m, n, k] = random_shape(draw);
@@ -199,8 +158,7 @@ Problem bare_matmul(Generator& draw, bool is_real) {
   return matmul_problem(src, weights, dst, bias);
 }
 
-Problem random_gated_matmul(Generator& draw) {
-  const Problem matmul = bare_matmul(draw, true);
+Problem with_random_gate(Generator& draw, const Problem& matmul) {
   const Function f = draw.chance(0.8)
                          ? draw.pick({Function{eltwise_alg::swish, 1}, Function{eltwise_alg::relu},
                                       Function{eltwise_alg::logistic}})
@@ -210,7 +168,13 @@ Problem random_gated_matmul(Generator& draw) {
     up.strides = draw.input(up.sizes, up.type).strides;
   if (problem.tensors.contains(arg::bias) && draw.chance(0.7))
     problem.tensors[arg::up_bias] = problem.tensors.at(arg::bias);
-  return draw.with_attributes(problem, false);
+  return problem;
+}
+
+namespace {
+
+Problem random_gated_matmul(Generator& draw) {
+  return draw.with_attributes(with_random_gate(draw, bare_matmul(draw, true)), false);
 }
 
 const bool kRegistered =
