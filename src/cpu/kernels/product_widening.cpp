@@ -33,21 +33,21 @@ class RunReader {
  public:
   HWY_INLINE void start(const Format& /*format*/, const float* scale, const float* zero_point) {
     scale_ = hn::Set(Tag<float>{}, *scale);
-    if constexpr (Format::kHasZeroPoints) offset_ = hn::Set(Tag<float>{}, *zero_point) * scale_;
+    if constexpr (Format::kHasZeroPoints) zero_point_ = hn::Set(Tag<float>{}, *zero_point);
   }
   HWY_INLINE Format::Vectors read(const Format& format, const char* from) const {
     typename Format::Vectors values = format.read(from);
     if constexpr (Format::kBits <= 8) {
 #pragma GCC unroll 4
       for (Floats& value : values)
-        value = Format::kHasZeroPoints ? hn::MulSub(value, scale_, offset_) : value * scale_;
+        value = (Format::kHasZeroPoints ? value - zero_point_ : value) * scale_;
     }
     return values;
   }
 
  private:
   Floats scale_{};
-  Floats offset_{};
+  Floats zero_point_{};
 };
 
 #if HWY_TARGET <= HWY_AVX3
