@@ -52,11 +52,14 @@ def _function(name: str, arguments: ast.arguments, known: Definitions) -> Iterat
             yield f"{name} * {option}=None"
 
 
-def _facts(package: Path, stub: str) -> Iterator[str]:
+def _facts(package: Path, stub: str, parent: str = "") -> Iterator[str]:
     known = _definitions(package, stub)
     exports = (package / "__init__.py").read_text().partition("__all__ = ")[2]
     for public in ast.literal_eval(exports):
-        name, node = f"{package.name}.{public}", known[public]
+        if (package / public).is_dir():
+            yield from _facts(package / public, stub, f"{parent}{package.name}.")
+            continue
+        name, node = f"{parent}{package.name}.{public}", known[public]
         if isinstance(node, ast.FunctionDef):
             yield from _function(name, node.args, known)
             continue

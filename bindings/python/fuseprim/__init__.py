@@ -1,6 +1,6 @@
 """Fused primitives for NumPy, PyTorch and CuPy arrays, on the CPU and on CUDA."""
 
-from fuseprim import _core
+from fuseprim import _core, formats
 from fuseprim._cache import CacheInfo, cache_info, clear_cache, set_cache_capacity
 from fuseprim._core import (
     Arg,
@@ -131,6 +131,7 @@ __all__ = [
     "eltwise_backward",
     "fft",
     "fill",
+    "formats",
     "gate_backward",
     "gated_matmul",
     "gated_matmul_backward",

@@ -20,7 +20,7 @@ class Nibbles:
     """
 
     __slots__ = ("_parts",)
-    # The bytes, the type, the axis (-1 for rank 0), and the unused halves at its end. `src/array.cpp` reads it.
+    # For `src/array.cpp`: the bytes, the type, the axis (-1 for rank 0), and the spare halves at its end.
     _parts: tuple[Any, str, int, int]
 
     def __init__(self, array: Any, dtype: str, *, axis: int = -1, size: int | None = None) -> None:
@@ -91,11 +91,12 @@ class Nibbles:
             raise IndexError("Nibbles of rank 0 take no index")
         items = _for_each_axis(index, self.ndim)
         place = [at for at, item in enumerate(items) if item is not None][packed]
-        wanted = range(self.shape[packed])[items[place]]
-        if not isinstance(wanted, range) or wanted.step != 1 or (wanted.start % 2 and wanted):
+        given = items[place]
+        wanted = range(self.shape[packed])[given] if isinstance(given, slice) else None
+        if wanted is None or wanted.step != 1 or (wanted.start % 2 and wanted):
             raise IndexError(
                 f"axis {packed} of these Nibbles has two elements a byte, so it takes only a slice "
-                f"with the step 1 from an even place, got {items[place]}"
+                f"with the step 1 from an even place, got {given}"
             )
         items[place] = slice(wanted.start // 2, wanted.start // 2 + (len(wanted) + 1) // 2)
         axis = sum(not isinstance(item, int) for item in items[:place])

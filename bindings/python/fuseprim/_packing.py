@@ -13,7 +13,7 @@ from fuseprim._result_types import ResultType
 
 
 @overload
-def pack_weights(  # type: ignore[overload-overlap]
+def pack_weights(
     function: Callable[..., Any], x: Array, w: Quantized, *arguments: Any, **options: Any
 ) -> Quantized: ...
 @overload

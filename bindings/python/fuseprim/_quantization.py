@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from fuseprim._arguments import Arguments
 from fuseprim._core import Arg, MemoryDesc, Quantization, Tensor
@@ -107,7 +108,7 @@ def _zero_points(call: Arguments, name: str, given: object) -> Buffer:
 
 def groups_of(call: Arguments, name: str, given: object, of: Shape) -> list[int]:
     """One for each axis. They are aligned at the right, and -1 is a whole axis."""
-    groups = [] if given is None else given if isinstance(given, list) else [given]
+    groups: list[Any] = [] if given is None else given if isinstance(given, list) else [given]
     if not all(type(size) is int for size in groups):
         call.fail(f"{name} must be an int or a tuple of ints, got {given!r}", TypeError)
     if len(groups) > len(of) or any(size < 1 and size != -1 for size in groups):

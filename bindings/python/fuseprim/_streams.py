@@ -148,6 +148,8 @@ def synchronize(array: Any, stream: Any = None) -> None:
         case Kind.CUPY:
             index = array.device.id
             streams = CuPyStreams(sys.modules["cupy"], index)
+        case Kind.NIBBLES:
+            return synchronize(array.bytes, stream)
         case Kind.TORCH | Kind.NUMPY:
             return
         case _:

@@ -95,17 +95,17 @@ def _plan_gated_matmul(
     up_bias: Tensor | None,
     returns_products: bool,
 ) -> Problem:
-    src, *weights = product_inputs(call, a, gate=gate, up=up)
+    src, weights, up_weights = product_inputs(call, a, gate=gate, up=up)
     first_bias = None if gate_bias is None else call.input(Arg.BIAS, gate_bias)
     second_bias = None if up_bias is None else call.input(Arg.UP_BIAS, up_bias)
-    shape, values = product_shape(src.shape, weights[0].shape), product_type(call).real()
+    shape, values = product_shape(src.shape, weights.shape), product_type(call).real()
     dst = call.output(shape, values)
     products = [
         call.side_output(arg, shape, values.name()) if returns_products else None
         for arg in (Arg.GATE, Arg.UP)
     ]
     first, second = alpha_and_beta(call, alg, alpha, beta)
-    tensors = (src, *weights, first_bias, second_bias, dst, products[0], products[1])
+    tensors = (src, weights, up_weights, first_bias, second_bias, dst, products[0], products[1])
     return partial(PrimitiveDesc.gated_matmul, call.engine, alg, first, second, *tensors, call.attr)
 
 
