@@ -1,4 +1,4 @@
-use crate::handle::{check, get, handle, Result, ToC};
+use crate::handle::{check, count, get, handle, Result, ToC};
 use crate::{sys, BinaryAlg, DataType, EltwiseAlg, GradientSource, MemoryDesc, OperandOrder};
 use crate::{AtRuntime, MathMode, NanMode, ReductionAlg, ScratchpadMode, TuningMode};
 
@@ -49,6 +49,45 @@ impl Attr {
         let count = scales.len() as i64;
         check(unsafe { sys::fuseprim_primitive_attr_set_output_scales(self.0, count, mask, scales.as_ptr()) })
             .map(|()| self)
+    }
+    /// The values of `arg` are `(element - zero point) * scale`, with one of each for every block of `groups`
+    /// elements.
+    pub fn quantization(
+        self,
+        arg: i32,
+        scales: Option<&MemoryDesc>,
+        zero_points: Option<&MemoryDesc>,
+        groups: &[i64],
+    ) -> Result<Self> {
+        check(unsafe {
+            sys::fuseprim_primitive_attr_set_quantization(
+                self.0,
+                arg,
+                scales.to_c(),
+                zero_points.to_c(),
+                count(groups),
+                groups.as_ptr(),
+            )
+        })
+        .map(|()| self)
+    }
+    /// The same for the main output, whose scales and zero points the primitive computes and writes.
+    pub fn computed_quantization(
+        self,
+        scales: &MemoryDesc,
+        zero_points: Option<&MemoryDesc>,
+        groups: &[i64],
+    ) -> Result<Self> {
+        check(unsafe {
+            sys::fuseprim_primitive_attr_set_computed_quantization(
+                self.0,
+                scales.to_c(),
+                zero_points.to_c(),
+                count(groups),
+                groups.as_ptr(),
+            )
+        })
+        .map(|()| self)
     }
     builders! {
         runtime_output_scales = fuseprim_primitive_attr_set_runtime_output_scales(mask: i32);

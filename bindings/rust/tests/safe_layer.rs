@@ -193,3 +193,41 @@ fn attention_params_keep_their_descriptors() -> Result<()> {
     assert_eq!(result, [3.0]);
     Ok(())
 }
+
+#[test]
+fn weights_are_quantized_by_group_and_multiplied_by_expert() -> Result<()> {
+    let engine = Engine::cpu(1)?;
+    let stream = Stream::new(&engine)?;
+    let (real, narrow) = (MemoryDesc::new(&[2, 4, 1], F32)?, MemoryDesc::new(&[2, 4, 1], DataType::S4)?);
+    let by_group = MemoryDesc::new(&[2, 2, 1], F32)?;
+    let values = Memory::from_slice(&engine, &stream, &real, &[7f32, -1.0, 4.0, 14.0, 0.0, 0.0, -28.0, 8.0])?;
+    let (weights, scales) = (Memory::zeros(&engine, &stream, &narrow)?, Memory::zeros(&engine, &stream, &by_group)?);
+    let computed = Attr::new()?.computed_quantization(&by_group, None, &[2, 1])?;
+    Primitive::new(&PrimitiveDesc::reorder(&engine, &real, &narrow, Some(&computed))?)?
+        .execute(&stream, &[(arg::SRC, &values), (arg::DST, &weights), (arg::scales(arg::DST), &scales)])?;
+    let mut bytes = [0u8; 4];
+    weights.read(&stream, &mut bytes)?;
+    assert_eq!(bytes, [0xf7, 0x72, 0x00, 0x29]);
+
+    let (rows, bounds) = (MemoryDesc::new(&[3, 4], F32)?, MemoryDesc::new(&[2], DataType::S32)?);
+    let column = MemoryDesc::new(&[3, 1], F32)?;
+    let given = Attr::new()?.quantization(arg::WEIGHTS, Some(&by_group), None, &[2, 1])?;
+    let desc = PrimitiveDesc::grouped_matmul(&engine, &rows, &narrow, &bounds, None, None, &column, Some(&given))?;
+    let src = Memory::from_slice(&engine, &stream, &rows, &[1f32; 12])?;
+    let ends = Memory::from_slice(&engine, &stream, &bounds, &[1i32, 3])?;
+    let dst = Memory::zeros(&engine, &stream, &column)?;
+    Primitive::new(&desc)?.execute(
+        &stream,
+        &[
+            (arg::SRC, &src),
+            (arg::WEIGHTS, &weights),
+            (arg::scales(arg::WEIGHTS), &scales),
+            (arg::ENDS, &ends),
+            (arg::DST, &dst),
+        ],
+    )?;
+    let mut result = [0f32; 3];
+    dst.read(&stream, &mut result)?;
+    assert_eq!(result, [24.0, -20.0, -20.0]);
+    Ok(())
+}
