@@ -25,7 +25,7 @@ function(fuseprim_add_pytest name label path)
     ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${imports})
 endfunction()
 
-fuseprim_add_pytest(python quick bindings/python)
+fuseprim_add_pytest(python quick bindings/python --ignore=tests/bindings/python/slow)
 fuseprim_add_pytest(pytorch quick plugins/pytorch --ignore=tests/plugins/pytorch/slow)
 fuseprim_add_pytest(manual quick docs)
 fuseprim_add_pytest(interface quick abi)
@@ -53,6 +53,16 @@ foreach(name models opinfo pretrained)
   set_property(TEST pytorch_${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
                PYTHONPATH=path_list_append:${FUSEPRIM_MODEL_LIBRARIES})
 endforeach()
+
+set(FUSEPRIM_FORMAT_LIBRARIES ${PROJECT_SOURCE_DIR}/.deps/formats CACHE PATH
+    "A folder with gguf, compressed-tensors, onnxruntime and the packers of GPTQ and AWQ")
+fuseprim_add_pytest(formats slow bindings/python/slow)
+set_property(TEST formats APPEND PROPERTY ENVIRONMENT_MODIFICATION
+             PYTHONPATH=path_list_append:${FUSEPRIM_MODEL_LIBRARIES}:${FUSEPRIM_FORMAT_LIBRARIES})
+if(FUSEPRIM_CPU)
+  set_property(TEST bench APPEND PROPERTY ENVIRONMENT_MODIFICATION
+               PYTHONPATH=path_list_append:${FUSEPRIM_FORMAT_LIBRARIES})
+endif()
 
 # A new build folder knows no times. The longest start first, so that no core idles at the end.
 set_tests_properties(wheel processes pytorch pytorch_models pytorch_opinfo pytorch_pretrained PROPERTIES COST 100)

@@ -25,6 +25,7 @@ def test(arguments: list[str]) -> None:
     build(with_mxnet="--all" in arguments)
     if "--all" in arguments:
         model_dependencies.model_libraries()
+        model_dependencies.format_libraries()
     selection = [] if "--all" in arguments else ["--label-exclude", "slow"]
     passed_on = [argument for argument in arguments if argument != "--all"]
     jobs = str(len(os.sched_getaffinity(0)))
@@ -47,7 +48,9 @@ def bench(arguments: list[str]) -> None:
     """Time the library beside floors and peers. See `./dev bench --help`."""
     build()
     python = os.environ.get("FUSEPRIM_BENCH_PYTHON", dependencies.python_tools() / "python")
-    run(python, "-m", "bench", *arguments, PYTHONPATH=BUILD / "python")
+    # Another Python brings its own peers.
+    peers = [] if "FUSEPRIM_BENCH_PYTHON" in os.environ else [model_dependencies.format_libraries()]
+    run(python, "-m", "bench", *arguments, PYTHONPATH=":".join(map(str, [BUILD / "python", *peers])))
 
 
 def run_in_mxnet(arguments: list[str]) -> None:

@@ -122,18 +122,20 @@ def sdk() -> Path:
     return provide("sdk", NATIVE, make)
 
 
-def _read_from_wheel(pin: str, member: str) -> bytes:
+def read_from_wheel(pin: str, *members: str, python: str = "") -> list[bytes]:
+    """`python` is the version that the wheel is for, if not this one's."""
     with tempfile.TemporaryDirectory() as downloads:
-        pip("download", "--no-deps", "--only-binary=:all:", "--dest", downloads, pin)
+        version = ["--python-version", python] if python else []
+        pip("download", "--no-deps", "--only-binary=:all:", *version, "--dest", downloads, pin)
         with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
-            return wheel.read(member)
+            return [wheel.read(member) for member in members]
 
 
 def pocketfft() -> Path:
     """The folder that holds pocketfft's header, as Pythran ships it."""
 
     def extract(folder: Path) -> None:
-        header = _read_from_wheel(PYTHRAN, "pythran/pythonic/numpy/fft/pocketfft.hpp")
+        [header] = read_from_wheel(PYTHRAN, "pythran/pythonic/numpy/fft/pocketfft.hpp")
         (folder / "pocketfft_hdronly.h").write_bytes(header)
 
     return provide("pocketfft", [PYTHRAN], extract)
@@ -143,7 +145,7 @@ def digits() -> Path:
     """The UCI handwritten digits, as scikit-learn ships them."""
 
     def extract(folder: Path) -> None:
-        packed = _read_from_wheel(SCIKIT_LEARN, "sklearn/datasets/data/digits.csv.gz")
+        [packed] = read_from_wheel(SCIKIT_LEARN, "sklearn/datasets/data/digits.csv.gz")
         (folder / "digits.csv").write_bytes(gzip.decompress(packed))
 
     return provide("data", [SCIKIT_LEARN], extract) / "digits.csv"

@@ -1,8 +1,9 @@
-"""Installs what the PyTorch backend's slow tests import, as a layer over `.deps/python`."""
+"""Installs what the slow tests on models and their formats import, as layers over `.deps/python`."""
 
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
 from tools import dependencies
@@ -40,7 +41,40 @@ WHEELS = (
     "typer==0.29.5",
     "typing-inspection==0.4.5",
 )
+# The weight formats' own packages. Their other requirements are above, or are not reached.
+FORMAT_WHEELS = (
+    "autoawq==0.2.7.post3",
+    "compressed-tensors==0.21.0",
+    "flatbuffers==26.12.11",
+    "gguf==0.19.0",
+    "loguru==0.8.0",
+    "onnx==1.24.0",
+    "onnx-ir==1.2.0",
+    "onnxruntime==1.32.0",
+    "protobuf==7.37.1",
+    "psutil==7.2.2",
+)
+_AUTO_GPTQ = "auto-gptq==0.7.1"
 _PYTHON = "3.12"
+
+
+def _install_wheels(folder: Path, pins: Sequence[str]) -> None:
+    selection = ["--no-deps", "--only-binary=:all:", "--python-version", _PYTHON]
+    dependencies.pip("install", "--no-compile", *selection, "--target", folder, *pins)
+
+
+def format_libraries() -> Path:
+    """The folder that holds them."""
+
+    def install(folder: Path) -> None:
+        _install_wheels(folder, FORMAT_WHEELS)
+        # AutoGPTQ has no wheel for this Python, but its packer and its quantizer need only PyTorch.
+        members = ("auto_gptq/nn_modules/qlinear/qlinear_cuda.py", "auto_gptq/quantization/quantizer.py")
+        sources = dependencies.read_from_wheel(_AUTO_GPTQ, *members, python="3.11")
+        for name, source in zip(("auto_gptq_linear.py", "auto_gptq_quantizer.py"), sources, strict=True):
+            (folder / name).write_bytes(source)
+
+    return dependencies.provide("formats", [*FORMAT_WHEELS, _AUTO_GPTQ], install)
 
 
 def model_libraries() -> None:
@@ -58,7 +92,6 @@ def model_libraries() -> None:
 
         asyncio.run(install_torchvision())
         packages = (prefix / f"lib/python{_PYTHON}/site-packages").rename(prefix / "packages")
-        selection = ["--no-deps", "--only-binary=:all:", "--python-version", _PYTHON]
-        dependencies.pip("install", "--no-compile", *selection, "--target", packages, *WHEELS)
+        _install_wheels(packages, WHEELS)
 
     dependencies.provide("models", [TORCHVISION, *WHEELS], install)

@@ -36,7 +36,7 @@ def test_every_function_refuses_null_arguments():
         ]
         status = getattr(library, name)(*zeros)
         # Null is a fine handle to destroy, and a fine place for a result that is not wanted.
-        if name.endswith(("_destroy", "_get_version")):
+        if name.endswith(("_destroy", "_get_version")) or re.search("_get_.*quantization", name):
             assert status == 0, name
         else:
             assert status == 2 and b": " in library.fuseprim_last_error(), name
