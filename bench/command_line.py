@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from bench import report, rows
-from bench.driver import START_SECONDS, add_shared_options, positive, run_rows, set_environment
+from bench.driver import START_SECONDS, add_shared_options, positive, precompile, run_rows, set_environment
 from bench.problem import Problem
 from bench.result import Result
 from bench.row import OURS, Row, Settings
@@ -36,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--chart", type=Path, metavar="FILE.svg", help="draw the comparison")
     add("--load", type=Path, metavar="FILE", help="take the results from an earlier --json, and run nothing")
     add("--compile", action="store_true", help="add the peer torch.compile max-autotune, which is slow")
+    add("--precompile", action="store_true", help="first compile fuseprim's CUDA kernels, on all cores")
     add("--tuning", choices=("heuristic", "measure"), default="heuristic", help="fuseprim's tuning mode")
     add("--each-implementation", action="store_true", help="also time every implementation, forced")
     add("--variants", type=positive, default=0, metavar="N", help="and up to N variants of each")
@@ -45,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _precompile(selected: Sequence[Row], settings: Settings) -> None:
+def _compile_peers(selected: Sequence[Row], settings: Settings) -> None:
     def compile_row(row: Row) -> None:
         if isinstance(row.work, Problem) and "compiled" in row.beside:
             work = (settings.sized(row.work), settings.device(row), Path(folder) / "lock")
@@ -87,9 +88,14 @@ def _measure(
             if not selected:
                 raise LookupError(f"these rows need a GPU: {machine['no_gpu']}")
             progress(f"leaving out the GPU rows: {machine['no_gpu']}")
+        if options.precompile:
+            progress("compiling the kernels")
+            precompile(
+                [row for row in selected if settings.device(row) == "cuda" and isinstance(row.work, Problem)]
+            )
         if settings.with_compiled:
             progress("compiling the peers")
-            _precompile(selected, settings)
+            _compile_peers(selected, settings)
         # Interrupting still reports the rows that finished.
         with suppress(KeyboardInterrupt):
             for row, result in zip(

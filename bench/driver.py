@@ -5,12 +5,16 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from queue import Empty, SimpleQueue
 
 from bench.result import Result
 from bench.row import Row, Settings
 from bench.worker import Worker, WorkerLost
 
 START_SECONDS = 300.0
+_MOST_COMPILERS = 16  # each holds a CUDA context and a problem's tensors
 _ISA_VARIABLES = (
     "FUSEPRIM_MAX_CPU_ISA",
     "ATEN_CPU_CAPABILITY",
@@ -49,6 +53,23 @@ def set_environment(settings: Settings) -> None:
     os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     # This would hold NumPy to an older processor's kernels.
     os.environ.pop("OPENBLAS_CORETYPE", None)
+
+
+def precompile(rows: Sequence[Row]) -> None:
+    """Fills the disk cache from a process on each core, so that the timed runs only load kernels."""
+    waiting: SimpleQueue[Row] = SimpleQueue()
+    for row in rows:
+        waiting.put(row)
+
+    def serve(_: int) -> None:
+        with closing(Worker("bench.precompile")) as worker, suppress(Empty):
+            while row := waiting.get_nowait():
+                with suppress(WorkerLost):
+                    worker.call("create_primitives", row.work, row.engine, timeout=START_SECONDS)
+
+    processes = min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)
+    with ThreadPoolExecutor(processes) as pool:
+        list(pool.map(serve, range(processes)))
 
 
 def run_rows(worker: Worker, rows: Sequence[Row], settings: Settings, timeout: int) -> Iterator[Result]:

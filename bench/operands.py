@@ -33,7 +33,7 @@ _OF_POSITIVE_VALUES = ("log", "log1p", "sqrt", "rsqrt", "reciprocal", "pow")
 def make_operands(problem: Problem, device: str) -> Operands:
     torch.manual_seed(0)
     first, dst = problem.inputs[0], problem.dst
-    is_product = problem.primitive == "matmul"
+    is_product = problem.primitive == "matmul" and not problem.operation
     depth = first.shape[-1] if is_product else 1
 
     # Values stay near 1 through the chain, so that no function is checked or timed only on its flat part.
@@ -53,6 +53,11 @@ def make_operands(problem: Problem, device: str) -> Operands:
         shape = tuple(size if mask >> axis & 1 else 1 for axis, size in enumerate(dst.shape))
         scales = _scales(shape, (_QUANTIZED_SPREAD if dst.dtype in INTEGER_TYPES else 1) / spread, device)
 
+    outputs = problem.quantized.tensors(dst.shape) if problem.quantized else [dst]
+    written = [
+        _view(each, torch.empty(_span(each), dtype=TORCH_TYPES[each.dtype], device=device))
+        for each in outputs
+    ]
     operands = Operands(
         problem,
         inputs=[_random(*drawn, device) for drawn in zip(problem.inputs, spreads, strict=True)],
@@ -61,7 +66,8 @@ def make_operands(problem: Problem, device: str) -> Operands:
         scales=scales,
         post_ops=_chain(problem.post_ops, device),
         pre_ops=_chain(problem.pre_ops, device),
-        dst=_view(dst, torch.empty(_span(dst), dtype=TORCH_TYPES[dst.dtype], device=device)),
+        dst=written[0],
+        dst_parameters=written[1:],
     )
     if problem.alg in _OF_POSITIVE_VALUES:
         operands.inputs[0].abs_().add_(0.1)

@@ -18,6 +18,7 @@ Shape = tuple[int, ...]
 FURTHER_OUTPUTS = ("store", "reduce")
 SEED = 1  # of dropout
 INTEGER_TYPES = ("s8", "u8", "s32", "s64")
+NIBBLE_TYPES = ("s4", "u4", "f4_e2m1")
 COMPARISONS = ("eq", "lt", "gt", "ge")
 
 
@@ -67,6 +68,44 @@ class Tensor:
         return f"{self.dtype}{list(self.shape)}{self.layout}"
 
 
+@dataclass(frozen=True)
+class Scheme:
+    """How a tensor is quantized. PyTorch holds the 4-bit types and e8m0 as bytes."""
+
+    dtype: str
+    groups: tuple[int, int]  # along the last two axes; -1 is a whole one
+    scales: str = "f32"
+    zero_points: str = ""
+    dense_axis: int = -1  # or -2
+    scales_dense_axis: int = -1  # and that of the zero points
+
+    def __str__(self) -> str:
+        zero_points = f" and {self.zero_points} zero points" if self.zero_points else ""
+        return f"{self.dtype} with {self.scales} scales{zero_points} by {list(self.groups)}"
+
+    def groups_in(self, shape: Sequence[int]) -> Shape:
+        return tuple(
+            size if group < 0 else group for size, group in zip(shape[-2:], self.groups, strict=True)
+        )
+
+    @property
+    def parts(self) -> list[tuple[str, int]]:
+        """The type and the dense axis of the elements, the scales and any zero points."""
+        parameters = [(dtype, self.scales_dense_axis) for dtype in (self.scales, self.zero_points) if dtype]
+        return [(self.dtype, self.dense_axis), *parameters]
+
+    def tensors(self, shape: Shape) -> list[Tensor]:
+        """What holds each of the parts."""
+        counts = (-(-size // group) for size, group in zip(shape[-2:], self.groups_in(shape), strict=True))
+        blocks, rank, tensors = (*shape[:-2], *counts), len(shape), []
+        for (dtype, axis), whole in zip(self.parts, (shape, blocks, blocks), strict=False):
+            sizes = list(whole)
+            sizes[axis] //= 2 if dtype in NIBBLE_TYPES else 1
+            layout = DENSE if axis == -1 else Layout(order=(*range(rank - 2), rank - 1, rank - 2))
+            tensors.append(Tensor("u8" if dtype in (*NIBBLE_TYPES, "e8m0") else dtype, tuple(sizes), layout))
+        return tensors
+
+
 # An eltwise algorithm alone, or a binary one with its operand. Also "store" and "reduce" (a sum) with their
 # outputs, "dropout" with its p, and "restore" with its step.
 PostOp = tuple[str, Tensor | float | None]
@@ -87,6 +126,7 @@ class Problem:
     layout: Layout = DENSE
     operation: Operation | None = None
     pre_ops: tuple[PostOp, ...] = ()  # on the first input
+    quantized: Scheme | None = None  # of dst, whose scales the primitive computes
 
     def after(self, alg: str, operand: Tensor | float | None = None) -> Problem:
         return replace(self, pre_ops=(*self.pre_ops, (alg, operand)))
@@ -104,6 +144,9 @@ class Problem:
     def biased(self, dtype: str = "") -> Problem:
         return replace(self, bias=Tensor(dtype or self.dst.dtype, self.dst.shape[-1:]))
 
+    def quantized_to(self, scheme: Scheme) -> Problem:
+        return replace(self, quantized=scheme)
+
     def packed(self) -> Problem:
         return replace(self, packed_weights=True)
 
@@ -112,6 +155,7 @@ class Problem:
 
     @property
     def dst(self) -> Tensor:
+        """Before it is quantized."""
         return Tensor(self.dtype or self.inputs[0].dtype, self._dst_shape(), self.layout)
 
     @property
@@ -172,7 +216,7 @@ class Problem:
         steps += ["bias"] if self.bias else []
         steps += [] if self.scale_mask is None else [f"scale mask {self.scale_mask:#b}"]
         steps += [alg if operand is None else f"{alg} {operand}" for alg, operand in self.post_ops]
-        return f"{'; '.join(steps)} -> {self.dst}"
+        return f"{'; '.join(steps)} -> {self.quantized or self.dst}"
 
 
 @dataclass
@@ -187,13 +231,14 @@ class Operands:
     post_ops: list[tuple[str, torch.Tensor | float | None]]
     dst: torch.Tensor
     pre_ops: list[tuple[str, torch.Tensor | float | None]] = field(default_factory=list)
+    dst_parameters: list[torch.Tensor] = field(default_factory=list)  # computed scales and zero points
 
     @property
     def bytes_moved(self) -> int:
         """Each input read once and dst written once."""
         operands = [operand for _, operand in (*self.pre_ops, *self.post_ops)]
         everything = [*self.inputs, self.bias, *self.input_scales, self.scales, *operands, self.dst]
-        return sum(getattr(value, "nbytes", 0) for value in everything)
+        return sum(getattr(value, "nbytes", 0) for value in (*everything, *self.dst_parameters))
 
 
 class Operation(ABC):
@@ -235,6 +280,10 @@ class Operation(ABC):
         """Rewrites drawn values, where they must keep a rule or have another spread."""
         return
 
+    def viewed(self, inputs: Sequence[torch.Tensor]) -> Sequence[object]:
+        """The inputs in their own types, where PyTorch holds those as bytes."""
+        return inputs
+
     def derived_arguments(self, inputs: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
         """Further arguments by id, which fuseprim works out before it is timed."""
         return {}
@@ -252,7 +301,7 @@ class Operation(ABC):
         return lambda: self.evaluate(inputs)
 
     def peer(self, name: str, operands: Operands) -> Contender:
-        """The contenders `bare`, `numpy`, `onednn`, `cudnn` and `flex`."""
+        """The contenders `bare`, `numpy`, `onednn`, `cudnn`, `flex`, `tinygemm` and `onnxruntime`."""
         raise Declined("it has no such primitive")
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 
+from bench import quantized
 from bench.contenders.pytorch import evaluate
 from bench.problem import FURTHER_OUTPUTS, Operands
 
@@ -24,6 +26,7 @@ class Reference:
     def __init__(self, operands: Operands) -> None:
         problem = operands.problem
         self._dst = operands.dst
+        self._scheme, self._parameters = problem.quantized, operands.dst_parameters
         self._is_random = problem.is_random
         kept: list[torch.Tensor] = []
         self._expected = _widened(
@@ -35,7 +38,10 @@ class Reference:
         self._roundings = 1
         self._poison = math.nan
         self._is_inexact = self._dst.is_floating_point() or self._dst.is_complex()
-        if self._is_inexact:
+        if self._scheme:
+            self._weights = quantized.allowed_errors(self._scheme, self._expected).reciprocal()
+            self._poison, self._tolerance = 0, 1.0
+        elif self._is_inexact:
             is_f8 = problem.inputs[0].dtype.startswith("f8")
             self._tolerance = _F8_PRODUCT_TOLERANCE if is_f8 else _TOLERANCES[problem.dst.dtype]
             if problem.operation and self._dst.element_size() == 2:
@@ -51,10 +57,15 @@ class Reference:
             self._tolerance = 0 if problem.scale_mask is None else 1
 
     def poison(self) -> None:
-        self._dst.fill_(self._poison)
+        for written in (self._dst, *self._parameters):
+            written.fill_(self._poison)
 
-    def check(self, actual: torch.Tensor, *, is_peer: bool) -> float:
-        """The largest error of any element: absolute for integers, else over |expected| + their RMS."""
+    def check(self, output: torch.Tensor | Sequence[torch.Tensor], *, is_peer: bool) -> float:
+        """The largest error of any element: absolute for integers, else over |expected| + their RMS.
+
+        A quantized result comes with its parameters, and its errors are over what its rounding allows.
+        """
+        actual, *parameters = output if isinstance(output, Sequence) else [torch.as_tensor(output)]
         if (actual.shape, actual.dtype) != (self._dst.shape, self._dst.dtype):
             raise ArithmeticError(f"wrong result: it is {actual.dtype} {list(actual.shape)}")
         # A peer draws another mask, and keeps its further outputs to itself.
@@ -66,6 +77,8 @@ class Reference:
                 <= _TOLERANCES["bf16"]
             ):
                 raise ArithmeticError(f"wrong further output: relative error {error:.3g}")
+        if self._scheme:
+            actual = quantized.values(self._scheme, [actual, *parameters], torch.float64)
         errors = (self._expected - _widened(actual)).abs()
         tolerance = self._tolerance
         if self._weights is not None:

@@ -75,6 +75,7 @@ class Row:
     targets: tuple[Target, ...] = ()
     beside: tuple[str, ...] = ()  # floors and peers, by their names in `bench.contenders`
     baseline: Problem | None = None  # a simpler problem, also run by fuseprim, to compare with
+    is_streamed: bool = False  # see `bench.streamed`
 
     @property
     def title(self) -> str:

@@ -10,7 +10,7 @@ from functools import partial
 
 import torch
 
-from bench import latency, machine, timing
+from bench import latency, machine, streamed, timing
 from bench.contenders import library, numpy_peer, onednn, pytorch
 from bench.contenders.contender import Contender, Declined
 from bench.operands import make_operands
@@ -28,6 +28,8 @@ _BESIDE: dict[str, Callable[[Operands], Contender]] = {
     "compiled": pytorch.compiled,
     "cudnn": partial(pytorch.of_operation, "cudnn"),
     "flex": partial(pytorch.of_operation, "flex"),
+    "tinygemm": partial(pytorch.of_operation, "tinygemm"),
+    "onnxruntime": partial(pytorch.of_operation, "onnxruntime"),
     "numpy": numpy_peer.numpy,
     "onednn": onednn.onednn,
 }
@@ -48,18 +50,29 @@ def _operands(problem: Problem, row: Row, settings: Settings) -> Operands:
 
 
 def _entries(row: Row, operands: Operands, settings: Settings) -> dict[str, Callable[[], Contender]]:
-    ours = partial(library.ours, tuning=settings.tuning)
-    entries: dict[str, Callable[[], Contender]] = {OURS: partial(ours, operands)}
+    in_graph = row.is_streamed and operands.dst.is_cuda
+    ours = partial(library.ours, tuning=settings.tuning, is_captured=in_graph)
+    makers: dict[str, Callable[[Operands], Contender]] = {OURS: ours}
     if any(target.subject == OURS_NAN_ANY for target in row.targets):
-        entries[OURS_NAN_ANY] = partial(ours, operands, nan="any")
+        makers[OURS_NAN_ANY] = partial(ours, nan="any")
     if settings.each_implementation:
         for name in library.implementations(operands):
             for forced in (name, *(f"{name} #{variant}" for variant in range(1, settings.variants + 1))):
-                entries[FORCED + forced] = partial(ours, operands, implementation=forced)
+                makers[FORCED + forced] = partial(ours, implementation=forced)
     if row.baseline:
-        entries["baseline"] = partial(ours, _operands(row.baseline, row, settings))
-    beside = [name for name in row.beside if settings.with_compiled or name != "compiled"]
-    return entries | {name: partial(_BESIDE[name], operands) for name in beside}
+        makers["baseline"] = ours
+    makers |= {name: _BESIDE[name] for name in row.beside if settings.with_compiled or name != "compiled"}
+
+    def copies_of(first: Operands) -> list[Operands]:
+        return streamed.copies_of(first, rehearse=settings.rehearse) if row.is_streamed else [first]
+
+    def enter(name: str) -> Contender:
+        contenders = [makers[name](each) for each in (plainer if name == "baseline" else copies)]
+        return streamed.in_sequence(contenders, in_graph=in_graph) if row.is_streamed else contenders[0]
+
+    copies = copies_of(operands)
+    plainer = copies_of(_operands(row.baseline, row, settings)) if row.baseline else []
+    return {name: partial(enter, name) for name in makers}
 
 
 def _measure(row: Row, problem: Problem, settings: Settings, result: Result) -> None:
@@ -74,7 +87,7 @@ def _measure(row: Row, problem: Problem, settings: Settings, result: Result) -> 
             reference.poison()
             output = contender.run()
             if name not in FLOORS:
-                result.errors[name] = reference.check(torch.as_tensor(output), is_peer=is_peer)
+                result.errors[name] = reference.check(output, is_peer=is_peer)
         except Declined as reason:
             result.absent[name] = str(reason)
         except Exception as error:
@@ -86,7 +99,8 @@ def _measure(row: Row, problem: Problem, settings: Settings, result: Result) -> 
     if OURS in contenders:
         result.plan = contenders[OURS].plan
     if operands.dst.is_cuda:
-        result.timings = timing.time_on_gpu(contenders, settings.rounds)
+        usual = streamed.GPU_ROUNDS if row.is_streamed else None
+        result.timings = timing.time_on_gpu(contenders, settings.rounds or usual)
     else:
         result.timings = timing.time_on_cpu(contenders, settings.rounds, row.targets)
 

@@ -65,7 +65,7 @@ def time_on_gpu(contenders: Mapping[str, Contender], rounds: int | None) -> dict
     torch.cuda.synchronize()
     samples_us: dict[str, list[float]] = {name: [] for name in contenders}
     for name, start, stop in intervals:
-        samples_us[name].append(1e3 * start.elapsed_time(stop))
+        samples_us[name].append(1e3 * start.elapsed_time(stop) / contenders[name].calls)
     return _summarize(samples_us)
 
 
@@ -96,7 +96,7 @@ def time_on_cpu(
                 pool = contenders[name].thread_pool
             turn = _cpu_turn(contenders[name])
             spent[name] += sum(turn)
-            samples_us[name].append(1e6 * min(turn))
+            samples_us[name].append(1e6 * min(turn) / contenders[name].calls)
 
     for _ in range(rounds or _CPU_TURNS):
         run_round([name for name in contenders if rounds or spent[name] < _CPU_SECONDS_EACH])

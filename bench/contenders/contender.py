@@ -11,7 +11,8 @@ class Declined(Exception):
 
 @dataclass(frozen=True)
 class Contender:
-    run: Callable[[], Any]  # returns its result, as a tensor or an array
+    run: Callable[[], Any]  # returns its result: a tensor, an array, or the parts of a quantized one
     implementation: str = ""
     plan: str = ""
     thread_pool: str = ""  # empty for OpenMP's, which fuseprim, oneDNN and PyTorch share
+    calls: int = 1  # in one run; the time is that of one

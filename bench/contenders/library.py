@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import fuseprim as fp
 import torch
 from fuseprim import _core
 
+from bench import quantized
 from bench.contenders.contender import Contender, Declined
 from bench.problem import SEED, Operands, Problem
 
@@ -30,6 +32,22 @@ def _engine_and_stream(device: torch.device) -> tuple[fp.Engine, fp.Stream]:
         return engine, fp.Stream.wrap(engine, torch.cuda.current_stream(device).cuda_stream)
     engine = fp.Engine("cpu", max_threads=torch.get_num_threads())
     return engine, fp.Stream(engine)
+
+
+@functools.cache
+def _wrapped(engine: fp.Engine, native: int) -> fp.Stream:
+    return fp.Stream.wrap(engine, native)
+
+
+def _inputs(operands: Operands) -> Sequence[object]:
+    operation = operands.problem.operation
+    return operation.viewed(operands.inputs) if operation else operands.inputs
+
+
+def _outputs(operands: Operands) -> Sequence[object]:
+    """dst, and any scales and zero points that are computed."""
+    scheme, written = operands.problem.quantized, [operands.dst, *operands.dst_parameters]
+    return quantized.viewed(scheme, written) if scheme else written
 
 
 def _input_ids(problem: Problem) -> list[int]:
@@ -82,11 +100,14 @@ def _add_epilogue(attr: fp.Attr, operands: Operands) -> dict[int, torch.Tensor]:
 def _describe(engine: fp.Engine, operands: Operands, attr: fp.Attr) -> fp.PrimitiveDesc:
     problem = operands.problem
     alg: _Name = problem.alg
-    inputs = [fp.MemoryDesc.from_array(src) for src in operands.inputs]
+    inputs = [fp.MemoryDesc.from_array(src) for src in _inputs(operands)]
     if problem.packed_weights:
         at = _input_ids(problem).index(fp.Arg.WEIGHTS)
         inputs[at] = fp.MemoryDesc.any(inputs[at].shape, inputs[at].dtype)
-    src, other, dst = inputs[0], inputs[-1], fp.MemoryDesc.from_array(operands.dst)
+    outputs = [fp.MemoryDesc.from_array(each) for each in _outputs(operands)]
+    if problem.quantized:
+        attr.set_computed_quantization(quantized.attribute(problem.quantized, outputs))
+    src, other, dst = inputs[0], inputs[-1], outputs[0]
     if problem.operation:
         return problem.operation.describe(engine, inputs, dst, attr)
     match problem.primitive:
@@ -122,14 +143,22 @@ def implementations(operands: Operands) -> list[str]:
 
 
 def ours(
-    operands: Operands, *, tuning: _Name, nan: _Name = "propagate", implementation: str = ""
+    operands: Operands,
+    *,
+    tuning: _Name,
+    nan: _Name = "propagate",
+    implementation: str = "",
+    is_captured: bool = False,
 ) -> Contender:
+    """With `is_captured` it runs on whichever stream is current, as a CUDA graph needs."""
     engine, stream = _engine_and_stream(operands.dst.device)
     attr = fp.Attr().set_tuning_mode(tuning).set_nan_mode(nan).set_implementation(implementation)
-    tensors = dict(zip(_input_ids(operands.problem), operands.inputs, strict=True))
+    attr.set_scratchpad_mode("user" if is_captured else "library")
+    tensors = dict(zip(_input_ids(operands.problem), _inputs(operands), strict=True))
     operation = operands.problem.operation
     output_id = operation.arguments()[0] if operation else fp.Arg.DST
-    tensors |= _add_epilogue(attr, operands) | {output_id: operands.dst}
+    output_ids = (output_id, fp.Arg.scales(output_id), fp.Arg.zero_point(output_id))
+    tensors |= _add_epilogue(attr, operands) | dict(zip(output_ids, _outputs(operands), strict=False))
     tensors |= operation.derived_arguments(operands.inputs) if operation else {}
     try:
         desc = _describe(engine, operands, attr)
@@ -144,9 +173,12 @@ def ours(
         weights = fp.Arg.WEIGHTS
         memories[weights] = _reordered(engine, stream, memories[weights], desc.desc_of(weights))
 
-    def run() -> torch.Tensor:
-        primitive.execute(stream, memories)
-        return operands.dst
+    result = [operands.dst, *operands.dst_parameters] if operands.problem.quantized else operands.dst
+
+    def run() -> object:
+        on = _wrapped(engine, torch.cuda.current_stream().cuda_stream) if is_captured else stream
+        primitive.execute(on, memories)
+        return result
 
     if not (operation and (earlier := operation.runs_before(operands))):
         return Contender(run, desc.implementation, desc.plan)

@@ -10,6 +10,7 @@ import fuseprim as fp
 import torch
 from torch.nn import functional
 
+from bench import quantized
 from bench.contenders.contender import Contender, Declined
 from bench.operands import random_values
 from bench.problem import COMPARISONS, FURTHER_OUTPUTS, SEED, Operands
@@ -121,14 +122,16 @@ def evaluate(operands: Operands, kept: list[torch.Tensor] | None = None) -> torc
     return _epilogue(_operation(operands), operands, kept)
 
 
-def _evaluate_and_store(operands: Operands) -> list[torch.Tensor]:
+def _evaluate_and_store(operands: Operands) -> list[Any]:
     """dst, and then the further outputs, which a compiler would otherwise leave out."""
     operation = operands.problem.operation
     kept = operation.side_outputs(operands.inputs) if operation else []
     return [_store(evaluate(operands, kept), operands), *kept]
 
 
-def _store(t: torch.Tensor, operands: Operands) -> torch.Tensor:
+def _store(t: torch.Tensor, operands: Operands) -> torch.Tensor | list[torch.Tensor]:
+    if scheme := operands.problem.quantized:
+        return quantized.quantize(scheme, t)
     dst = operands.dst
     if t.is_floating_point() and not dst.is_floating_point():
         limits = torch.iinfo(dst.dtype)

@@ -7,7 +7,18 @@ from bench.operations.cross_entropy import cross_entropy
 from bench.operations.normalization import Normalization, normalization_gradient
 from bench.operations.softmax import softmax
 from bench.operations.transformer import rotary, swiglu
-from bench.problem import CHANNELS_LAST, Problem, binary, concat, eltwise, linear, reduce, reorder, tensor
+from bench.problem import (
+    CHANNELS_LAST,
+    Problem,
+    Scheme,
+    binary,
+    concat,
+    eltwise,
+    linear,
+    reduce,
+    reorder,
+    tensor,
+)
 from bench.row import LEVEL, Row, Target
 
 
@@ -61,6 +72,9 @@ _SMALL = tensor("f32", 2048, 1024)
 
 ROWS = [
     _streaming("add_rms_norm", _residual("rms", "bf16", 16384, 4096)),
+    _streaming(
+        "add_rms_norm_f8", _residual("rms", "bf16", 16384, 4096).quantized_to(Scheme("f8_e4m3", (1, -1)))
+    ),
     _streaming("add_layer_norm_768", _residual("layer", "bf16", 65536, 768)),
     _streaming("dropout_add_layer_norm", _residual("layer", "bf16", 16384, 4096, 0.1), 0.6),
     _streaming("dropout", reorder(_WIDE).then("dropout", 0.1)),

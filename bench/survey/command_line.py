@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from queue import Empty, SimpleQueue
 
-from bench.driver import START_SECONDS, add_shared_options, positive, run_rows, set_environment
+from bench.driver import START_SECONDS, add_shared_options, positive, precompile, run_rows, set_environment
 from bench.row import Row, Settings
 from bench.survey.draw import LIMITS
 from bench.survey.findings import Finding, details, summary
 from bench.survey.problems import KINDS, numbered
-from bench.worker import Worker, WorkerLost
+from bench.worker import Worker
 
 _ROUNDS = (3, 8, 16)  # for all, and then for those that are still suspect
-_MOST_COMPILERS = 16  # each holds a CUDA context and a problem's tensors
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,23 +50,6 @@ def _drawn(options: argparse.Namespace) -> Iterator[Finding]:
                 ("eager", "unfused") if problem.post_ops and problem.primitive != "reorder" else ("eager",)
             )
             yield Finding(kind, Row(f"{options.engine}_survey", str(number), problem, beside=beside))
-
-
-def precompile(rows: Sequence[Row]) -> None:
-    """Fills the disk cache from a process on each core, so that the timed runs only load kernels."""
-    waiting: SimpleQueue[Row] = SimpleQueue()
-    for row in rows:
-        waiting.put(row)
-
-    def serve(_: int) -> None:
-        with closing(Worker("bench.precompile")) as worker, suppress(Empty):
-            while row := waiting.get_nowait():
-                with suppress(WorkerLost):
-                    worker.call("create_primitives", row.work, row.engine, timeout=START_SECONDS)
-
-    processes = min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)
-    with ThreadPoolExecutor(processes) as pool:
-        list(pool.map(serve, range(processes)))
 
 
 def _measure(findings: list[Finding], options: argparse.Namespace, progress: Callable[[str], None]) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import pytest
 
+from bench.driver import precompile
 from bench.problem import linear
 from bench.result import Result, Timing
 from bench.row import OURS, Row
-from bench.survey.command_line import main, precompile
+from bench.survey.command_line import main
 from bench.survey.findings import Finding, summary
 from bench.survey.problems import KINDS, numbered
 
