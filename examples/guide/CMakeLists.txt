@@ -15,6 +15,7 @@ function(fuseprim_add_guide_test file)
 endfunction()
 
 fuseprim_add_guide_test(tutorial.c)
+fuseprim_add_guide_test(weight_formats.c)
 fuseprim_add_guide_test(tutorial.cpp)
 if(FUSEPRIM_CPU)
   find_package(Threads REQUIRED)
