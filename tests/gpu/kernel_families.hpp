@@ -9,6 +9,12 @@ class KernelFamilies : public EngineTest {
  protected:
   void SetUp() override { open(engine_kind::cuda); }
 
+  void expect_to_compile(Problem problem, const std::string& implementation) const {
+    problem.promised_alignment = 16;
+    const primitive_desc desc = problem.describe(engine_, implementation);
+    EXPECT_NO_THROW(primitive{desc}) << desc.plan();
+  }
+
   // With every implementation that takes it.
   void expect_to_compile(Problem problem, primitive_kind kind) const {
     problem.promised_alignment = 16;

@@ -424,6 +424,29 @@ def _(random):
     yield create("gate_backward", "swish", 1, 0, *[hidden] * 5, chain=[bias_gradient])
 
 
+def create_narrow(kind, *arguments, scales):
+    record = fp.Quantization(scales, MemoryDesc(scales.shape, "u4"), (128, 1))
+    attr = fp.Attr().set_quantization(fp.Arg.WEIGHTS, record).set_pointer_alignment(16)
+    return getattr(fp.PrimitiveDesc, kind)(fp.Engine("cuda"), *arguments, attr)
+
+
+@served("narrow_weights", 12)
+def _(random):
+    rows = size(random, 2, 16384)
+    for inputs, outputs in (4096, 14336), (14336, 4096):
+        weights = laid_out((inputs, outputs), (1, 0), "u4")
+        tensors = dense(rows, inputs), weights, None, dense(rows, outputs)
+        yield create_narrow("matmul", *tensors, scales=dense(inputs // 128, outputs))
+
+
+@served("experts", 12)
+def _(random):
+    rows = size(random, 2, 8192)
+    src, weights = dense(rows, 2048), laid_out((128, 2048, 1536), (0, 2, 1))
+    routing = dense(128, dtype="s32"), dense(8 * rows, dtype="s32")
+    yield create("grouped_matmul", src, weights, *routing, None, dense(8 * rows, 1536))
+
+
 @served("generated", 12)
 def _(random):
     batch, length = tokens(random)

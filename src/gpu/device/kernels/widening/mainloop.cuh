@@ -51,7 +51,7 @@ void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms
 #pragma unroll
       for (int slab = 0; slab < kSlabsAtOnce; ++slab) {
         wgmma<Multiplied, Src>(sums.fragments[slab], batch.words[slab][step],
-                               src[index % kConfig.terms].operand<false>().at(first_step + step),
+                               src[index % kConfig.terms].template operand<false>().at(first_step + step),
                                accumulates || index > 0);
       }
     }
