@@ -77,7 +77,7 @@ void finish_rounds(const Tile& tile, int first, int step, const Parameters& para
       inputs[number] = repeating;
       inputs[number].load<Which::changing>(loop, run_of(row_of(number)));
     }
-    Sums sums[kFactors][kRowsAtOnce];
+    Sums sums[kFactors][kRowsAtOnce] = {};
     take(sums, round);
 #pragma unroll
     for (int number = 0; number < kRowsAtOnce; ++number) {
@@ -109,7 +109,5 @@ inline void finish_tile(const Accumulator& accumulator, const Tile& tile, Shared
       if (kFactors == 2 || parts > 1) return add_up_parts(sums, partial, round, parts);
     }
     take_round<0, kRounds>(sums[0], accumulator, round);
-    // Parts that are stored have only one result.
-    if constexpr (kFactors == 2) __builtin_memcpy(sums[1], sums[0], sizeof sums[0]);
   });
 }
