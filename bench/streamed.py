@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -38,8 +39,12 @@ def in_sequence(contenders: Sequence[Contender], *, in_graph: bool) -> Contender
         return replace(first, run=run, calls=len(contenders))
     first.run()  # a library may set itself up in its first call
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        captured = run()
+    gc.disable()  # freeing an earlier row's memory would end the capture
+    try:
+        with torch.cuda.graph(graph):
+            captured = run()
+    finally:
+        gc.enable()
 
     # The default keeps alive the tensors whose addresses the graph holds.
     def replay(_owners: object = contenders) -> object:
