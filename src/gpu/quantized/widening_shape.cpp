@@ -115,24 +115,28 @@ class Shaper {
     }
   }
 
+  // For a pair of weights. Masks, shifts and permutations have half the rate of the rest.
+  double widening_instructions(const WideningShape& shape) const {
+    if (weights_bits_ == src_bits_) return 0.5;
+    const double converting = is_float(product_.weights.type) ? 2.2 : 0;
+    if (weights_bits_ == 8 || (shape.config.is_along_k && shape.config.uses_wgmma)) return 3.6 + converting;
+    return 2.4 + converting + (shape.config.is_along_k ? shape.rows / 24.0 : 0);
+  }
+
   // A multiprocessor's cycles for one stage: those of its tensor cores, its issue slots or its path from L2.
-  double stage_cycles(const WideningShape& shape) const {
+  double stage_cycles(const WideningShape& shape, bool is_alone) const {
     const WideningConfig& config = shape.config;
     const double weights = shape.columns * config.depth;
     const double products = weights * shape.rows * config.terms;
     const double peak = 1 / multiply_time(device_, operands_.src_type, false,
                                           device_.multiprocessors * device_.cycles_per_us);
     const double rate = peak * (config.uses_wgmma || device_.architecture < 90 ? 1 : 0.65);
-    const double widening = weights_bits_ == src_bits_               ? 0.5
-                            : weights_bits_ == 8                     ? 5.5
-                            : config.is_along_k && config.uses_wgmma ? 4.6
-                            : config.is_along_k                      ? 2.9 + shape.rows / 32.0
-                                                                     : 2.9;
+    const double widening = widening_instructions(shape);
     const double promoting = config.span == 0 ? 0
                                               : (1 + operands_.has_src_scales + operands_.needs_sums) *
                                                     weights * shape.rows / config.span;
-    const double issuing =
-        (widening * weights / 2 + promoting + (config.uses_wgmma ? 0 : products / 48)) / (4 * kWarp) / 0.8;
+    const double issuing = (widening * weights / 2 + promoting + (config.uses_wgmma ? 0 : products / 48)) /
+                           (4 * kWarp) / (is_alone ? 0.55 : 0.8);
     // Nothing of a warpgroup is in flight while it promotes.
     const double waiting = config.uses_wgmma && config.span != 0
                                ? 100.0 * config.depth / config.span * (shape.rows > 64 ? 2 : 1)
@@ -154,7 +158,7 @@ class Shaper {
         500 + shape.rows * (24 + 1.8 * instructions_) * shape.columns / 256 / (is_cluster ? parts : 1);
     // A block that is not persistent starts with an empty ring, and waits for the rest of its cluster.
     const double starting = is_cluster ? 2000 + 16.0 * shape.rows : 0;
-    const double computing = (each * stages * stage_cycles(shape) +
+    const double computing = (each * stages * stage_cycles(shape, each * shape.columns == 128) +
                               std::ceil(each / shape.resident_blocks) * (finishing + starting)) /
                              device_.cycles_per_us;
     const double moving = 1.08 * memory_time(device_, bytes_) /

@@ -1,58 +1,51 @@
-// Turns two narrow values into a pair of f16 or bf16, exactly. They come in the low bits of a word's halves,
+// Turns two narrow values into a pair of f16 or bf16, exactly. They come in the low bytes of a word's halves,
 // whose other bits may be anything.
 #pragma once
 
 #include "values/words.cuh"
 
-// An integer becomes the low bits of a float whose last bit counts 1. The addition that takes the rest of
-// that float off also subtracts a zero point, if that is of the type ZeroPoint and the result fits.
-template <class Half, class Narrow, class ZeroPoint = void>
+// The low 8 bits of a float count in steps of its least subnormal number. So an integer needs only a mask,
+// and one multiply-add that also takes its zero point off. The factor cannot be large enough to give whole
+// numbers.
+template <class Half, class Narrow>
 class Widening {
+  static constexpr bool kIsBf16 = kSame<Half, bf16>;
+  static constexpr f32 kLargestPower = kIsBf16 ? 0x1p127F : 0x1p15F;
+  static constexpr int kBias = kAmong<Narrow, s4, s8> ? 1 << (kBitsOf<Narrow> - 1) : 0;
+
  public:
-  static u32 addend_for(f32 zero_point) {
-    return round_pair<Half>(-kExcess - zero_point, -kExcess - zero_point);
+  static constexpr bool kIsInteger = kAmong<Narrow, s4, u4, s8, u8>;
+  // What a value of 1 becomes.
+  static constexpr f32 kUnit = !kIsInteger ? 1 : kIsBf16 ? 0x1p-6F : 0x1p-9F;
+
+  // The zero point must be so small that Half holds every difference.
+  static constexpr u32 addend_for(f32 zero_point) {
+    return repeated<Half>(bits_of((-kBias - zero_point) * kUnit));
   }
 
-  static u32 of(u32 pair, u32 addend = both_of(-kExcess)) {
-    if constexpr (kSame<Narrow, Half>) {
-      return pair;
-    } else if constexpr (kIsNarrowFloat<Narrow>) {
-      return widen_pair<Half, Narrow, 0, 2>(pair);
+  // An integer of 4 bits may be shifted by 4 in either half, and an f4 in both.
+  static u32 of(u32 pair, int low_shift, int high_shift, u32 addend) {
+    const auto shifted = [&](u32 bits) { return bits << low_shift | bits << (16 + high_shift); };
+    if constexpr (kIsInteger) {
+      const u32 factors =
+          bits_of(kLargestPower / (1 << low_shift)) | bits_of(kLargestPower / (1 << high_shift)) << 16;
+      return fma_of_pairs<kIsBf16>(and_xor(pair, shifted((1 << kBitsOf<Narrow>)-1), shifted(kBias)), factors,
+                                   addend);
     } else if constexpr (kSame<Narrow, f4_e2m1>) {
       // Its bits, moved to the sign and to the end of the exponent, are the value over a power of two.
-      const u32 moved = kIsBf16 ? (pair & both(15)) * 0x1040 & both(0x81c0)
-                                : (pair & both(7)) * 0x200 + (pair & both(8)) * 0x1000;
-      return fma_of_pairs<kIsBf16>(moved, both_of(kIsBf16 ? 0x1p126F : 0x1p14F), kSignBits<Half>);
+      const u32 moved =
+          kIsBf16 ? (pair & shifted(15)) * (0x1040 >> low_shift) & 0x81c081c0
+                  : (pair & shifted(7)) * (0x200 >> low_shift) + (pair & shifted(8)) * (0x1000 >> low_shift);
+      return fma_of_pairs<kIsBf16>(moved, repeated<Half>(bits_of(kLargestPower / 2)), kSignBits<Half>);
     } else {
-      u32 value = 0;
-      if constexpr (kIsBf16 && kBitsOf<Narrow> == 8) {
-        // bf16 has room for 7 bits. The eighth makes -128 or -256 of what is added to them.
-        value = add(and_xor(pair, both(0x7f), both(0x4300)),
-                    and_xor(pair, both(0x80), both(kIsSigned ? 0xc300 : 0xc380)));
-      } else {
-        value = and_xor(pair, both(2 * kHalfRange - 1),
-                        both((kIsBf16 ? 0x4300 : 0x6400) | (kIsSigned ? kHalfRange : 0)));
-        if constexpr (kAddsTwice) value = add(value, both_of(-kRaised));
-      }
-      return kExcess != 0 || !kSame<ZeroPoint, void> ? add(value, addend) : value;
+      return widen_pair<Half, Narrow, 0, 2>(pair);
     }
   }
 
  private:
-  static constexpr bool kIsBf16 = kSame<Half, bf16>;
-  static constexpr bool kIsSigned = kAmong<Narrow, s4, s8>;
-  static constexpr int kHalfRange = 1 << (kBitsOf<Narrow> - 1);
-  static constexpr f32 kRaised = (kIsBf16 ? 128 : 1024) + (kIsSigned ? kHalfRange : 0);
-  static constexpr bool kAddsTwice = kIsBf16 && kAmong<ZeroPoint, s8, u8>;
-  static constexpr f32 kExcess = kIsBf16 && kBitsOf<Narrow> == 8 ? (kIsSigned ? 0 : -128)
-                                 : kAddsTwice                    ? 0
-                                                                 : kRaised;
-
-  static constexpr u32 both(u32 bits) { return repeated<Half>(bits); }
-  // A number that needs no rounding.
-  static constexpr u32 both_of(f32 number) {
+  // Of 0, or a normal number that needs no rounding.
+  static constexpr u32 bits_of(f32 number) {
     const auto bits = __builtin_bit_cast(u32, number);
-    return both(kIsBf16 || number == 0 ? bits >> 16 : bits >> 31 << 15 | (bits - (112 << 23)) >> 13 & 0x7fff);
+    return kIsBf16 || number == 0 ? bits >> 16 : bits >> 31 << 15 | (bits - (112 << 23)) >> 13 & 0x7fff;
   }
-  static u32 add(u32 x, u32 y) { return fma_of_pairs<kIsBf16>(x, both_of(1), y); }
 };

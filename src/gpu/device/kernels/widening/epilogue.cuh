@@ -83,8 +83,8 @@ void finish_rounds(const Tile& tile, int first, int step, const Parameters& para
     for (int number = 0; number < kRowsAtOnce; ++number) {
       if (row_of(number) >= tile.rows) continue;
       finish_run(loop, run_of(row_of(number)), inputs[number], [&](int element) {
-        const f32 sum = sums[0][number][element];
-        return TwoResults<f32>{kConfig.bias ? sum + bias[element] : sum, sums[kFactors - 1][number][element]};
+        const auto result = [&](int factor) { return sums[factor][number][element] / Widener::kUnit; };
+        return TwoResults<f32>{kConfig.bias ? result(0) + bias[element] : result(0), result(kFactors - 1)};
       });
     }
   }

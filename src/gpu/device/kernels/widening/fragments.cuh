@@ -8,7 +8,7 @@
 // Two 8-bit floats are multiplied as they are.
 constexpr bool kWidens = kBitsOf<Weight> < kBitsOf<Src>;
 using Multiplied = Either<kWidens, Src, Weight>;
-using Widener = Widening<Multiplied, Weight, Either<kSubtracts, ZeroPoint, void>>;
+using Widener = Widening<Multiplied, Weight>;
 
 // For each step of each slab: the upper and the lower row in its first half, and then in its second.
 template <int kSlabs, int kSteps>
@@ -23,13 +23,19 @@ struct Fragments {
       read_across_k(tile, first_slab, first_step);
     }
     if constexpr (kWidens) {
-      for_each([&](u32& word, int slab, int /*step*/, int row, int /*half*/) {
-        word = kSubtracts ? Widener::of(word, addends[2 * (first_slab + slab) + row]) : Widener::of(word);
+      for_each([&](u32& word, int slab, int /*step*/, int row, int half) {
+        const int column = 2 * (first_slab + slab) + row;
+        // Where the readers leave two weights of 4 bits in one byte, both words come from it without a shift.
+        const int shift = kBitsOf<Weight> == 8 ? 0 : !kConfig.is_along_k ? 4 * row : kPermutes ? 4 * half : 0;
+        word = Widener::of(word, shift, kSplitsBytes ? 4 : shift,
+                           kSubtracts ? addends[column] : Widener::addend_for(0));
       });
     }
   }
 
  private:
+  // A pair is the two halves of one byte.
+  static constexpr bool kSplitsBytes = kConfig.is_along_k && !kPermutes && kAmong<Weight, s4, u4>;
   static constexpr int kLineBytes = WeightsTile::kLineBytes;
 
   void for_each(const auto& visit) {
@@ -59,8 +65,8 @@ struct Fragments {
       u32 columns[4];
       ldmatrix<false>(columns,
                       shared_address(tile.bytes) + (WeightsTile::offset(threadIdx.x, 0) ^ first_step * 8));
-      for_each([&](u32& word, int slab, int step, int row, int half) {
-        word = columns[2 * (first_slab + slab) + row] >> 4 * (2 * step + half);
+      for_each([&](u32& word, int slab, int step, int row, int /*half*/) {
+        word = columns[2 * (first_slab + slab) + row] >> 8 * step;
       });
     } else {
       // The four lanes of a line read the same chunk, and each picks its own pairs.
@@ -69,7 +75,9 @@ struct Fragments {
         const int byte = (2 * (first_step + step) + half) * kBitsOf<Weight>;
         const auto chunk =
             read<4>(tile, (own ^ byte / 16 * 16) + (2 * (first_slab + slab) + row) * 8 * kLineBytes);
-        if constexpr (kBitsOf<Weight> == 4) {
+        if constexpr (kSplitsBytes) {
+          word = __byte_perm(chunk[byte % 16 / 4], 0, lane % 4 * 0x101);
+        } else if constexpr (kBitsOf<Weight> == 4) {
           word = __byte_perm(chunk[byte % 16 / 4], 0, 0x4440 | lane % 4) * 0x1001;
         } else {
           word = __byte_perm(chunk[2 * half], chunk[2 * half + 1], lane % 4 * 0x202 + 0x100);
@@ -86,8 +94,8 @@ struct Fragments {
       ldmatrix<true>(halves, shared_address(tile.bytes) +
                                  WeightsTile::offset(lane, threadIdx.x / kWarp * 16) +
                                  first_step / 2 * 32 * kLineBytes);
-      for_each([&](u32& word, int slab, int step, int row, int half) {
-        word = halves[(first_step + step) % 2 * 2 + half] >> 4 * (2 * (first_slab + slab) + row);
+      for_each([&](u32& word, int slab, int step, int /*row*/, int half) {
+        word = halves[(first_step + step) % 2 * 2 + half] >> 8 * (first_slab + slab);
       });
     } else {
       constexpr int kWords = sizeof(Weight);

@@ -155,7 +155,7 @@ class Producer {
   }
 
   // value_of(line, k) gives one. Lines and spans past the edge read the last.
-  template <bool kIsAddend = false, int kLines>
+  template <bool kAreZeroPoints = false, int kLines>
   static void load_each(Factors<true, kLines>& factors, int lines, Index k, int depth, const auto& value_of) {
     constexpr int kRounds = (kLines + kWarp - 1) / kWarp;
     constexpr int kSpansAtOnce = smaller(kSpans, larger(kLoadsAtOnce / kRounds, 1));
@@ -173,14 +173,15 @@ class Producer {
         const int span = first + index / kRounds;
         const int line = index % kRounds * kWarp + lane();
         f32 value = span * kSpan < depth ? values[index / kRounds][index % kRounds] : 0;
-        if constexpr (kIsAddend) value = bits_as<f32>(Widener::addend_for(value));
+        if constexpr (kAreZeroPoints)
+          value = kSubtracts ? bits_as<f32>(Widener::addend_for(value)) : value * Widener::kUnit;
         if ((kLines % kWarp == 0 || line < kLines) && (kSpans % kSpansAtOnce == 0 || span < kSpans))
           factors.at[span][line] = value;
       }
     }
   }
 
-  template <bool kIsAddend = false, int kLines>
+  template <bool kAreZeroPoints = false, int kLines>
   static void load_each(Factors<false, kLines>& /*absent*/, const auto&... /*rest*/) {}
 
   template <Tensor kFirst, Tensor kSecond>
@@ -197,7 +198,7 @@ class Producer {
       return of_column<kConfig.weights.scales, kConfig.up.scales>(line, k, own_.matrix.scales,
                                                                   parameters_.weights.scales_k_stride);
     });
-    load_each<kSubtracts>(factors.zero_points, valid_columns(), first, depth, [&](int line, Index k) {
+    load_each<true>(factors.zero_points, valid_columns(), first, depth, [&](int line, Index k) {
       return of_column<kConfig.weights.zero_points, kConfig.up.zero_points>(
           line, k, own_.matrix.zero_points, parameters_.weights.zero_points_k_stride);
     });

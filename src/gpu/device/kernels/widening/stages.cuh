@@ -7,7 +7,6 @@
 
 using Src = TypeOf<kConfig.src.elements.type>;
 using Weight = TypeOf<kConfig.weights.elements.type>;
-using ZeroPoint = TypeOf<kConfig.weights.zero_points.type>;
 
 constexpr int kDepth = kConfig.depth;
 constexpr int kStages = kConfig.stages;
