@@ -41,10 +41,10 @@ class Shaper {
 
  private:
   bool has_registers(int rows, bool uses_wgmma) const {
-    if (uses_wgmma ? device_.architecture != 90 || rows < 16 : rows > 64) return false;
-    const int most = operands_.has_src_scales || operands_.needs_sums ? 96
-                     : promotes_ || !product_.groups                  ? 128
-                                                                      : 192;
+    if (uses_wgmma ? device_.architecture != 90 || rows < 16 : rows > (promotes_ ? 32 : 64)) return false;
+    const bool promotes_much =
+        operands_.has_src_scales || operands_.needs_sums || (promotes_ && operands_.longest_span < 128);
+    const int most = promotes_much ? 96 : promotes_ || !product_.groups ? 128 : 192;
     // Only groups gain from many widths, since their last tiles are many.
     if (rows > most || (rows == 96 && rows != most && !product_.groups)) return false;
     int inputs = 0;
@@ -143,7 +143,9 @@ class Shaper {
                                : 0;
     const double loading =
         (weights * weights_bits_ + config.depth * config.terms * shape.rows * src_bits_) / 8 / 36;
-    return std::max({products / rate, issuing, loading, (products / rate + issuing) / 2 + waiting});
+    const double longest =
+        std::max({products / rate, issuing, loading, (products / rate + issuing) / 2 + waiting});
+    return 0.88 * longest + 0.12 * (products / rate + issuing + loading);
   }
 
   double time_of(const WideningShape& shape, double tiles) const {

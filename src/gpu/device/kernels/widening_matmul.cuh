@@ -1,48 +1,50 @@
 // A product on tensor cores whose weights are widened in registers, with scales by group, for any number of
 // rows and for groups of rows. Producer warps copy both operands as they are into a ring of stages. A block
-// is persistent, unless it has a part of a tile: a split of K, or one of a gate's two factors.
+// is persistent, unless it shares a tile with the rest of its cluster: each has a split of K, or a gate's
+// factor.
 #include "kernels/widening/epilogue.cuh"
 #include "kernels/widening/producer.cuh"
 #include "ptx/warp.cuh"
 
-inline void consume(Shared& shared, const Parameters& parameters) {
+// Returns the tile, which it reads from the last stage before it releases that.
+inline Tile multiply_tile(Accumulator& accumulator, const Shared& shared, RingPosition<kStages>& at,
+                          int stages) {
   constexpr bool kLags = kConfig.uses_wgmma && !kPromotes;
   const auto& ring = shared.ring;
-  RingPosition<kStages> at;
-  while (true) {
-    ring.wait(at);
-    int remaining = from_first_lane(shared.announcements[at.index].stages);
-    if (remaining == 0) {
-      // The rest of its cluster has no tile either.
-      if (is_in_cluster(parameters)) synchronize_parts();
-      return;
-    }
-    Accumulator accumulator{};
-    Mbarrier previous{};
-    if constexpr (kLags) pin(accumulator);
+  Mbarrier previous{};
+  u32 last = 0;
+  if constexpr (kLags) pin(accumulator);
 #pragma unroll 1
-    while (true) {
-      multiply_stage(accumulator, shared, at.index, [&] {
-        if (kLags && previous.address != 0) ring.release(previous);
-      });
-      if (--remaining == 0) break;
-      __syncwarp();
-      previous = ring.empty(at);
-      if constexpr (!kLags) ring.release(previous);
-      at.advance();
-      ring.wait(at);
-    }
-    if constexpr (kLags) {
-      wgmma_wait<0>();
-      pin(accumulator);
-    }
-    const Tile tile = shared.announcements[at.index].tile;
+  for (int number = 0; number < stages; ++number, at.advance()) {
+    ring.wait(at);
+    multiply_stage(accumulator, shared, at.index, [&] {
+      if (kLags && number > 0) ring.release(previous);
+    });
     __syncwarp();
-    ring.release(at);
-    at.advance();
-    finish_tile(accumulator, tile, shared, parameters);
-    if (is_in_cluster(parameters)) return;
+    previous = ring.empty(at);
+    last = at.index;
+    if (!kLags && number + 1 < stages) ring.release(previous);
   }
+  if constexpr (kLags) {
+    wgmma_wait<0>();
+    pin(accumulator);
+  }
+  const Tile tile = shared.announcements[last].tile;
+  __syncwarp();
+  ring.release(previous);
+  return tile;
+}
+
+inline void consume(Shared& shared, const Parameters& parameters) {
+  RingPosition<kStages> at;
+  do {
+    shared.ring.wait(at);
+    const int stages = from_first_lane(shared.announcements[at.index].stages);
+    if (stages == 0) return pass_cluster_barriers(parameters);
+    Accumulator accumulator{};
+    const Tile tile = multiply_tile(accumulator, shared, at, stages);
+    finish_tile(accumulator, tile, shared, parameters);
+  } while (!is_in_cluster(parameters));
 }
 
 FP_KERNEL(parameters) {
@@ -56,16 +58,13 @@ FP_KERNEL(parameters) {
   if (threadIdx.x == 0) shared.ring.initialize(kWarp, kConsumerThreads / kWarp);
   __syncthreads();
   follow_previous_kernel();
-
   if (const int producer = warp - kConsumerThreads / kWarp; producer >= 0) {
     if constexpr (kMovesRegisters) shrink_registers<kProducerRegisters>();
     if (producer < kProducers) Producer(shared, parameters, producer).run();
-    if (is_in_cluster(parameters)) synchronize_parts();
+    pass_cluster_barriers(parameters);
   } else {
     if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
     row_groups(parameters).check();
     consume(shared, parameters);
   }
-  // The other blocks may still be reading this one's sums.
-  if (is_in_cluster(parameters)) synchronize_parts();
 }

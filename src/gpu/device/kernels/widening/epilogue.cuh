@@ -16,6 +16,12 @@ using PartialSums = Sums[Accumulator::kColumnsEach][kConsumerThreads];
 inline void synchronize_parts() {
   if constexpr (kAddsUpParts) publish_in_cluster();
 }
+// For warps that finish nothing. All of a cluster's blocks have a tile, or none has.
+inline void pass_cluster_barriers(const Parameters& parameters) {
+  if (!is_in_cluster(parameters)) return;
+  synchronize_parts();
+  synchronize_parts();
+}
 
 // As in kernels/hopper/epilogue.cuh, each round has its own few instructions behind a branch.
 template <int kFirst, int kCount>
@@ -110,4 +116,6 @@ inline void finish_tile(const Accumulator& accumulator, const Tile& tile, Shared
     }
     take_round<0, kRounds>(sums[0], accumulator, round);
   });
+  // The other blocks may still be reading this one's sums.
+  if (is_in_cluster(parameters)) synchronize_parts();
 }

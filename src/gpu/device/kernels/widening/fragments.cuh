@@ -16,7 +16,7 @@ struct Fragments {
   u32 words[kSlabs][kSteps][4];
 
   // `addends` has one for each of the thread's columns.
-  void load(const WeightsTile& tile, int first_slab, int first_step, const Packed<u32, 4>& addends) {
+  void load(const WeightsTile& tile, int first_slab, u32 first_step, const Packed<u32, 4>& addends) {
     if constexpr (kConfig.is_along_k) {
       read_along_k(tile, first_slab, first_step);
     } else {
@@ -52,7 +52,7 @@ struct Fragments {
     return Packed<u32, kWords>::load_whole(reinterpret_cast<const u32*>(tile.bytes + offset));
   }
 
-  void read_along_k(const WeightsTile& tile, int first_slab, int first_step) {
+  void read_along_k(const WeightsTile& tile, int first_slab, u32 first_step) {
     const u32 lane = threadIdx.x % kWarp;
     if constexpr (!kWidens) {
       const u32 own = WeightsTile::offset(threadIdx.x - lane + lane % 16, lane / 16 * 16);
@@ -72,7 +72,7 @@ struct Fragments {
       // The four lanes of a line read the same chunk, and each picks its own pairs.
       const u32 own = WeightsTile::offset(threadIdx.x - lane + lane / 4, 0);
       for_each([&](u32& word, int slab, int step, int row, int half) {
-        const int byte = (2 * (first_step + step) + half) * kBitsOf<Weight>;
+        const u32 byte = (2 * (first_step + step) + half) * kBitsOf<Weight>;
         const auto chunk =
             read<4>(tile, (own ^ byte / 16 * 16) + (2 * (first_slab + slab) + row) * 8 * kLineBytes);
         if constexpr (kSplitsBytes) {
@@ -86,7 +86,7 @@ struct Fragments {
     }
   }
 
-  void read_across_k(const WeightsTile& tile, int first_slab, int first_step) {
+  void read_across_k(const WeightsTile& tile, int first_slab, u32 first_step) {
     const u32 lane = threadIdx.x % kWarp;
     if constexpr (kBitsOf<Weight> == 4) {
       // Transposing 16 bits at a time gives each half of a word 4 columns, at neighbouring steps along K.
@@ -101,7 +101,7 @@ struct Fragments {
       constexpr int kWords = sizeof(Weight);
       const u32 own = WeightsTile::offset(lane % 4 * 2, threadIdx.x / 4 * 4 * kWords);
       for_each([&](u32& word, int slab, int step, int row, int half) {
-        const int lines = (2 * (first_step + step) + half) * 8 * kLineBytes;
+        const u32 lines = (2 * (first_step + step) + half) * 8 * kLineBytes;
         const int byte = (2 * (first_slab + slab) + row) * kWords;
         word = __byte_perm(read<kWords>(tile, own + lines)[byte / 4],
                            read<kWords>(tile, (own ^ 16) + lines + kLineBytes)[byte / 4],

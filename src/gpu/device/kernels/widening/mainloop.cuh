@@ -16,13 +16,13 @@ using SpanSums = AccumulatorTile<f32, kSlabsAtOnce, kTileRows>;
 using Batch = Fragments<kSlabsAtOnce, kStepsAtOnce>;
 
 template <bool kExists>
-Packed<f32, 4> of_own_columns(const Factors<kExists, kTileColumns>& factors, int span) {
+Packed<f32, 4> of_own_columns(const Factors<kExists, kTileColumns>& factors, u32 span) {
   if constexpr (!kExists) return {};
   return Packed<f32, 4>::load_whole(&factors.at[kExists ? span : 0][kExists ? threadIdx.x / 4 * 4 : 0]);
 }
 
 // Both halves of two steps of 8 rows, as mma.sync's right operand.
-inline void load_rows(u32 (&words)[4], const SrcTile& tile, int octet, int pair_of_steps) {
+inline void load_rows(u32 (&words)[4], const SrcTile& tile, int octet, u32 pair_of_steps) {
   const u32 lane = threadIdx.x % kWarp;
   const u32 row = kPermutes ? lane / 4 : lane % 8;
   const u32 own = row * kSwizzleBytes + swizzled_chunk(kPermutes ? lane % 4 : lane / 8, row) * 16;
@@ -40,7 +40,7 @@ inline void load_rows(u32 (&words)[4], const SrcTile& tile, int octet, int pair_
 
 // With wgmma it returns once the batch before is done. The smallest terms come first.
 template <class Sums>
-void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms], int first_step,
+void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms], u32 first_step,
                     bool accumulates) {
   if constexpr (kConfig.uses_wgmma) {
     pin(batch.words);
@@ -68,7 +68,7 @@ void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms
 #pragma unroll
       for (int each = 0; each < kStepsAtOnce * kSlabsAtOnce; ++each) {
         const int step = each / kSlabsAtOnce;
-        const int half = (first_step + step) % 2;
+        const u32 half = (first_step + step) % 2;
         mma_sync<Multiplied, Src>(sums.fragments[each % kSlabsAtOnce][octet],
                                   batch.words[each % kSlabsAtOnce][step], rows[2 * half], rows[2 * half + 1]);
       }
@@ -78,7 +78,7 @@ void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms
 
 // Applies a span's scales and zero points to its sums.
 inline void promote(Accumulator& accumulator, const SpanSums& sums, int first_slab,
-                    const StageFactors& factors, int span) {
+                    const StageFactors& factors, u32 span) {
   [[maybe_unused]] const auto scales = of_own_columns(factors.scales, span);
   [[maybe_unused]] const auto zero_points = of_own_columns(factors.zero_points, span);
 #pragma unroll
@@ -102,7 +102,7 @@ inline void promote(Accumulator& accumulator, const SpanSums& sums, int first_sl
 // Unless it promotes, wgmma may still be reading the stage on return. The one before is free at
 // `on_progress`.
 template <class Sums>
-void multiply_span(Sums& sums, const Shared& shared, int stage, int span, int first_slab,
+void multiply_span(Sums& sums, const Shared& shared, int stage, u32 span, int first_slab,
                    const auto& on_progress) {
   Packed<u32, 4> addends{};
   if constexpr (kSubtracts)
@@ -120,15 +120,21 @@ void multiply_stage(Accumulator& accumulator, const Shared& shared, int stage, c
   if constexpr (!kPromotes) {
     multiply_span(accumulator, shared, stage, 0, 0, on_progress);
   } else {
+    // With many spans side by side, the compiler would load their factors so early that registers run out.
+    constexpr int kSpansAtOnce = kSpans <= 2 ? kSpans : larger((kTileRows > 16 ? 32 : 64) / kSpan, 1);
+#pragma unroll 1
+    for (u32 first = 0; first < kSpans / kSpansAtOnce; ++first) {
 #pragma unroll
-    for (int index = 0; index < kSpans * 2; index += kSlabsAtOnce) {
-      SpanSums sums;
-      multiply_span(sums, shared, stage, index / 2, index % 2, [] {});
-      if constexpr (kConfig.uses_wgmma) {
-        wgmma_wait<0>();
-        pin(sums);
+      for (int index = 0; index < kSpansAtOnce * 2; index += kSlabsAtOnce) {
+        const u32 span = first * kSpansAtOnce + index / 2;
+        SpanSums sums;
+        multiply_span(sums, shared, stage, span, index % 2, [] {});
+        if constexpr (kConfig.uses_wgmma) {
+          wgmma_wait<0>();
+          pin(sums);
+        }
+        promote(accumulator, sums, index % 2, shared.factors[stage], span);
       }
-      promote(accumulator, sums, index % 2, shared.factors[stage], index / 2);
     }
   }
 }
