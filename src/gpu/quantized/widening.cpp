@@ -10,6 +10,14 @@ using namespace quantized;
 
 constexpr int kWidth = 4;
 
+bool lie_alike(const Operand& left, const Operand& right) {
+  const auto same = [](const std::optional<View>& one, const std::optional<View>& other) {
+    return one && other ? one->type == other->type && one->strides == other->strides : !one && !other;
+  };
+  return same(left, right) && same(left.scales, right.scales) && same(left.zero_point, right.zero_point) &&
+         left.groups == right.groups;
+}
+
 // The epilogue on parts that were stored. Those of a gate's two factors alternate.
 Map adding_up(Map epilogue, const View& parts, int splits, int factors) {
   Map sum(epilogue.dims, epilogue.dst(), epilogue.domain);
@@ -81,6 +89,9 @@ void add_kernel(Plan& plan, QuantizedProduct product, const WideningOperands& op
 }  // namespace
 
 std::optional<Declined> add_widening(Plan& plan, QuantizedProduct product, const Modes& modes) {
+  if (product.up && !lie_alike(product.weights, *product.up)) {
+    if (auto declined = add_widening(plan, product.split_off_up(plan.scratchpad()), modes)) return declined;
+  }
   auto outcome = WideningOperands::of(plan, product);
   if (auto* declined = std::get_if<Declined>(&outcome)) return std::move(*declined);
   const auto& operands = std::get<WideningOperands>(outcome);
@@ -94,6 +105,12 @@ std::optional<Declined> add_widening(Plan& plan, QuantizedProduct product, const
 }
 
 double widening_time(const Plan& plan, const QuantizedProduct& product) {
+  if (product.up && !lie_alike(product.weights, *product.up)) {
+    QuantizedProduct second = product;
+    ScratchpadLayout unused;
+    const double first = widening_time(plan, second.split_off_up(unused));
+    return first + widening_time(plan, second);
+  }
   const auto outcome = WideningOperands::of(plan, product);
   const auto* const operands = std::get_if<WideningOperands>(&outcome);
   if (operands == nullptr) return kNeverFastest;

@@ -27,14 +27,6 @@ int64_t span_of(const std::optional<View>& parameter, const Operand& operand, in
                                                       : kLongestSpan;
 }
 
-bool lie_alike(const Operand& left, const Operand& right) {
-  const auto same = [](const std::optional<View>& one, const std::optional<View>& other) {
-    return one && other ? one->type == other->type && one->strides == other->strides : !one && !other;
-  };
-  return same(left, right) && same(left.scales, right.scales) && same(left.zero_point, right.zero_point) &&
-         left.groups == right.groups;
-}
-
 // Dense along one of its last two axes, in aligned lines.
 View reserve_lines(ScratchpadLayout& scratchpad, Dims dims, DataType type, bool is_transposed = false) {
   if (is_transposed) std::swap(dims.from_end(0), dims.from_end(1));
@@ -102,7 +94,7 @@ std::variant<WideningOperands, Declined> WideningOperands::of(const Plan& plan,
   if (product.epilogue.domain != Domain::f32 || product.k == 0) return Declined{"it takes sums in f32"};
   if (bits_of(weights.type) > 16 || weights.type == fuseprim_e8m0)
     return Declined{text("it does not take weights of ", weights.type)};
-  if (product.up && !lie_alike(weights, *product.up)) return Declined{"a gate's weights must lie alike"};
+
   WideningOperands result;
   result.longest_span =
       std::min(span_of(weights.scales, weights, k_axis), span_of(weights.zero_point, weights, k_axis));

@@ -7,7 +7,7 @@
 namespace fuseprim::impl::gpu {
 
 // How the widening kernel reads a product's operands, and the passes that make them fit it. None of those
-// rounds a weight, or makes the weights wider.
+// rounds a weight, or makes the weights wider. A gate's weights must lie alike.
 class WideningOperands {
  public:
   static std::variant<WideningOperands, Declined> of(const Plan& plan, const QuantizedProduct& product);
