@@ -17,6 +17,16 @@ Eltwise checked(const Eltwise& function) {
   return result;
 }
 
+std::optional<DataType> PostOp::type_for_t() const {
+  switch (kind) {
+    case fuseprim_post_op_round: return type;
+    case fuseprim_post_op_eltwise_backward:
+    case fuseprim_post_op_binary:
+    case fuseprim_post_op_select: return operand.type;
+    default: return std::nullopt;
+  }
+}
+
 void append(Text& out, const Eltwise& function) {
   write(out, function.alg);
   const int parameters = row_of(function.alg).parameter_count;

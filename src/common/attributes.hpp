@@ -40,6 +40,9 @@ struct PostOp {
   int step = 0;                  // restore's
   fuseprim_memory_desc operand;  // or the output of store and reduce
   fuseprim_memory_desc condition;
+
+  // Of its operand or its rounding, if it has one that the type of t depends on.
+  std::optional<DataType> type_for_t() const;
 };
 
 }  // namespace fuseprim::impl

@@ -19,6 +19,9 @@ constexpr int size_of(DataType type) {
 // That so many elements in a row take up.
 constexpr int64_t bytes_of(DataType type, int64_t elements) { return (elements * bits_of(type) + 7) / 8; }
 
+// That one element takes up in a register or a buffer.
+constexpr int unpacked_size_of(DataType type) { return (bits_of(type) + 7) / 8; }
+
 // A complex tensor need only be aligned like its parts.
 constexpr int alignment_of(DataType type) { return (row_of(type).scalar_bits() + 7) / 8; }
 
@@ -27,9 +30,17 @@ constexpr bool is_float(DataType type) { return row_of(type).kind == TypeKind::f
 // bool counts as an integer.
 constexpr bool is_integer(DataType type) { return row_of(type).is_integer(); }
 constexpr bool is_double(DataType type) { return !is_integer(type) && row_of(type).scalar_bits() == 64; }
-// Maps and most kernels do not reach these. See problems/quantization.hpp for what does.
+// Only maps, gather and quantized products reach these. Other kernels get a wider copy.
 constexpr bool is_narrow(DataType type) { return bits_of(type) < 8 || type == fuseprim_e8m0; }
+constexpr bool is_nibble(DataType type) { return bits_of(type) == 4; }
 constexpr bool is_f8(DataType type) { return type == fuseprim_f8_e4m3 || type == fuseprim_f8_e5m2; }
 constexpr bool is_int8(DataType type) { return type == fuseprim_s8 || type == fuseprim_u8; }
+
+// A type that is not narrow, and holds all of this one's values.
+constexpr DataType widened(DataType type) {
+  if (is_nibble(type))
+    return type == fuseprim_s4 ? fuseprim_s8 : type == fuseprim_u4 ? fuseprim_u8 : fuseprim_f8_e4m3;
+  return type == fuseprim_e8m0 ? fuseprim_f32 : type;
+}
 
 }  // namespace fuseprim::impl

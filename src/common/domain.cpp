@@ -32,17 +32,6 @@ std::optional<double> bound_after(const Node& node, std::span<const double> boun
   return std::nullopt;
 }
 
-// The narrowest integer type that holds all of these.
-DataType common_type(std::span<const DataType> types) {
-  DataType common = fuseprim_bool;
-  for (const DataType type : types) {
-    if (type == common || type == fuseprim_bool) continue;
-    const bool is_wide = type == fuseprim_s64 || common == fuseprim_s64;
-    common = common == fuseprim_bool ? type : is_wide ? fuseprim_s64 : fuseprim_s32;
-  }
-  return common;
-}
-
 // The same expression for integers, on which these functions do nothing, limit them, or work on the bits of
 // `type`.
 Expression on_integers(const Expression& given, DataType type) {
@@ -198,6 +187,29 @@ double bound_of(DataType type) {
   return row_of(type).kind == TypeKind::unsigned_integer ? values - 1 : values / 2;
 }
 
+double lowest_of(DataType integer) {
+  return row_of(integer).kind == TypeKind::signed_integer ? -bound_of(integer) : 0;
+}
+
+double largest_of(DataType type) {
+  const auto& row = row_of(type);
+  if (row.is_integer()) return bound_of(type) - (row.kind == TypeKind::signed_integer ? 1 : 0);
+  if (type == fuseprim_f4_e2m1) return 6;
+  if (type == fuseprim_f8_e4m3) return 448;
+  return std::ldexp(2 - std::ldexp(1, -row.mantissa), (1 << (row.exponent - 1)) - 1);
+}
+
+DataType common_type(std::span<const DataType> types) {
+  for (const DataType common :
+       {fuseprim_bool, fuseprim_u4, fuseprim_s4, fuseprim_u8, fuseprim_s8, fuseprim_s32}) {
+    const auto fits = [&](DataType type) {
+      return lowest_of(type) >= lowest_of(common) && largest_of(type) <= largest_of(common);
+    };
+    if (std::ranges::all_of(types, fits)) return common;
+  }
+  return fuseprim_s64;
+}
+
 std::vector<bool> complex_nodes(const Map& map) {
   std::vector<bool> takes_complex;
   takes_complex.reserve(map.nodes.size());
@@ -219,7 +231,7 @@ void settle_domain(Map& map, const Producer& producer) {
   map.domain = std::ranges::any_of(types, is_double) ? Domain::f64 : Domain::f32;
   map.has_complex_result = producer.complex;
   if (producer.integer_valued && std::ranges::all_of(types, is_integer)) {
-    Expression exact = on_integers(map, common_type(types));
+    Expression exact = on_integers(map, map.word.value_or(common_type(types)));
     if (needs_s64(exact, map, producer)) static_cast<Expression&>(map) = std::move(exact);
   }
   check_bitwise_steps(map);

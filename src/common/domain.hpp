@@ -17,7 +17,12 @@ struct Producer {
 
 // The largest magnitude of an integer type.
 double bound_of(DataType type);
-// That of a reduction of integers, if it keeps them.
+// The ends of a real type's finite values.
+double lowest_of(DataType integer);
+double largest_of(DataType type);
+// The narrowest integer type that holds all of these, which are integers.
+DataType common_type(std::span<const DataType> types);
+// The largest magnitude of a reduction of integers, if it keeps them.
 double bound_after(fuseprim_reduction_alg_t alg, double bound, int64_t count);
 
 // Chooses the map's domain, and refuses what it cannot do with complex values.

@@ -91,6 +91,8 @@ struct Step : Node {
 struct Expression {
   Domain domain = Domain::f32;
   bool has_complex_result = false;
+  // The type whose bits a bitwise step works on, where wider tensors stand in for the caller's.
+  std::optional<DataType> word;
   std::vector<Node> nodes;       // each after its arguments
   std::vector<Value> stored{1};  // one for each output, which rounds it to its type
   // Likewise, for one that takes the reduction of its values along the axes where it has the stride 0.

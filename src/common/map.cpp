@@ -91,6 +91,14 @@ Map Map::slice(int axis, int64_t begin, int64_t size) const {
   return part;
 }
 
+Map Map::split(int axis, int64_t length) const {
+  Map map = *this;
+  map.dims[axis] = length;
+  map.dims.insert(axis, dims[axis] / length);
+  for (Dims* strides : map.all_strides()) strides->insert(axis, (*strides)[axis] * length);
+  return map;
+}
+
 Map collapsed(Map map) {
   collapse(map.dims, map.all_strides());
   return map;

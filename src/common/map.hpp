@@ -30,6 +30,8 @@ struct Map : Loop, Expression {
   Map starting_from(double constant) const;
   // The part at indices [begin, begin + size) of one axis.
   Map slice(int axis, int64_t begin, int64_t size) const;
+  // Makes two axes of one. The inner has `length` indices, which divides its size.
+  Map split(int axis, int64_t length) const;
 };
 
 Map collapsed(Map map);

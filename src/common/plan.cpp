@@ -61,13 +61,14 @@ void Plan::recycle_scratchpad(const ScratchpadLayout& kept) {
 
 int Plan::alignment_of(const View& view) const {
   int64_t assumed = view.slot < kFirstArgumentSlot ? kVectorBytes : pointer_alignment_;
-  if (view.is_parameter) assumed = 1;
+  if (view.is_parameter && view.slot != kScratchpadSlot) assumed = 1;
   return std::max(impl::alignment_of(view.type), static_cast<int>(std::gcd(assumed, view.offset)));
 }
 
 bool Plan::has_vectors(const View& view, int axis, int width) const {
   if (view.strides[axis] != 1) return false;
   if (width == 1) return true;
+  if (view.is_odd) return false;
   const int alignment = vector_alignment(view, width);
   for (int other = 0; other < view.strides.size(); ++other) {
     if (other != axis && view.strides[other] * bits_of(view.type) % (8 * alignment) != 0) return false;

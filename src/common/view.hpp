@@ -24,6 +24,7 @@ struct View {
   DataType type = fuseprim_f32;
   Dims strides;
   bool is_parameter = false;  // scales or a zero point, which no promise of alignment covers
+  bool is_odd = false;        // a 4-bit element (0, ..., 0) is the high half of its byte; only maps take that
 
   char* address(Slots slots) const { return static_cast<char*>(slots[slot]) + offset; }
   // It has no memory. Its elements are bytes, and their addresses are the numbers that it stands for, so that
@@ -32,10 +33,11 @@ struct View {
   bool is_scalar() const {
     return std::ranges::all_of(strides, [](int64_t stride) { return stride == 0; });
   }
-  // Keeps the indices [begin, begin + size) of one axis. The first must start a byte.
+  // Keeps the indices [begin, begin + size) of one axis.
   void slice(int axis, int64_t begin, int64_t size) {
-    const int64_t elements = begin * strides[axis];
-    offset += bits_of(type) == 4 && elements % 2 == 0 ? elements / 2 : elements * size_of(type);
+    const int64_t elements = begin * strides[axis] + (is_odd ? 1 : 0);
+    is_odd = bits_of(type) == 4 && elements % 2 != 0;
+    offset += bits_of(type) == 4 ? elements >> 1 : elements * size_of(type);
     if (size == 1) strides[axis] = 0;
   }
   bool operator==(const View&) const = default;
@@ -66,7 +68,7 @@ struct Operand : View {
   Dims groups;
 
   int64_t group(int axis) const { return groups.empty() ? 1 : groups[axis]; }
-  // A map can read it.
+  // Any epilogue can read it.
   bool is_plain() const {
     const auto is_narrow_view = [](const std::optional<View>& view) { return view && is_narrow(view->type); };
     return groups.empty() && !is_narrow(type) && !is_narrow_view(zero_point) && !is_narrow_view(scales);

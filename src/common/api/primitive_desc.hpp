@@ -23,8 +23,7 @@ fuseprim_status_t create_primitive_desc(fuseprim_primitive_kind_t kind, fuseprim
     const fuseprim_engine_kind_t on = FUSEPRIM_GIVEN(engine).place.kind;
     require(output != nullptr, ArgName{output_id}, " is null");
     const auto described = [&](const Attributes& attributes) {
-      Describer describer(on, attributes, output_id, *output,
-                          /*output_may_be_packed=*/kind == fuseprim_reorder);
+      Describer describer(kind, on, attributes, output_id, *output);
       return describe(describer);
     };
     const Attributes& attributes = or_defaults(attr);

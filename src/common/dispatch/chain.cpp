@@ -26,9 +26,7 @@ class Describer::Chain {
   bool is_packed() const { return describer_.output().packed != nullptr; }
 
   View operand(int operand_id, const MemoryDesc& desc) {
-    const View view = describer_.broadcast_over(operand_id, desc, name_, map_.dims);
-    describer_.mark_elementwise(view);
-    return view;
+    return describer_.broadcast_over(operand_id, desc, name_, map_.dims, /*is_elementwise=*/true);
   }
   Value dequantize(const MemoryDesc& desc) {
     return map_.dequantize(describer_.quantized(operand(id(), desc), id(), desc));
@@ -65,7 +63,7 @@ class Describer::Chain {
     require(step.zero_point == 0 || is_integer(dst.type), label(), "sum has the zero point ", step.zero_point,
             ", but dst is ", dst.type);
     if (step.scalar == 0) return map_.t();
-    Value old = map_.dequantize(describer_.quantized(map_.dst(), id(), dst));
+    Value old = map_.dequantize(describer_.quantized(describer_.readable(map_.dst(), dst.dims), id(), dst));
     if (step.zero_point != 0) old = map_.add(fuseprim_binary_sub, old, Value::constant(step.zero_point));
     return map_.add({.op = Op::add_scaled, .arguments = {map_.t(), old}, .scale = step.scalar});
   }
@@ -93,23 +91,17 @@ class Describer::Chain {
     require(!is_packed(), label(), "store cannot go with a packed dst");
     require(output.dims == map_.dims, ArgName{id()}, " ", output.dims, " and ", name_, " ", map_.dims,
             " must have the same dims");
-    const View view = describer_.side_output(id(), output);
-    describer_.mark_elementwise(view);
-    map_.store(map_.t(), view);
+    map_.store(map_.t(), describer_.observer(id(), output, /*is_elementwise=*/true));
   }
 
   void reduce(fuseprim_reduction_alg_t alg, const MemoryDesc& output) {
     require(!is_packed(), label(), "reduce cannot go with a packed dst");
     if (is_complex(output.type) && !row_of(alg).complex)
       fail(fuseprim_unimplemented, label(), alg, " does not take ", output.type, "; sum and mean do");
-    View view = describer_.side_output(id(), output);
-    const std::optional<Dims> strides = output.strides_over(map_.dims);
-    require(strides.has_value(), label(), "reduce's output ", output.dims, " does not broadcast to ", name_,
-            " ", map_.dims);
-    if (map_.dims.product() != 0) {
-      view.strides = strides.value_or(Dims{});
-      return map_.store(map_.t(), view, alg);
-    }
+    const View view = describer_.observer(id(), output, /*is_elementwise=*/false);
+    require(output.strides_over(map_.dims).has_value(), label(), "reduce's output ", output.dims,
+            " does not broadcast to ", name_, " ", map_.dims);
+    if (map_.dims.product() != 0) return map_.store(map_.t(), view, alg);
     if (output.elements() == 0) return;
     require(row_of(alg).of_none.has_value(), label(), alg, " of no values is undefined: ", name_, " is ",
             map_.dims);
@@ -146,25 +138,25 @@ std::optional<Map> Describer::apply_pre_ops(int id, const View& source, const Di
   took_pre_ops_ = true;
   if (attributes_.pre_ops.chain.empty()) return std::nullopt;
   std::vector<Argument>& arguments = description_.arguments;
-  mark_elementwise(source);
-  arguments[source.slot - kFirstArgumentSlot].is_of_pre_ops = true;
+  Argument& given = *std::ranges::find(arguments, id, &Argument::id);
+  given.is_of_pre_ops = true;
+  mark_elementwise({kFirstArgumentSlot + static_cast<int>(&given - arguments.data()), 0, given.desc.type,
+                    given.desc.strides_over(dims).value_or(Dims{})});
   const size_t earlier = arguments.size();
   Map prologue(dims, index_view(source.strides));
   Chain(*this, prologue, {id}, /*is_before=*/true).apply(attributes_.pre_ops);
   for (Argument& argument : std::span(arguments).subspan(earlier)) argument.is_of_pre_ops = true;
+  prologue.word = word();
   return prologue;
 }
 
-void Describer::apply_attributes() {
+std::optional<Quantizer> Describer::apply_attributes(const std::function<bool(const Quantizer&)>& takes) {
   require(took_pre_ops_ || attributes_.pre_ops.chain.empty(),
           "only softmax, normalization, their gradients and reduction take pre-ops");
   apply_output_scales();
   Chain(*this, epilogue_, output_name(), /*is_before=*/false).apply(attributes_.post_ops);
-  const int id = output_name().id;
-  if (const auto zero_point =
-          with_parameters({}, id, output(), {.zero_points = attributes_.quantization_of(id).zero_points})
-              .zero_point)
-    epilogue_.append(fuseprim_binary_add, epilogue_.load(*zero_point));
+  std::optional<Quantizer> quantizer = quantize_output(takes);
+  epilogue_.word = word();
 
   const auto require_taken = [&](int wanted) {
     require(std::ranges::count(description_.arguments, wanted, &Argument::id) != 0, "the attributes ask for ",
@@ -174,6 +166,7 @@ void Describer::apply_attributes() {
     if (given.scales) require_taken(FUSEPRIM_ARG_SCALES(tensor));
     if (given.zero_points) require_taken(FUSEPRIM_ARG_ZERO_POINT(tensor));
   }
+  return quantizer;
 }
 
 }  // namespace fuseprim::impl

@@ -17,13 +17,25 @@ std::shared_ptr<void> upload_constants(const Description& description, const Dev
   return constants;
 }
 
-Describer::Describer(fuseprim_engine_kind_t engine, const Attributes& attributes, int output_id,
-                     const MemoryDesc& output, bool output_may_be_packed)
-    : engine_(engine), attributes_(attributes), output_(output) {
-  check_layout(output_id, output, output_may_be_packed);
+Describer::Describer(fuseprim_primitive_kind_t kind, fuseprim_engine_kind_t engine,
+                     const Attributes& attributes, int output_id, const MemoryDesc& output)
+    : kind_(kind), engine_(engine), attributes_(attributes), output_(output) {
+  check_layout(output_id, output, /*may_be_packed=*/kind == fuseprim_reorder);
   require(!output.overlaps_itself(), ArgName{output_id}, " ", output, " overlaps itself");
   epilogue_ = Map(output.dims, declare(output_id, Role::output, output));
   if (!output.packed) mark_elementwise(epilogue_.dst());
+
+  foresee(output.type);
+  for (const fuseprim_post_ops* steps : {&attributes.pre_ops, &attributes.post_ops}) {
+    for (const PostOp& step : steps->chain) {
+      reduces_ = reduces_ || step.kind == fuseprim_post_op_reduce;
+      if (const std::optional<DataType> type = step.type_for_t()) foresee(*type);
+    }
+  }
+  takes_narrow_ = !reduces_ && std::ranges::count(MapProblem::kKinds, kind) != 0;
+  if (attributes.computed_quantization.scales) declare_quantizer();
+  if (takes_narrow_ && !output.packed && kind != fuseprim_concat && kind != fuseprim_pad)
+    groups_ = quantizer_ ? groups_of(*quantizer_) : Groups(output.rank());
 }
 
 View Describer::declare(int id, Role role, const MemoryDesc& desc) {
@@ -62,10 +74,22 @@ void Describer::require_broadcast_to_output(std::initializer_list<Dims> inputs) 
        output_name(), " is ", output().dims);
 }
 
-View Describer::input(int id, const MemoryDesc& desc) {
-  check_layout(id, desc, false);
+View Describer::declare_input(int id, const MemoryDesc& desc,
+                              std::optional<fuseprim_primitive_kind_t> consumer) {
+  check_layout(id, desc, consumer.has_value());
+  if (desc.packed)
+    require(desc.packed->consumer == consumer, "weights are packed for a ", desc.packed->consumer);
+  foresee(desc.type);
   return declare(id, Role::input, desc);
 }
+
+View Describer::declare_output(int id, const MemoryDesc& desc) {
+  check_layout(id, desc, false);
+  require(!desc.overlaps_itself(), ArgName{id}, " ", desc, " overlaps itself");
+  return declare(id, Role::output, desc);
+}
+
+View Describer::input(int id, const MemoryDesc& desc) { return readable(declare_input(id, desc), desc.dims); }
 
 View Describer::steering_input(int id, const MemoryDesc& desc, std::function<int64_t(int64_t)> sample) {
   if (desc.type != fuseprim_s32 && desc.type != fuseprim_s64)
@@ -76,37 +100,37 @@ View Describer::steering_input(int id, const MemoryDesc& desc, std::function<int
 }
 
 View Describer::in_place_input(int id, const MemoryDesc& desc) {
-  View view = input(id, desc);
+  const View view = declare_input(id, desc);
   if (desc.dims == output().dims) mark_elementwise(view);
-  return view;
+  return readable(view, desc.dims);
 }
 
 View Describer::weights(const MemoryDesc& desc, fuseprim_primitive_kind_t consumer, int id) {
-  check_layout(id, desc, true);
-  if (desc.packed)
-    require(desc.packed->consumer == consumer, "weights are packed for a ", desc.packed->consumer);
-  return declare(id, Role::input, desc);
+  return readable(declare_input(id, desc, consumer), desc.dims);
 }
 
 View Describer::side_output(int id, const MemoryDesc& desc) {
-  check_layout(id, desc, false);
-  require(!desc.overlaps_itself(), ArgName{id}, " ", desc, " overlaps itself");
-  return declare(id, Role::output, desc);
+  foresee(desc.type);
+  return writable(declare_output(id, desc), desc.dims);
 }
 
-View Describer::broadcast_over(int id, const MemoryDesc& desc, ArgName name, const Dims& dims) {
-  View view = input(id, desc);
-  const std::optional<Dims> strides = desc.strides_over(dims);
-  if (!strides)
+View Describer::observer(int id, const MemoryDesc& desc, bool is_elementwise) {
+  const View view = declare_output(id, desc);
+  if (is_elementwise) mark_elementwise(view);
+  return writable(view, desc.dims, /*is_observer=*/true);
+}
+
+View Describer::broadcast_over(int id, const MemoryDesc& desc, ArgName name, const Dims& dims,
+                               bool is_elementwise) {
+  const View view = declare_input(id, desc);
+  if (!desc.strides_over(dims))
     fail(fuseprim_invalid_argument, ArgName{id}, " ", desc.dims, " does not broadcast to ", name, " ", dims);
-  view.strides = *strides;
-  return view;
+  if (is_elementwise) mark_elementwise(broadcast_to_rank(view, dims.size()));
+  return broadcast_to_rank(readable(view, desc.dims), dims.size());
 }
 
 View Describer::broadcast_input(int id, const MemoryDesc& desc, bool may_be_output) {
-  const View view = broadcast_over(id, desc, output_name(), output().dims);
-  if (may_be_output) mark_elementwise(view);
-  return view;
+  return broadcast_over(id, desc, output_name(), output().dims, may_be_output);
 }
 
 Value Describer::dequantize(int id, const MemoryDesc& desc) {
@@ -120,9 +144,7 @@ Value Describer::load_condition(int id, const MemoryDesc& desc) {
 
 void Describer::store(Value value, int id, const MemoryDesc& desc) {
   require_output_dims(id, desc);
-  const View view = side_output(id, desc);
-  mark_elementwise(view);
-  epilogue_.store(value, view);
+  epilogue_.store(value, observer(id, desc, /*is_elementwise=*/true));
 }
 
 void Describer::append_gradient(const Eltwise& function, Value forward) {
@@ -138,13 +160,17 @@ Description Describer::finish(Problem problem) {
     problem = std::move(fills);
   }
   description_.problem = std::move(problem);
+  description_.after.insert(description_.after.end(), unstaging_.begin(), unstaging_.end());
   return std::move(description_);
 }
 
 Description Describer::finish_map() {
-  apply_attributes();
-  settle_domain(epilogue_, {});
+  const std::optional<Quantizer> quantizer =
+      apply_attributes([&](const Quantizer&) { return groups_.has_value(); });
+  settle_domain(epilogue_, {.integer_valued = !quantizer});
+  if (quantizer && groups_) return finish(QuantizeProblem(std::move(epilogue_), *quantizer, *groups_));
   MapProblem problem = as_map_problem(std::move(epilogue_));
+  if (groups_ && !problem.maps.empty()) problem.maps = groups_->split(problem.maps.front());
   problem.packed = output().packed;
   return finish(std::move(problem));
 }
@@ -188,8 +214,8 @@ MapProblem as_map_problem(Map map) {
 }
 
 void require_condition_type(int id, const MemoryDesc& desc) {
-  if (desc.type != fuseprim_bool && !is_int8(desc.type))
-    fail(fuseprim_unimplemented, ArgName{id}, " must be bool, s8 or u8, got ", desc.type);
+  if (!is_integer(desc.type) || bits_of(desc.type) > 8)
+    fail(fuseprim_unimplemented, ArgName{id}, " must be bool, s8, u8, s4 or u4, got ", desc.type);
 }
 
 void require_dims(int id, const MemoryDesc& desc, const Dims& wanted) {

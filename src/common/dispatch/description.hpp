@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "common/backend.hpp"
+#include "common/problems/quantizer.hpp"
 
 namespace fuseprim::impl {
 
@@ -48,11 +49,13 @@ struct Description {
 std::shared_ptr<void> upload_constants(const Description& description, const Device& device);
 
 // Builds a description, applying the rules that all primitives share. A primitive declares its tensors, adds
-// its own steps, and ends with the attributes' steps.
+// its own steps, and ends with the attributes' steps. Unless it is a map, it sees no narrow type and no
+// groups: tensors in the scratchpad stand in for those, and maps before and after its own problem convert
+// them.
 class Describer {
  public:
-  Describer(fuseprim_engine_kind_t engine, const Attributes& attributes, int output_id,
-            const MemoryDesc& output, bool output_may_be_packed = false);
+  Describer(fuseprim_primitive_kind_t kind, fuseprim_engine_kind_t engine, const Attributes& attributes,
+            int output_id, const MemoryDesc& output);
 
   const Attributes& attributes() const { return attributes_; }
   const MemoryDesc& output() const { return output_; }
@@ -80,6 +83,14 @@ class Describer {
   // been packed for `consumer`.
   Operand narrow_input(int id, const MemoryDesc& desc,
                        std::optional<fuseprim_primitive_kind_t> consumer = {});
+  // These two take such an input, over its dims. The first keeps its scales and zero points, and the second
+  // applies them.
+  Operand plain(const Operand& operand, const Dims& dims);
+  View dequantized(const Operand& operand, const Dims& dims);
+  // What is staged must be as precise as t, so this tells of a tensor that is only declared later.
+  void foresee(DataType type) { has_doubles_ = has_doubles_ || is_double(type); }
+  // Its problems run before the primitive's own.
+  Stager stager() { return {description_.staged, description_.before}; }
 
   // These declare an input of the epilogue, and load it.
   Value load(int id, const MemoryDesc& desc) { return epilogue_.load(broadcast_input(id, desc)); }
@@ -97,8 +108,9 @@ class Describer {
 
   // The pre-ops, if any, as a map from the result `source` to no dst. Call it before the next.
   std::optional<Map> apply_pre_ops(int id, const View& source, const Dims& dims);
-  // Appends output scales, post-ops and the output's zero point, and refuses attributes that nothing took.
-  void apply_attributes();
+  // Appends output scales, post-ops and the output's quantization, and refuses attributes that nothing took.
+  // If quantization is computed and the primitive `takes` that on, it is returned and dst is unstored.
+  std::optional<Quantizer> apply_attributes(const std::function<bool(const Quantizer&)>& takes = {});
 
   void run_after(Problem problem) { description_.after.push_back(std::move(problem)); }
   Description finish(Problem problem);
@@ -112,13 +124,27 @@ class Describer {
   ArgName output_name() const { return {description_.arguments.front().id}; }
   View declare(int id, Role role, const MemoryDesc& desc);
   void mark_elementwise(const View& view);
+  View declare_input(int id, const MemoryDesc& desc, std::optional<fuseprim_primitive_kind_t> consumer = {});
+  View declare_output(int id, const MemoryDesc& desc);
+  // A further output of a chain or an epilogue, whose type t does not depend on.
+  View observer(int id, const MemoryDesc& desc, bool is_elementwise);
+  // These give the view that the primitive gets for one of the caller's.
+  View readable(const View& view, const Dims& dims);
+  View writable(const View& view, const Dims& dims, bool is_observer = false);
+  View stage_output(const View& view, const Dims& dims, DataType type);
+  DataType type_of_staged() const { return has_doubles_ ? fuseprim_f64 : fuseprim_f32; }
+  std::optional<DataType> word() const;
+  void declare_quantizer();
+  std::optional<Quantizer> quantize_output(const std::function<bool(const Quantizer&)>& takes);
   void check_layout(int id, const MemoryDesc& desc, bool may_be_packed) const;
-  Operand with_parameters(const View& view, int id, const MemoryDesc& desc, const Quantization& given);
+  Operand with_parameters(const View& view, int id, const MemoryDesc& desc, const Quantization& given,
+                          Role role = Role::parameter);
   std::optional<View> parameter(int parameter_id, const Quantization::Parameter& given, ArgName tensor,
-                                const Dims& blocks);
+                                const Dims& blocks, Role role);
   void apply_output_scales();
-  View broadcast_over(int id, const MemoryDesc& desc, ArgName name, const Dims& dims);
+  View broadcast_over(int id, const MemoryDesc& desc, ArgName name, const Dims& dims, bool is_elementwise);
 
+  fuseprim_primitive_kind_t kind_;
   fuseprim_engine_kind_t engine_;
   const Attributes& attributes_;
   MemoryDesc output_;
@@ -127,6 +153,12 @@ class Describer {
   std::vector<std::pair<Dims, int>> elementwise_views_;  // strides and bits of an element
   std::vector<Map> totals_of_nothing_;
   bool took_pre_ops_ = false;
+  bool reduces_ = false;          // one of the chains does
+  bool has_doubles_ = false;      // so t is f64
+  bool takes_narrow_ = false;     // the epilogue will run as a map of its own
+  std::optional<Groups> groups_;  // if it can be split too
+  std::optional<Quantizer> quantizer_;
+  std::vector<Problem> unstaging_;  // the last of all
 };
 
 // The epilogue as a problem of its own, or an empty problem if it covers no element.

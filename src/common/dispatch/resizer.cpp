@@ -106,6 +106,12 @@ void Resizer::vary_broadcast(const std::vector<Tensor>& tensors, int kept) {
     for (const PostOp& step : steps->chain) keep_channels(&step.operand);
   }
 
+  // Blocks and groups lie along a layer's features.
+  const auto has_groups = [](const auto& entry) { return !entry.second.groups.empty(); };
+  if (dims.size() > 1 && (attributes_->computed_quantization.scales ||
+                          std::ranges::any_of(attributes_->quantization, has_groups)))
+    kept |= 1 << (dims.size() - 1);
+
   Dims varied;
   for (int axis = 0; axis < dims.size(); ++axis) {
     if ((kept >> axis & 1) == 0 && dims[axis] != 1) varied.push_back(axis - dims.size());

@@ -21,7 +21,8 @@ Pattern pattern_of(DataType type) {
   Pattern pattern{row.kind == TypeKind::boolean ? 1U : bits == 8 ? 0xFFU : 0x7FU};
   if (!row.is_integer()) {
     // The exponent's lowest bit is drawn, and its highest is 0.
-    pattern.drawn = uint64_t{1} << (bits - 1) | ((uint64_t{2} << row.mantissa) - 1);
+    const uint64_t sign = type == fuseprim_e8m0 ? 0 : uint64_t{1} << (bits - 1);
+    pattern.drawn = sign | ((uint64_t{2} << row.mantissa) - 1);
     pattern.set = ((uint64_t{1} << (row.exponent - 1)) - 2) << row.mantissa;
   }
   for (int filled = bits; filled < 64; filled *= 2) {

@@ -25,7 +25,7 @@ MaskedScales lay_out_scales(int mask, ArgName scales, ArgName tensor, const Dims
 }  // namespace
 
 std::optional<View> Describer::parameter(int parameter_id, const Quantization::Parameter& given,
-                                         ArgName tensor, const Dims& blocks) {
+                                         ArgName tensor, const Dims& blocks, Role role) {
   if (!given) return std::nullopt;
   if (!given.desc) {
     const MaskedScales layout = lay_out_scales(given.mask, {parameter_id}, tensor, blocks);
@@ -37,18 +37,20 @@ std::optional<View> Describer::parameter(int parameter_id, const Quantization::P
     return view;
   }
   const MemoryDesc desc = attributes_.is_resized ? fitted(*given.desc, blocks) : MemoryDesc(*given.desc);
-  View view = declare(parameter_id, Role::parameter, desc);
+  View view = role == Role::output ? declare_output(parameter_id, desc) : declare(parameter_id, role, desc);
   const std::optional<Dims> strides = desc.strides_over(blocks);
   if (!strides) {
     fail(fuseprim_invalid_argument, ArgName{parameter_id}, " ", desc.dims, " must broadcast to ", blocks,
          ", which counts the groups of ", tensor);
   }
   view.strides = *strides;
+  // What has no memory must never be staged.
+  if (desc.elements() == 0) view.type = widened(view.type);
   return view;
 }
 
 Operand Describer::with_parameters(const View& view, int id, const MemoryDesc& desc,
-                                   const Quantization& given) {
+                                   const Quantization& given, Role role) {
   Operand operand{view};
   if (!given.scales && !given.zero_points) return operand;
   require(!given.zero_points || (is_integer(desc.type) && desc.type != fuseprim_bool), ArgName{id}, " is ",
@@ -61,24 +63,81 @@ Operand Describer::with_parameters(const View& view, int id, const MemoryDesc& d
     operand.groups[axis] = std::clamp<int64_t>(blocks[axis], 1, operand.groups[axis]);
     blocks[axis] = ceil_div(blocks[axis], operand.groups[axis]);
   }
-  operand.zero_point = parameter(FUSEPRIM_ARG_ZERO_POINT(id), given.zero_points, {id}, blocks);
-  operand.scales = parameter(FUSEPRIM_ARG_SCALES(id), given.scales, {id}, blocks);
+  operand.zero_point = parameter(FUSEPRIM_ARG_ZERO_POINT(id), given.zero_points, {id}, blocks, role);
+  operand.scales = parameter(FUSEPRIM_ARG_SCALES(id), given.scales, {id}, blocks, role);
   operand.settle_groups();
   return operand;
 }
 
 Operand Describer::quantized(const View& view, int id, const MemoryDesc& desc) {
-  Operand operand = with_parameters(view, id, desc, attributes_.quantization_of(id));
-  if (!operand.is_plain()) fail(fuseprim_unimplemented, ArgName{id}, " has groups or a narrow type");
-  return operand;
+  const Operand operand = with_parameters(view, id, desc, attributes_.quantization_of(id));
+  return groups_ && groups_->add(operand) ? operand : stager().without_groups(desc.dims, operand);
 }
 
 Operand Describer::narrow_input(int id, const MemoryDesc& desc,
                                 std::optional<fuseprim_primitive_kind_t> consumer) {
-  check_layout(id, desc, consumer.has_value());
-  if (desc.packed)
-    require(desc.packed->consumer == consumer, "weights are packed for a ", desc.packed->consumer);
-  return with_parameters(declare(id, Role::input, desc), id, desc, attributes_.quantization_of(id));
+  return with_parameters(declare_input(id, desc, consumer), id, desc, attributes_.quantization_of(id));
+}
+
+void Describer::declare_quantizer() {
+  const ArgName name = output_name();
+  const DataType type = output().type;
+  const Quantization& wanted = attributes_.computed_quantization;
+  const Quantization& given = attributes_.quantization_of(name.id);
+  require(!given.scales && !given.zero_points, "the quantization of ", name, " is both given and computed");
+  require(!output().packed && kind_ != fuseprim_scatter, "quantization cannot be computed for ",
+          output().packed ? "a packed dst" : "a scatter, which leaves parts of dst as they are");
+  if (bits_of(type) > 8 || type == fuseprim_bool || type == fuseprim_e8m0)
+    fail(fuseprim_unimplemented, "quantization is computed for s8, u8, s4, u4, f8 and f4_e2m1, but ", name,
+         " is ", type);
+
+  const Operand target = with_parameters(epilogue_.dst(), name.id, output(), wanted, Role::output);
+  const Quantizer& quantizer =
+      quantizer_.emplace(type, target, target.scales.value_or(View{}), target.zero_point, target.groups);
+  const auto desc_of = [&](const View& view) {
+    return description_.arguments[view.slot - kFirstArgumentSlot].desc;
+  };
+  const MemoryDesc scales = desc_of(quantizer.scales);
+  // Computed like those of a block of zeros.
+  const auto fill = [&](View view, double value) {
+    view.strides = desc_of(view).strides_over(scales.dims).value_or(Dims{});
+    if (output().elements() == 0 && scales.elements() != 0)
+      unstaging_.emplace_back(as_map_problem(Map(scales.dims, view).starting_from(value)));
+  };
+  fill(quantizer.scales, quantizer.rule().least_scale);
+  if (!target.zero_point) return;
+
+  const MemoryDesc zero_points = desc_of(*target.zero_point);
+  require(zero_points.dims == scales.dims, "computed scales ", scales.dims, " and zero points ",
+          zero_points.dims, " must have the same dims");
+  const std::array types{type, zero_points.type};
+  require(!is_integer(zero_points.type) || common_type(types) == zero_points.type, "zero points of ",
+          zero_points.type, " cannot hold those of ", type);
+  fill(*target.zero_point, lowest_of(type));
+  if (is_nibble(zero_points.type) && output().elements() != 0) {
+    quantizer_->zero_points = stage_output(
+        *target.zero_point, joined(Dims::filled(output().rank() - scales.rank(), 1), scales.dims),
+        widened(zero_points.type));
+  }
+}
+
+std::optional<Quantizer> Describer::quantize_output(const std::function<bool(const Quantizer&)>& takes) {
+  const Dims& dims = output().dims;
+  View& dst = epilogue_.dst();
+  if (!quantizer_) {
+    const Operand given = quantized(dst, output_name().id, output());
+    if (given.scales) epilogue_.append(fuseprim_binary_div, epilogue_.load(*given.scales));
+    if (given.zero_point) epilogue_.append(fuseprim_binary_add, epilogue_.load(*given.zero_point));
+    dst = writable(dst, dims);
+    return std::nullopt;
+  }
+  if (dims.product() != 0 && !reduces_ && takes && takes(*quantizer_)) {
+    dst = unstored(dims.size(), dst.type);
+    return quantizer_;
+  }
+  dst = stager().reserve_like(dims, dst, type_of_staged());
+  if (dims.product() != 0) unstaging_.emplace(unstaging_.begin(), QuantizeProblem(dims, dst, *quantizer_));
+  return std::nullopt;
 }
 
 void Describer::apply_output_scales() {

@@ -42,6 +42,7 @@ void add_fill(MapProblem& fills, const Map& epilogue, double value) {
 }
 
 Description describe_forward(Describer& describer, const Given& given, const MemoryDesc* log_sum_exp) {
+  if (log_sum_exp != nullptr) describer.foresee(log_sum_exp->type);
   AttentionProblem problem{declare_inputs(describer, given)};
   require_dims(FUSEPRIM_ARG_DST, describer.output(), with_depth(given.query.dims, problem.value_depth));
   std::vector<DataType> types;
@@ -76,7 +77,8 @@ struct GivenBackward {
 
 Description describe_backward(Describer& describer, const Given& given, const GivenBackward& more) {
   AttentionBackwardProblem problem{declare_inputs(describer, given)};
-  if (problem.pages || problem.key.scales || problem.value.scales)
+  const auto has_scales = [&](int id) { return describer.attributes().quantization_of(id).scales; };
+  if (problem.pages || has_scales(FUSEPRIM_ARG_KEY) || has_scales(FUSEPRIM_ARG_VALUE))
     fail(fuseprim_unimplemented, "keys and values in pages or with scales have no gradient");
   require_float(FUSEPRIM_ARG_KEY, given.key);
   require_float(FUSEPRIM_ARG_VALUE, given.value);
@@ -108,8 +110,7 @@ Description describe_backward(Describer& describer, const Given& given, const Gi
   const fuseprim_attention_params_t& params = given.params;
   if (params.diff_mask != nullptr) {
     problem.diff_mask = gradient(FUSEPRIM_ARG_DIFF_MASK, *params.diff_mask, FUSEPRIM_ARG_MASK, given.mask);
-    problem.diff_mask->strides =
-        params.diff_mask->strides_over(problem.query_rows(problem.keys)).value_or(Dims{});
+    problem.diff_mask = broadcast_to_rank(*problem.diff_mask, 4);
   }
   for (const auto& [id, desc, input_id, input, view] :
        {std::tuple(FUSEPRIM_ARG_DIFF_SLOPES, params.diff_slopes, FUSEPRIM_ARG_SLOPES, params.slopes,

@@ -22,7 +22,8 @@ void check_operands(const Given& given) {
             : is_paged      ? "4 dims [pages, heads, page size, depth]"
                             : "4 dims [batch, heads, length, depth]",
             ", got ", desc->dims);
-    if (id == FUSEPRIM_ARG_QUERY || desc->type != fuseprim_s8) require_float(id, *desc);
+    if (id == FUSEPRIM_ARG_QUERY || desc->type == fuseprim_bool || bits_of(desc->type) > 8)
+      require_float(id, *desc);
   }
   const Dims& query = given.query.dims;
   const Dims& key = given.key.dims;
@@ -56,14 +57,16 @@ int64_t checked_batch(const Given& given) {
   return queries[0];
 }
 
+// Kernels take f32 scales for whole lines. Any other quantization is applied beforehand.
 Operand declare_cache(Describer& describer, int id, const MemoryDesc& desc) {
-  Operand operand = describer.quantized(describer.input(id, desc), id, desc);
-  if (operand.zero_point) fail(fuseprim_unimplemented, ArgName{id}, " takes no zero point");
+  const Operand given = describer.narrow_input(id, desc);
+  const bool is_unsigned = row_of(desc.type).kind == TypeKind::unsigned_integer;
+  if (is_unsigned || given.zero_point || (given.scales && given.scales->strides.back() != 0))
+    return {as_lines(describer.dequantized(given, desc.dims))};
+  Operand operand = describer.plain(given, desc.dims);
   operand.move_to(as_lines(operand));
-  if (!operand.scales) return operand;
-  if (operand.scales->strides.back() != 0)
-    fail(fuseprim_unimplemented, "the scales of ", ArgName{id}, " must not vary along the depth");
-  operand.scales = as_lines(*operand.scales);
+  if (operand.scales)
+    operand.scales = as_lines(describer.stager().converted(desc.dims, *operand.scales, fuseprim_f32));
   return operand;
 }
 
@@ -98,12 +101,11 @@ void declare_sequences(Describer& describer, const Given& given, Attention& prob
 void declare_mask(Describer& describer, const MemoryDesc& mask, const MemoryDesc* summary,
                   Attention& problem) {
   const Dims scores = problem.query_rows(problem.keys);
-  problem.mask = describer.input(FUSEPRIM_ARG_MASK, mask);
-  const std::optional<Dims> strides = mask.strides_over(scores);
-  if (!strides)
+  const View view = describer.input(FUSEPRIM_ARG_MASK, mask);
+  if (!mask.strides_over(scores))
     fail(fuseprim_invalid_argument, "mask ", mask.dims, " does not broadcast to the scores ", scores);
   require_mask_type(mask.type);
-  problem.mask->strides = *strides;
+  problem.mask = broadcast_to_rank(view, scores.size());
   if (summary == nullptr) return;
   MaskSummary& declared = problem.mask_summary.emplace(MaskSummary{MaskSummary::dims_of(mask)});
   const MemoryDesc wanted = MemoryDesc::dense({declared.size()}, fuseprim_s32);
@@ -161,10 +163,9 @@ View as_lines(View view) {
 View for_each_head(View view, int id, const MemoryDesc& desc, const Attention& problem) {
   require_float(id, desc);
   const Dims heads = problem.query_rows(1).first(2);
-  const std::optional<Dims> strides = desc.strides_over(heads);
-  if (!strides)
+  if (!desc.strides_over(heads))
     fail(fuseprim_invalid_argument, ArgName{id}, " ", desc.dims, " does not broadcast to the heads ", heads);
-  view.strides = {(*strides)[0], (*strides)[1], 0, 0};
+  view.strides = joined(broadcast_to_rank(view, 2).strides, {0, 0});
   return view;
 }
 
@@ -174,6 +175,10 @@ Attention declare_inputs(Describer& describer, const Given& given) {
   require(params.softcap == 0 || (params.softcap >= 0x1p-30 && params.softcap <= 0x1p30),
           "softcap must be 0 for none, or from 2^-30 to 2^30, got ", params.softcap);
   check_operands(given);
+  for (const MemoryDesc* later :
+       std::initializer_list<const MemoryDesc*>{&given.value, given.mask, params.slopes, params.sinks}) {
+    if (later != nullptr) describer.foresee(later->type);
+  }
   Attention problem{.batch = checked_batch(given),
                     .heads = given.query.dims[1],
                     .key_heads = given.key.dims[1],

@@ -129,7 +129,7 @@ fuseprim_status_t fuseprim_cross_entropy_backward_primitive_desc_create(
           const std::optional<Dims> strides = diff_dst->strides_over(labels->dims);
           require(strides.has_value(), "diff_dst ", diff_dst->dims, " does not broadcast to the labels' ",
                   labels->dims);
-          incoming.strides = strides.value_or(Dims{});
+          incoming = broadcast_to_rank(incoming, labels->rank());
           incoming.strides.insert(problem.axis, 0);
           Map& epilogue = describer.epilogue();
           epilogue.append(fuseprim_binary_mul, epilogue.load(incoming));

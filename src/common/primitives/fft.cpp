@@ -42,8 +42,7 @@ View declare_window(Describer& describer, const MemoryDesc& window, const Dims& 
   const std::optional<Dims> strides = window.strides_over(src);
   if (!strides)
     fail(fuseprim_invalid_argument, "the window ", window.dims, " does not broadcast to src ", src);
-  view.strides = *strides;
-  return view;
+  return broadcast_to_rank(view, src.size());
 }
 
 // A transform of one point changes nothing, except that complex_to_real drops the imaginary part.

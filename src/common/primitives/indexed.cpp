@@ -3,6 +3,7 @@
 
 #include "common/api/primitive_desc.hpp"
 #include "common/api/sized_struct.hpp"
+#include "common/problems/grouped_table.hpp"
 #include "common/totals.hpp"
 
 using namespace fuseprim::impl;
@@ -81,8 +82,8 @@ class Selection {
     return {kind, FUSEPRIM_ARG_INDICES, -size_, size_ - 1};
   }
 
-  void lift_from_table(Dims& strides) const {
-    strides = joined({strides[axes_.axis]}, picked(strides, axes_.in_table, 0));
+  void lift_from_table(Dims& values, int64_t filler = 0) const {
+    values = joined({values[axes_.axis]}, picked(values, axes_.in_table, filler));
   }
   // They may have fewer axes, which broadcast.
   void lift(Dims& strides) const {
@@ -99,23 +100,29 @@ class Selection {
 
 Description describe_gather(Describer& describer, fuseprim_indexing_t indexing, int axis,
                             const MemoryDesc& src, const MemoryDesc& indices) {
-  Operand table = describer.quantized(describer.input(FUSEPRIM_ARG_SRC, src), FUSEPRIM_ARG_SRC, src);
+  Operand table = describer.narrow_input(FUSEPRIM_ARG_SRC, src);
   const Selection selection(describer, indexing, axis, FUSEPRIM_ARG_SRC, src, indices);
   require_dims(FUSEPRIM_ARG_DST, describer.output(), selection.dims());
   describer.apply_attributes();
 
-  Map map = describer.epilogue();
+  GatherProblem whole{{describer.epilogue(), selection.indices(), selection.range(fuseprim_gather)}};
+  Map& map = whole.map;
   map.dims = selection.loop();
   for (Dims* strides : map.all_strides()) selection.lift(*strides);
-  selection.lift_from_table(table.strides);
-  if (table.scales) selection.lift_from_table(table.scales->strides);
+  const auto lifted = [&](Operand operand) {
+    operand.change_axes([&](Dims& values, int64_t filler) { selection.lift_from_table(values, filler); });
+    return operand;
+  };
+  if (!can_split(whole, lifted(table))) table = describer.stager().without_groups(src.dims, table);
+  table = lifted(table);
+  if (!selection.is_empty()) gather_parameters(whole, table, describer.stager());
   map = reading(std::move(map), table);
   settle_domain(map, {});
   if (selection.is_empty()) return describer.finish(MapProblem{});
 
-  GatherProblem problem{{std::move(map), selection.indices(), selection.range(fuseprim_gather)}};
-  arrange_axes(problem);
-  return describer.finish(std::move(problem));
+  std::vector<GatherProblem> pieces = split_groups(whole, table);
+  for (GatherProblem& piece : std::span(pieces).subspan(1)) describer.run_after(std::move(piece));
+  return describer.finish(std::move(pieces.front()));
 }
 
 MapProblem totals_of_no_updates(const Map& epilogue) {
@@ -135,9 +142,10 @@ Description finish_scatter(Describer& describer, const Selection& selection, Sca
   Map& epilogue = problem.epilogue;
   const Operand& updates = problem.updates;
   const int64_t terms = selection.dims().product();
-  const double term = bound_of(updates.type) + (updates.zero_point ? bound_of(fuseprim_s32) : 0);
+  const double term = bound_of(updates.type) + (updates.zero_point ? bound_of(updates.zero_point->type) : 0);
   settle_domain(epilogue, {.tensors = {&updates.type, 1},
-                           .integer_valued = !updates.scales,
+                           .integer_valued = !updates.scales &&
+                                             (!updates.zero_point || is_integer(updates.zero_point->type)),
                            .bound = problem.mode == Mode::assign ? term : term * static_cast<double>(terms),
                            .complex = is_complex(updates.type)});
   if (selection.is_empty()) {
@@ -146,8 +154,7 @@ Description finish_scatter(Describer& describer, const Selection& selection, Sca
   }
   epilogue.dims = selection.loop();
   for (Dims* strides : epilogue.all_strides()) selection.lift_from_table(*strides);
-  selection.lift(problem.updates.strides);
-  if (problem.updates.scales) selection.lift(problem.updates.scales->strides);
+  problem.updates.change_axes([&](Dims& strides, int64_t /*filler*/) { selection.lift(strides); });
   problem.indices = selection.indices();
   problem.range =
       selection.range(problem.mode == Mode::gradient ? fuseprim_gather_backward : fuseprim_scatter);

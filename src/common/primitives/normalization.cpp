@@ -111,7 +111,8 @@ class NormalizationDescriber {
   Description finish() {
     problem_.prologue = describer_.apply_pre_ops(
         problem_.is_backward() ? FUSEPRIM_ARG_DIFF_DST : FUSEPRIM_ARG_SRC, problem_.source(), dims_);
-    describer_.apply_attributes();
+    problem_.quantizer = describer_.apply_attributes(
+        [&](const Quantizer& offered) { return problem_.can_take(offered, dims_); });
     problem_.epilogue = describer_.epilogue();
     settle_types(problem_);
     if (dims_.product() != 0) return describer_.finish(NormalizationProblem{std::move(problem_)});

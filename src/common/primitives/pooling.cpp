@@ -142,11 +142,9 @@ void move_windows_into_padding(PoolingLoop& problem, int spatial_rank) {
 }
 
 // Kernels leave an empty maximum at the lowest value of the type that they compare in, which may be wider.
-void raise_empty_maxima(PoolingLoop& problem) {
-  const DataType type = problem.source.type;
+void raise_empty_maxima(PoolingLoop& problem, DataType type) {
   if (!is_integer(type) || type == fuseprim_s64 || !problem.may_have_empty_windows()) return;
-  const double lowest = type == fuseprim_s8 || type == fuseprim_s32 ? -bound_of(type) : 0;
-  problem.epilogue.prepend(fuseprim_binary_max, Value::constant(lowest));
+  problem.epilogue.prepend(fuseprim_binary_max, Value::constant(lowest_of(type)));
 }
 
 Description describe(Describer& describer, fuseprim_pooling_alg_t alg, const Params& params,
@@ -170,7 +168,7 @@ Description describe(Describer& describer, fuseprim_pooling_alg_t alg, const Par
     return describer.finish(*map);
   }
   problem = arranged(std::move(problem));
-  if (problem.combine == Combine::max) raise_empty_maxima(problem);
+  if (problem.combine == Combine::max) raise_empty_maxima(problem, tensors.source().type);
   if (const auto map = as_broadcast(problem)) return describer.finish(*map);
   if (const auto reduction = tensors.backward ? std::nullopt : as_reduction(problem))
     return describer.finish(*reduction);

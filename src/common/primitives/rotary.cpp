@@ -24,8 +24,7 @@ fuseprim_status_t create(fuseprim_primitive_kind_t kind, fuseprim_primitive_desc
       const std::optional<Dims> strides = given.strides_over(pairs);
       require(strides.has_value(), ArgName{id}, " ", given.dims, " does not broadcast to the pairs ", pairs,
               " of ", source);
-      view.strides = strides.value_or(Dims{});
-      return view;
+      return broadcast_to_rank(view, pairs.size());
     };
     RotaryProblem problem{.is_interleaved = checked(pairing) == fuseprim_pairing_interleaved,
                           .is_backward = is_backward,

@@ -29,6 +29,10 @@ Description describe(Describer& describer, ScanProblem problem, int axis, const 
   axis = checked_axis(axis, src.dims);
   describer.apply_attributes();
   problem.epilogue = describer.epilogue();
+  // An extreme of no values is at the end of the caller's type, and not of the one that stands in for it.
+  const bool picks = problem.alg == fuseprim_reduction_min || problem.alg == fuseprim_reduction_max;
+  if (picks && problem.exclusive && is_integer(src.type) && is_narrow(src.type))
+    problem.epilogue.prepend({fuseprim_eltwise_clip, lowest_of(src.type), largest_of(src.type)});
   Producer producer{.tensors = {&src.type, 1}};
   if (is_integer(src.type) && problem.alg != fuseprim_reduction_product) {
     const int64_t terms = problem.alg == fuseprim_reduction_sum ? src.dims[axis] : 1;

@@ -16,7 +16,8 @@ Description finish(Describer& describer, RowsProblem problem, int axis) {
   problem.value_axes = 1 << (axis < 0 ? axis + dims.size() : axis);
   problem.prologue = describer.apply_pre_ops(problem.is_backward() ? FUSEPRIM_ARG_DIFF_DST : FUSEPRIM_ARG_SRC,
                                              problem.source(), dims);
-  describer.apply_attributes();
+  problem.quantizer =
+      describer.apply_attributes([&](const Quantizer& offered) { return problem.can_take(offered, dims); });
   problem.epilogue = describer.epilogue();
   settle_types(problem);
   if (describer.output().elements() == 0) return describer.finish(MapProblem{});

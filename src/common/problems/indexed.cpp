@@ -96,8 +96,8 @@ void arrange_axes(ScatterProblem& problem) {
   if (!outer.empty()) groups.insert(groups.end() - 1, outer);
 
   std::vector<Dims*> strides = problem.epilogue.all_strides();
-  strides.insert(strides.end(), {&problem.indices.strides, &problem.updates.strides});
-  if (problem.updates.scales) strides.push_back(&problem.updates.scales->strides);
+  strides.push_back(&problem.indices.strides);
+  problem.updates.change_axes([&](Dims& values, int64_t /*filler*/) { strides.push_back(&values); });
   const Dims ranks = collapse_groups(problem.epilogue.dims, strides, groups);
   problem.list_axis = 1 + static_cast<int>(ranks[1]);
   problem.outer_axis = problem.list_axis + static_cast<int>(ranks[2]);

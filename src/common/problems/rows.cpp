@@ -65,7 +65,22 @@ std::vector<Dims*> RowsProblem::all_strides() {
   for (View* view : operands_of(*this)) strides.push_back(&view->strides);
   for (Dims* more : epilogue.all_strides()) strides.push_back(more);
   if (prologue) std::ranges::copy(prologue->all_strides(), std::back_inserter(strides));
+  for (View* view : quantizer ? quantizer->views() : std::vector<View*>{}) strides.push_back(&view->strides);
   return strides;
+}
+
+bool RowsProblem::can_take(const Quantizer& offered, const Dims& dims) const {
+  if (is_backward() || has_channels || has_given_statistics) return false;
+  for (int axis = 0; axis < dims.size(); ++axis) {
+    const bool scales_move = offered.scales.strides[axis] != 0;
+    const int64_t group = offered.groups.empty() ? 1 : offered.groups[axis];
+    const bool fits = !is_value_axis(axis) ? scales_move && group == 1
+                      : offered.groups.empty()
+                          ? !scales_move
+                          : group > 1 && dims[axis] == selected(dims, value_axes).product();
+    if (dims[axis] != 1 && !fits) return false;
+  }
+  return true;
 }
 
 void RowsProblem::drop_prologue_stores() {
@@ -115,17 +130,19 @@ void RowsProblem::split_groups() {
 }
 
 Summary summarize(const RowsProblem& problem) {
-  static constexpr auto kNames = std::to_array<std::string_view>({"softmax", "log-softmax", "normalization"});
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"softmax", "log-softmax", "normalization", "identity", "softmax", "log-softmax", "normalization"});
   Summary summary;
   write(summary.lines, "\n  ", problem.is_backward() ? "gradient of " : "", problem.is_centered ? "" : "RMS ",
-        kNames.at(static_cast<size_t>(problem.operation) % kNames.size()), " in rows of ",
-        problem.values_per_row(), " values along axes ", Mask{problem.value_axes});
+        kNames.at(static_cast<size_t>(problem.operation)), " in rows of ", problem.values_per_row(),
+        " values along axes ", Mask{problem.value_axes});
   if (problem.group_size != 0) write(summary.lines, " and ", problem.group_size, " channels");
   if (problem.operation == RowsOperation::normalization ||
       problem.operation == RowsOperation::normalization_backward) {
     write(summary.lines, ", epsilon ", problem.epsilon, ", statistics ",
           problem.has_given_statistics ? "given" : "computed");
   }
+  if (problem.quantizer) add_to(summary, *problem.quantizer);
   return summary.add_prologue(problem.prologue).add(problem.epilogue);
 }
 
@@ -136,8 +153,20 @@ void settle_types(RowsProblem& problem) {
     types.push_back(view->type);
   }
   const Producer producer{.tensors = types, .integer_valued = false};
-  if (problem.prologue) return settle_domain(*problem.prologue, problem.epilogue, producer);
-  settle_domain(problem.epilogue, producer);
+  if (problem.prologue) {
+    settle_domain(*problem.prologue, problem.epilogue, producer);
+  } else {
+    settle_domain(problem.epilogue, producer);
+  }
+  if (problem.quantizer) problem.epilogue.dst().type = type_of(problem.epilogue.domain);
+}
+
+std::vector<Problem> stage_quantizer(RowsProblem& problem, ScratchpadLayout& scratchpad) {
+  const std::optional<Quantizer> quantizer = std::exchange(problem.quantizer, std::nullopt);
+  if (!quantizer) return {};
+  Map& map = problem.epilogue;
+  map.dst() = reserve_like(scratchpad, map.dims, type_of(map.domain), problem.src);
+  return {QuantizeProblem(map.dims, map.dst(), *quantizer)};
 }
 
 std::vector<Problem> stage_reductions(RowsProblem& problem, ScratchpadLayout& scratchpad,

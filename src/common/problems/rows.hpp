@@ -1,7 +1,6 @@
 #pragma once
 
-#include "common/plan.hpp"
-#include "common/problem.hpp"
+#include "common/problems/quantizer.hpp"
 
 // Softmax, normalization and their gradients. Each divides a tensor into rows, takes sums over each row, and
 // then computes every element from its own values and those sums.
@@ -11,6 +10,7 @@ enum class RowsOperation : uint8_t {
   softmax,
   log_softmax,
   normalization,
+  identity,  // for the sake of a quantizer
   softmax_backward,
   log_softmax_backward,
   normalization_backward,
@@ -43,13 +43,15 @@ struct RowsProblem {
   // Its result is the source, and its t what the operation takes for that. It has no dst, and its dims are
   // the epilogue's, whatever it says.
   std::optional<Map> prologue;
+  // It takes the epilogue's t in place of dst. Its blocks are the rows, or groups along their one axis.
+  std::optional<Quantizer> quantizer;
 
   const View& source() const { return diff_dst ? *diff_dst : src; }
   // For a pass that a later one repeats. A store may overwrite an input.
   void drop_prologue_stores();
   bool is_backward() const { return operation >= RowsOperation::softmax_backward; }
   bool is_softmax() const { return operation <= RowsOperation::log_softmax; }
-  bool has_results() const { return !epilogue.dst().is_index() || epilogue.outputs.size() > 1; }
+  bool has_results() const { return !epilogue.dst().is_index() || epilogue.outputs.size() > 1 || quantizer; }
   bool has_parameter_gradients() const { return diff_weights || diff_bias; }
   bool is_value_axis(int axis) const { return (value_axes >> axis & 1) != 0; }
   int64_t values_per_row() const;
@@ -57,6 +59,7 @@ struct RowsProblem {
   Dims dims_of_rows() const;
   // Whether a tensor has one value for each row, or fewer.
   bool is_constant_in_rows(const View& view) const;
+  bool can_take(const Quantizer& offered, const Dims& dims) const;
   // The strides of src, then those of all other tensors.
   std::vector<Dims*> all_strides();
 
@@ -80,6 +83,9 @@ Summary summarize(const RowsProblem& problem);
 
 // Refuses complex tensors, and chooses the type of t.
 void settle_types(RowsProblem& problem);
+
+// Sends t to the scratchpad in place of any quantizer, and gives what then remains to be done.
+std::vector<Problem> stage_quantizer(RowsProblem& problem, ScratchpadLayout& scratchpad);
 
 // Stages the reductions of both chains, but for those that the kernels fold.
 using FoldsOutput = std::function<bool(const View& output, bool is_of_prologue)>;

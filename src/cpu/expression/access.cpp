@@ -2,20 +2,23 @@
 
 #include <cstdlib>
 
+#include "cpu/kernels/nibble.hpp"
 #include "cpu/runtime/indexing.hpp"
 
 namespace fuseprim::impl::cpu {
 
 TileAccess::TileAccess(const View& view, const Dims& dims, int row_axis, Converter converter, Domain domain)
     : view_(view),
-      size_(size_of(view.type)),
+      size_(unpacked_size_of(view.type)),
       register_size_(converter == nullptr ? size_ : size_of(type_of(domain))),
       row_(view.strides[row_axis] * size_),
       column_(view.strides.back() * size_),
       run_(dims.back()),
       converter_(converter),
       storage_(converter == nullptr ? Storage::plain : storage_of(view.type, domain)),
-      mover_(mover(size_)) {
+      mover_(mover(size_)),
+      unpacker_(is_nibble(view.type) ? nibble_unpacker() : nullptr),
+      packer_(is_nibble(view.type) ? nibble_packer() : nullptr) {
   const Dims columns(dims.begin() + row_axis + 1, dims.end());
   const Dims strides(view.strides.begin() + row_axis + 1, view.strides.end());
   bool is_even = true;
@@ -39,33 +42,59 @@ bool TileAccess::has_distant_columns(TileShape shape) const {
   return row_ == size_ && column_ != 0 && column_ % (8 * kCacheLine) == 0 && shape.rows * size_ >= kCacheLine;
 }
 
-void TileAccess::gather(char* first, TileShape shape, char* dense, Staging& staging) const {
+void TileAccess::gather_with(Mover move, char* first, TileShape shape, char* dense) const {
   const Grid to = dense_grid(dense, shape);
-  Grid from = grid(first);
-  if (!is_evenly_spaced()) {
-    for (int64_t run = 0; run < std::ssize(column_offsets_); ++run)
-      mover_(grid(first + column_offsets_[run]), to.from(0, run * run_), shape.rows, run_);
-    return;
+  if (is_evenly_spaced()) return move(grid(first), to, shape.rows, shape.columns);
+  for (int64_t run = 0; run < std::ssize(column_offsets_); ++run)
+    move(grid(first + column_offsets_[run]), to.from(0, run * run_), shape.rows, run_);
+}
+
+// Only neighbours are unpacked fast. So a tile in any other order is unpacked as it lies, and then moved as
+// bytes.
+void TileAccess::unpack(char* first, TileShape shape, char* dense, Staging& staging) const {
+  constexpr int64_t kMostWaste = 16;
+  if (column_ == 1 && is_evenly_spaced()) return gather_with(unpacker_, first, shape, dense);
+  int64_t low = is_evenly_spaced() ? 0 : std::ranges::min(column_offsets_);
+  int64_t high = is_evenly_spaced() ? 0 : std::ranges::max(column_offsets_);
+  for (const int64_t reach :
+       {row_ * (shape.rows - 1), column_ * ((is_evenly_spaced() ? shape.columns : run_) - 1)})
+    (reach < 0 ? low : high) += reach;
+  char* const near = staging.unpacked.data();
+  if (high - low < std::min(std::ssize(staging.unpacked), kMostWaste * shape.count())) {
+    unpacker_({first + low, 0, 1}, {near, 0, 1}, 1, high - low + 1);
+    gather_with(mover_, near - low, shape, dense);
+  } else if (row_ == 1 && is_evenly_spaced()) {
+    unpacker_(grid(first).transposed(), {near, shape.rows, 1}, shape.columns, shape.rows);
+    mover_({near, 1, shape.rows}, dense_grid(dense, shape), shape.rows, shape.columns);
+  } else if (repeats_columns()) {
+    unpacker_(grid(first).transposed(), {near, 0, 1}, 1, shape.rows);
+    mover_({near, 1, 0}, dense_grid(dense, shape), shape.rows, shape.columns);
+  } else {
+    gather_with(unpacker_, first, shape, dense);
   }
+}
+
+void TileAccess::gather(char* first, TileShape shape, char* dense, Staging& staging) const {
+  if (has_nibbles()) return unpack(first, shape, dense, staging);
   // With wider elements, few enough lines are open at once.
-  if (size_ < 4 && has_distant_columns(shape)) {
-    const Grid near{staging.untransposed.values, size_, shape.rows * size_};
-    mover_(from, near, shape.rows, shape.columns);
-    from = near;
-  }
-  mover_(from, to, shape.rows, shape.columns);
+  if (!is_evenly_spaced() || size_ >= 4 || !has_distant_columns(shape))
+    return gather_with(mover_, first, shape, dense);
+  const Grid near{staging.untransposed.values, size_, shape.rows * size_};
+  mover_(grid(first), near, shape.rows, shape.columns);
+  mover_(near, dense_grid(dense, shape), shape.rows, shape.columns);
 }
 
 void TileAccess::scatter(const Grid& from, char* first, TileShape shape, Staging& staging) const {
+  const Mover move = has_nibbles() ? packer_ : mover_;
   if (!is_evenly_spaced()) {
     for (int64_t run = 0; run < std::ssize(column_offsets_); ++run)
-      mover_(from.from(0, run * run_), grid(first + column_offsets_[run]), shape.rows, run_);
-  } else if (has_distant_columns(shape)) {
+      move(from.from(0, run * run_), grid(first + column_offsets_[run]), shape.rows, run_);
+  } else if (has_distant_columns(shape) && !has_nibbles()) {
     const Grid near{staging.untransposed.values, size_, shape.rows * size_};
     mover_(from, near, shape.rows, shape.columns);
     mover_(near, grid(first), shape.rows, shape.columns);
   } else {
-    mover_(from, grid(first), shape.rows, shape.columns);
+    move(from, grid(first), shape.rows, shape.columns);
   }
 }
 
@@ -73,7 +102,7 @@ Stream TileAccess::repeat(char* first, int64_t rows, char* lines, Staging& stagi
   if (repeats_rows()) rows = 1;
   const int64_t copies = std::max(2 * kGroup, kCacheLine / register_size_);
   char* const filled = converter_ == nullptr ? lines : staging.unconverted.values;
-  mover_({first, row_, 0}, {filled, copies * size_, size_}, rows, copies);
+  (has_nibbles() ? unpacker_ : mover_)({first, row_, 0}, {filled, copies * size_, size_}, rows, copies);
   if (converter_ != nullptr) converter_(filled, lines, rows * copies);
   return {lines, 0, Storage::plain, rows == 1 ? 0 : copies * register_size_};
 }
@@ -160,6 +189,10 @@ void TileAccess::prefetch(char* first, TileShape shape) const {
     std::swap(shape.rows, shape.columns);
   }
   if (lines.column != size_) return;
+  if (has_nibbles()) {
+    lines = {reinterpret_cast<char*>(Nibble(first).byte()), lines.row / 2, 1};
+    shape.columns = ceil_div(shape.columns, 2);
+  }
   if (lines.row >= 0 && lines.row < kCacheLine)
     shape = {1, (shape.rows - 1) * lines.row / size_ + shape.columns};
   for (int64_t row = 0; row < shape.rows; ++row) {

@@ -26,6 +26,7 @@ struct TileShape {
 struct Staging {
   TileBuffer unconverted;
   TileBuffer untransposed;
+  std::array<char, 2 * kTileBytes> unpacked;  // all the 4-bit elements from a tile's first to its last
 };
 
 // Moves tiles between one real tensor and dense registers. The view's axes after `row_axis` are its columns.
@@ -37,7 +38,9 @@ class TileAccess {
   const View& view() const { return view_; }
   int size() const { return size_; }
   Grid grid(char* first) const { return {first, row_, column_}; }
-  bool has_dense_rows() const { return column_ == size_ && column_offsets_.empty(); }
+  bool has_dense_rows() const { return column_ == size_ && column_offsets_.empty() && !has_nibbles(); }
+  // They pass through a buffer, where each is a byte.
+  bool has_nibbles() const { return unpacker_ != nullptr; }
   bool is_dense(TileShape shape) const {
     return has_dense_rows() && (shape.rows == 1 || row_ == shape.columns * size_);
   }
@@ -84,6 +87,8 @@ class TileAccess {
  private:
   Grid dense_grid(char* first, TileShape shape) const { return {first, shape.columns * size_, size_}; }
   void gather(char* first, TileShape shape, char* dense, Staging& staging) const;
+  void unpack(char* first, TileShape shape, char* dense, Staging& staging) const;
+  void gather_with(Mover move, char* first, TileShape shape, char* dense) const;
   void scatter(const Grid& from, char* first, TileShape shape, Staging& staging) const;
   bool has_distant_columns(TileShape shape) const;
 
@@ -98,6 +103,8 @@ class TileAccess {
   Converter converter_;
   Storage storage_;
   Mover mover_;
+  Mover unpacker_;
+  Mover packer_;
   Streamer streamer_ = streamer();
 };
 

@@ -61,9 +61,8 @@ class BlockMap::Walk {
     sink_.upcoming.fill({space_.registers[0].values, 0});
     for (size_t index = 0; index < map.tensors_.size(); ++index) {
       const View& view = map.tensors_[index].view();
-      origins_[index] = view.slot == kBlockSlot
-                            ? static_cast<char*>(const_cast<void*>(own_buffer)) + view.offset
-                            : address_at(view, slots, origin);
+      origins_[index] = view.slot == kBlockSlot ? tile_address(view, own_buffer)
+                                                : tile_address(view, slots[view.slot], origin);
     }
     for (const auto& [tensor, strides] : map.part_strides_)
       origins_[tensor] += offset_at(task, strides) * map.tensors_[tensor].size();
@@ -120,7 +119,7 @@ class BlockMap::Walk {
 
   // These two need no tiles. They return false for layouts that do.
   bool copy(TileShape block) const {
-    if ((map_.transposes_ && block.count() > kSmallBlock) ||
+    if ((map_.transposes_ && block.count() > kSmallBlock) || map_.tensors_[0].has_nibbles() ||
         !std::ranges::all_of(map_.tensors_, &TileAccess::is_evenly_spaced))
       return false;
     map_.tensors_[0].copy_to(map_.tensors_[1], origins_[0], origins_[1], block);
@@ -375,7 +374,7 @@ void BlockMap::choose_prefetches(const Dims& dims, bool is_steady) {
   const auto bytes_of = [&](const View& view) {
     int64_t elements = 1;
     for (int axis = 0; axis < dims.size(); ++axis) elements *= view.strides[axis] == 0 ? 1 : dims[axis];
-    return elements * size_of(view.type);
+    return elements * unpacked_size_of(view.type);
   };
   is_steady = is_steady || std::ranges::none_of(tensors_, [](const TileAccess& tensor) {
                 return tensor.view().slot == kBlockSlot;

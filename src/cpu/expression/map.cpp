@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "common/problems/nibbles.hpp"
 #include "cpu/expression/folds.hpp"
 #include "cpu/runtime/indexing.hpp"
 
@@ -57,7 +58,7 @@ int arrange(Map& map) {
 bool goes_past_caches(const Map& map, int64_t elements, Threads threads) {
   double element_bytes = 0;
   for (size_t output = 0; output < map.outputs.size(); ++output)
-    element_bytes += map.reduced_by[output] ? 0 : size_of(map.outputs[output].type);
+    element_bytes += map.reduced_by[output] ? 0 : bits_of(map.outputs[output].type) / 8.0;
   // A fill has the caches to itself.
   if (std::ranges::all_of(map.inputs, &View::is_scalar)) element_bytes /= 2;
   // Storing past the caches would throw out lines that a load has just brought in.
@@ -193,7 +194,7 @@ MapPass::MapPass(std::span<const Map> maps, Threads threads) : threads_(threads)
   }
 }
 
-void add_maps(Plan& plan, std::string description, std::vector<Map> maps) {
+void add_maps(Plan& plan, const std::string& description, std::vector<Map> maps) {
   for (const Map& map : maps) {
     if (!map.has_reductions()) continue;
     const auto pass = std::make_shared<const FoldingPass>(plan, arranged_for_folds(map));
@@ -201,10 +202,11 @@ void add_maps(Plan& plan, std::string description, std::vector<Map> maps) {
     pass->partials().add_merges(plan);
   }
   std::erase_if(maps, std::mem_fn(&Map::has_reductions));
-  if (maps.empty()) return;
-  plan.add(std::move(description), [maps = std::move(maps), threads = threads_of(plan)]() -> Launcher {
-    return [pass = MapPass(maps, threads)](Slots slots) { pass.run(slots); };
-  });
+  for (std::vector<Map>& together : nibble_passes(plan, maps)) {
+    plan.add(description, [together = std::move(together), threads = threads_of(plan)]() -> Launcher {
+      return [pass = MapPass(together, threads)](Slots slots) { pass.run(slots); };
+    });
+  }
 }
 
 void MapPass::run_tasks(Slots slots, const Part& part, int64_t begin, int64_t end) const {

@@ -35,6 +35,6 @@ class MapPass {
 };
 
 // Their reduced outputs are running totals, as start_folds leaves them.
-void add_maps(Plan& plan, std::string description, std::vector<Map> maps);
+void add_maps(Plan& plan, const std::string& description, std::vector<Map> maps);
 
 }  // namespace fuseprim::impl::cpu

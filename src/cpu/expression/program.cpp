@@ -46,7 +46,8 @@ struct NativeOperation {
 };
 
 std::optional<NativeOperation> match_native(const Map& map) {
-  if (map.nodes.size() != 1 || map.outputs.size() != 1 || map.inputs.empty() || !map.t().is_node())
+  if (map.nodes.size() != 1 || map.outputs.size() != 1 || map.inputs.empty() || !map.t().is_node() ||
+      is_narrow(map.inputs[0].type))
     return std::nullopt;
   Node node = map.nodes[0];
   if (node.is(fuseprim_eltwise_relu) && node.eltwise.alpha == 0)
@@ -140,7 +141,7 @@ class Lowering {
 
   int add_input(const View& view) {
     program_.inputs.push_back(view);
-    program_.work += view.is_scalar() ? 0 : std::max(size_of(view.type) / 2, 1);
+    program_.work += view.is_scalar() ? 0 : std::max(bits_of(view.type) / 16, 1);
     return static_cast<int>(program_.inputs.size()) - 1;
   }
 
@@ -177,7 +178,7 @@ class Lowering {
     if (map_.outputs.size() > 1 && program_.instructions[value].kind == Instruction::Kind::load &&
         !is_lasting_block(value))
       value = compute(fuseprim_binary_mul, value, constant(1));
-    program_.work += std::max(size_of(view.type) / 2, 1);
+    program_.work += std::max(bits_of(view.type) / 16, 1);
     program_.instructions[value].feeds_only_kernels = false;
     program_.outputs.push_back({view, value});
   }

@@ -42,15 +42,15 @@ std::optional<StagedMap> StagedMap::plan(const Map& map, bool past_caches, int64
       map.inputs, [](const View& input) { return !input.is_index() && has_dense_columns(input); });
   if (src == map.inputs.end() || map.dst().strides.back() != 1 ||
       std::min(whole.rows, whole.columns) < kShortestSide ||
-      map.dims.product() * size_of(src->type) < kSmallestSourceBytes)
+      map.dims.product() * unpacked_size_of(src->type) < kSmallestSourceBytes)
     return std::nullopt;
 
   // The narrower type is the cheaper to transpose.
-  const bool stages_dst = size_of(map.dst().type) < size_of(src->type) &&
+  const bool stages_dst = unpacked_size_of(map.dst().type) < unpacked_size_of(src->type) &&
                           std::ranges::none_of(map.inputs, is_laid_out_otherwise) &&
                           std::ranges::none_of(std::span(map.outputs).subspan(1), is_laid_out_otherwise);
   const DataType type = stages_dst ? map.dst().type : src->type;
-  const int64_t size = size_of(type);
+  const int64_t size = unpacked_size_of(type);
   const int64_t capacity =
       std::clamp(map.dims.product() / (4 * threads), kSmallestBlockBytes / size, kBlockBytes / size);
   TileShape block{};

@@ -63,7 +63,7 @@ class GatherPass {
   };
 
   void add_table(const View& view, const View& taken, bool is_column) {
-    tables_.push_back({view, taken, is_column, taker(size_of(view.type), problem_.indices.type)});
+    tables_.push_back({view, taken, is_column, taker(view.type, problem_.indices.type)});
   }
 
   void run_block(Slots slots, Dims origin, char* buffer) const {
@@ -73,11 +73,12 @@ class GatherPass {
     const TileShape shape{std::min(block_.rows, dims.from_end(1) - row),
                           std::min(block_.columns, dims.back() - column)};
     const auto grid_at = [&](const View& view) {
-      return grid_of(view, view.slot == kBlockSlot ? buffer + view.offset : address_at(view, slots, origin));
+      return grid_of(view, view.slot == kBlockSlot ? tile_address(view, buffer)
+                                                   : tile_address(view, slots[view.slot], origin));
     };
     for (const Table& table : tables_) {
       table.take({.table = grid_at(table.view),
-                  .step = table.view.strides[0] * size_of(table.view.type),
+                  .step = table.view.strides[0] * unpacked_size_of(table.view.type),
                   .size = problem_.size(),
                   .indices = grid_at(problem_.indices),
                   .selected = grid_at(table.taken),

@@ -1,5 +1,7 @@
 #include "cpu/indexed/moves.hpp"
 
+#include "cpu/kernels/nibble.hpp"
+
 namespace fuseprim::impl::cpu::indexed {
 namespace {
 
@@ -11,6 +13,22 @@ struct Take {
   static void row(char* table, char* selected, const IndexedBlock& block) {
     if (block.past_caches) return streamer()({table}, {selected}, 1, block.shape.columns * kSize);
     copy_run<kSize>(table, block.table.column, selected, block.selected.column, block.shape.columns);
+  }
+};
+
+struct TakeNibbles {
+  static constexpr int64_t kBytes = 1;
+  static constexpr bool kWritesTable = false;
+  static void element(char* table, char* selected) { Nibble(selected).set(Nibble(table).get()); }
+  static void row(char* table, char* selected, const IndexedBlock& block) {
+    const Nibble from(table);
+    const Nibble to(selected);
+    const bool are_pairs =
+        block.table.column == 1 && block.selected.column == 1 && !from.is_high() && !to.is_high();
+    const int64_t pairs = are_pairs ? block.shape.columns / 2 : 0;
+    std::memcpy(to.byte(), from.byte(), pairs);
+    for (int64_t each = 2 * pairs; each < block.shape.columns; ++each)
+      element(table + each * block.table.column, selected + each * block.selected.column);
   }
 };
 
@@ -116,8 +134,9 @@ IndexedMove with_indices(DataType type) {
 
 }  // namespace
 
-IndexedMove taker(int element_size, DataType index_type) {
-  return for_size(element_size, [&](auto size) { return with_indices<Take<size>>(index_type); });
+IndexedMove taker(DataType type, DataType index_type) {
+  if (is_nibble(type)) return with_indices<TakeNibbles>(index_type);
+  return for_size(size_of(type), [&](auto size) { return with_indices<Take<size>>(index_type); });
 }
 
 IndexedMove putter(int element_size, DataType index_type) {

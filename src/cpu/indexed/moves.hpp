@@ -25,7 +25,7 @@ struct IndexedBlock {
 
 using IndexedMove = void (*)(const IndexedBlock&);
 
-IndexedMove taker(int element_size, DataType index_type);
+IndexedMove taker(DataType type, DataType index_type);
 // These two go through the block in row-major order.
 IndexedMove putter(int element_size, DataType index_type);
 // Null unless sums of the type are kept in the type itself.
@@ -33,7 +33,7 @@ IndexedMove adder(DataType type, DataType index_type);
 
 // The view's last two axes.
 inline Grid grid_of(const View& view, char* first) {
-  const int size = size_of(view.type);
+  const int size = unpacked_size_of(view.type);
   return {first, view.strides.from_end(1) * size, view.strides.back() * size};
 }
 

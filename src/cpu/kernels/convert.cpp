@@ -171,6 +171,95 @@ struct Narrow {
   }
 };
 
+// s4 and u4.
+template <int kLowest>
+struct SmallInteger {
+  using Stored = uint8_t;
+  template <class D>
+  static HWY_INLINE hn::Vec<D> load(D d, const uint8_t* from) {
+    const hn::Rebind<int32_t, D> d32;
+    const auto bits = hn::PromoteTo(d32, hn::LoadU(hn::Rebind<uint8_t, D>{}, from));
+    return Narrow<int32_t>::from_s32(d, (bits ^ hn::Set(d32, -kLowest)) + hn::Set(d32, kLowest));
+  }
+  template <class D>
+  static HWY_INLINE void store(hn::Vec<D> x, D /*d*/, uint8_t* to) {
+    const hn::Rebind<int32_t, D> d32;
+    const hn::Rebind<uint8_t, D> stored;
+    const auto whole =
+        hn::Clamp(Narrow<int32_t>::to_s32<D>(x), hn::Set(d32, kLowest), hn::Set(d32, kLowest + 15));
+    hn::StoreU(hn::TruncateTo(stored, hn::BitCast(hn::Rebind<uint32_t, D>{}, whole & hn::Set(d32, 15))),
+               stored, to);
+  }
+};
+
+// These two codes go between the bits of f32 values and their own. Neither computes with a subnormal number.
+struct E2m1 {
+  template <class V>
+  static HWY_INLINE V decode(V code) {
+    const hn::DFromV<V> d;
+    const V half = hn::Set(d, 0x3f000000);
+    const V steps = code & hn::Set(d, 7);
+    const V magnitude = hn::IfThenElse(steps > hn::Set(d, 1), hn::ShiftLeft<22>(steps) + half,
+                                       hn::IfThenElseZero(steps > hn::Zero(d), half));
+    return magnitude | hn::ShiftLeft<28>(code ^ steps);
+  }
+  template <class V>
+  static HWY_INLINE V encode(V bits) {
+    const hn::DFromV<V> d;
+    const hn::RebindToFloat<decltype(d)> df;
+    const V one = hn::Set(d, 0x3f800000);
+    const V magnitude = bits & hn::Set(d, 0x7fffffff);
+    const V limited = hn::Min(magnitude, hn::BitCast(d, hn::Set(df, 6)));
+    const V binade = hn::Max(limited & hn::Set(d, 0x7f800000), one);
+    // The last bit of this sum is worth one step of that binade.
+    const V sum = hn::BitCast(d, hn::BitCast(df, limited) + hn::BitCast(df, binade + hn::Set(d, 22 << 23)));
+    const V code = (sum & hn::Set(d, 7)) + hn::ShiftRight<22>(binade - one);
+    return hn::IfThenZeroElse(magnitude > hn::Set(d, 0x7f800000),
+                              code | (hn::ShiftRight<28>(bits) & hn::Set(d, 8)));
+  }
+};
+
+struct E8m0 {
+  template <class V>
+  static HWY_INLINE V decode(V code) {
+    const hn::DFromV<V> d;
+    const auto is_at_end = hn::Or(code == hn::Zero(d), code == hn::Set(d, 255));
+    return hn::ShiftLeft<23>(code) | hn::IfThenElseZero(is_at_end, hn::Set(d, 1 << 22));
+  }
+  template <class V>
+  static HWY_INLINE V encode(V bits) {
+    const hn::DFromV<V> d;
+    const V nearest = hn::ShiftRight<23>(hn::Min(bits, hn::Set(d, 254 << 23)) + hn::Set(d, 1 << 22));
+    const V code = hn::IfThenZeroElse(bits < hn::Set(d, 3 << 21), nearest);
+    return hn::IfThenElse((bits & hn::Set(d, 0x7fffffff)) > hn::Set(d, 0x7f800000), hn::Set(d, 255), code);
+  }
+};
+
+template <class Code>
+struct Coded {
+  using Stored = uint8_t;
+  template <class D>
+  static HWY_INLINE hn::Vec<D> load(D d, const uint8_t* from) {
+    const auto code = widened<int32_t>(hn::LoadU(hn::Rebind<uint8_t, D>{}, from));
+    const auto values = hn::BitCast(hn::Rebind<float, D>{}, Code::decode(code));
+    if constexpr (kIsF32<hn::Vec<D>>) {
+      return values;
+    } else {
+      return hn::PromoteTo(d, values);
+    }
+  }
+  template <class D>
+  static HWY_INLINE void store(hn::Vec<D> x, D /*d*/, uint8_t* to) {
+    if constexpr (std::is_same_v<hn::TFromD<D>, double>) {
+      store(through_f32(x), hn::Rebind<float, D>{}, to);
+    } else {
+      const hn::Rebind<uint8_t, D> stored;
+      const auto code = Code::encode(hn::BitCast(hn::RebindToSigned<D>{}, x));
+      hn::StoreU(hn::TruncateTo(stored, hn::BitCast(hn::RebindToUnsigned<D>{}, code)), stored, to);
+    }
+  }
+};
+
 struct Boolean {
   using Stored = uint8_t;
   template <class D>
@@ -304,6 +393,10 @@ Converter converter_of(DataType type, bool loads) {
   if (type == fuseprim_s32) return either<T, Narrow<int32_t>>(loads);
   if (type == fuseprim_s8) return either<T, Narrow<int8_t>>(loads);
   if (type == fuseprim_u8) return either<T, Narrow<uint8_t>>(loads);
+  if (type == fuseprim_s4) return either<T, SmallInteger<-8>>(loads);
+  if (type == fuseprim_u4) return either<T, SmallInteger<0>>(loads);
+  if (type == fuseprim_f4_e2m1) return of_small_floats<T, Coded<E2m1>>(loads);
+  if (type == fuseprim_e8m0) return of_small_floats<T, Coded<E8m0>>(loads);
   if (type == fuseprim_bool) return either<T, Boolean>(loads);
   if (type == fuseprim_bf16) return of_small_floats<T, Bf16>(loads);
   if (type == fuseprim_f16) return of_small_floats<T, SmallFloat<uint16_t, 5, 10>>(loads);

@@ -104,7 +104,8 @@ CountKernel count_kernel(Domain domain);
 using RandomKernel = void (*)(const Draw& draw, Progression indices, void* values);
 RandomKernel random_kernel(Domain domain);
 
-// Between a real type and a domain; null where they are the same. The two arrays may be one.
+// Between a real type and a domain; null where they are the same. The two arrays may be one. A 4-bit value
+// has a byte to itself here.
 using Converter = void (*)(const void* from, void* to, size_t count);
 Converter load_converter(DataType type, Domain domain);
 Converter store_converter(Domain domain, DataType type);
@@ -127,6 +128,11 @@ struct Grid {
 // Copies elements of one size between any two layouts.
 using Mover = void (*)(const Grid& from, const Grid& to, int64_t rows, int64_t columns);
 Mover mover(int element_size);
+
+// The same between 4-bit elements and bytes that hold one each. Their grid counts half bytes from the address 0.
+Mover nibble_unpacker();
+// It leaves the other half of a byte as it was.
+Mover nibble_packer();
 
 // Copies rows of bytes past the caches. Other threads see them after finish_streaming.
 using Streamer = void (*)(const Grid& from, const Grid& to, int64_t rows, int64_t row_bytes);

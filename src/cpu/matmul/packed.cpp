@@ -23,11 +23,7 @@ std::vector<Runs> cut(int64_t size, int64_t unit) {
 
 // Makes the runs, and the positions in them, two axes.
 Map split(const Map& map, int axis, const Runs& runs) {
-  Map part = map.slice(axis, runs.begin, runs.count * runs.length);
-  part.dims[axis] = runs.length;
-  part.dims.insert(axis, runs.count);
-  for (Dims* strides : part.all_strides()) strides->insert(axis, (*strides)[axis] * runs.length);
-  return part;
+  return map.slice(axis, runs.begin, runs.count * runs.length).split(axis, runs.length);
 }
 
 }  // namespace

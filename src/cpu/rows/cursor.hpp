@@ -36,7 +36,8 @@ template <class T>
 class TileCursor {
  public:
   static int64_t bytes_for(const RowsWalk& plan) {
-    return kBuffers * Arena::bytes_for<T>(plan.block_cells * plan.tile_values);
+    return kBuffers * Arena::bytes_for<T>(plan.block_cells * plan.tile_values) +
+           (plan.quantizer ? Arena::bytes_for<T>(plan.quantizer->room()) : 0);
   }
 
   TileCursor(const RowsWalk& plan, Slots slots, Arena& arena) : plan_(plan), slots_(slots) {
@@ -44,6 +45,7 @@ class TileCursor {
     const int64_t columns = plan.shape_of(plan.block_cells, plan.tile_values).columns;
     for (Converted& converted : converted_) converted.values = arena.take<T>(count);
     results_ = {arena.take<T>(count), columns};
+    if (plan.quantizer) quantizer_room_ = arena.take<T>(plan.quantizer->room());
     origin = block_origin = plan.blocks;
     if (!plan.is_weighted) return;
     arguments.weights = {converted_[2].values, 0};
@@ -136,11 +138,15 @@ class TileCursor {
     arguments.upcoming = next(plan_.src, arguments.src);
     if (plan_.diff_dst) arguments.upcoming_diff_dst = next(*plan_.diff_dst, arguments.diff_dst);
     if (plan_.keeps_exponentials) arguments.src = kept();
-    arguments.result = plan_.epilogue ? results_ : dst();
-    arguments.result_is_dst = !plan_.epilogue;
+    arguments.result_is_dst = !plan_.epilogue && !plan_.quantizer;
+    arguments.result = arguments.result_is_dst ? dst() : results_;
     run(plan_.last_sweep);
     if (plan_.epilogue)
       plan_.epilogue->run(slots_, origin, {arguments.rows, arguments.columns}, results_.data, part);
+    if (plan_.quantizer) {
+      plan_.quantizer->run(slots_, origin, {arguments.rows, arguments.columns},
+                           static_cast<const T*>(results_.data), quantizer_room_);
+    }
   }
 
   SweepArguments arguments;
@@ -191,7 +197,7 @@ class TileCursor {
 
   // A buffer would crowd a long row out of the cache. Narrow tiles of dst may fall into few of its sets.
   bool keeps_in_dst() const {
-    return plan_.keeps_exponentials && !plan_.epilogue && !plan_.cells_are_columns &&
+    return plan_.keeps_exponentials && !plan_.epilogue && !plan_.quantizer && !plan_.cells_are_columns &&
            plan_.storage == Storage::plain;
   }
   SweepArguments::Matrix kept() const {
@@ -209,6 +215,7 @@ class TileCursor {
   Slots slots_;
   std::array<Converted, kBuffers - 1> converted_;
   SweepArguments::Matrix results_;
+  T* quantizer_room_ = nullptr;
   int64_t begin_ = 0;
   int64_t end_ = 0;
   int64_t current_ = -1;

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "common/candidate.hpp"
+#include "common/problems/quantize_passes.hpp"
 #include "cpu/reduction/reduction.hpp"
 #include "cpu/rows/cursor.hpp"
 
@@ -36,6 +36,10 @@ class Worker {
       at_.arguments.constants[index] = constants_[index] = arena_.take<T>(plan.block_cells);
       std::fill_n(constants_[index], plan.block_cells + kGroup, index == 4 ? 1 : 0);
     }
+    if (problem_.operation == RowsOperation::identity) {
+      std::fill_n(constants_[1], plan.block_cells + kGroup, 1);
+      std::fill_n(constants_[3], plan.block_cells + kGroup, -T{0});  // adding +0 would change a -0
+    }
     for (T*& sums : sums_) sums = arena_.take<T>(plan.block_cells);
   }
 
@@ -54,6 +58,7 @@ class Worker {
   void gather() {
     if (!plan_.takes_sums) return;
     switch (problem_.operation) {
+      case RowsOperation::identity: return;
       case RowsOperation::softmax:
       case RowsOperation::log_softmax: return gather_exponentials();
       case RowsOperation::normalization:
@@ -345,8 +350,9 @@ void add_rows(Plan& plan, const RowsProblem& problem) {
   const auto run = domain == Domain::f32 ? &run_tasks<float> : &run_tasks<double>;
   const TileShape tile = walk->shape_of(walk->block_cells, walk->tile_values);
   const auto add = [&](std::string_view what, bool gathers, bool finishes) {
-    plan.add(text(what, ", ", walk->cells_are_columns ? "down columns" : "along rows", ", in tiles of ",
-                  tile.rows, " x ", tile.columns),
+    plan.add(text(what, finishes && walk->quantizer ? ", quantized, " : ", ",
+                  walk->cells_are_columns ? "down columns" : "along rows", ", in tiles of ", tile.rows, " x ",
+                  tile.columns),
              [=, threads = threads_of(plan)]() -> Launcher {
                return [=](Slots slots) { run(*walk, threads, slots, gathers, finishes); };
              });
@@ -363,9 +369,29 @@ void add_rows(Plan& plan, const RowsProblem& problem) {
   add_totals(plan, walk->totals);
 }
 
+namespace {
+
+bool add_quantizing_rows(Plan& plan, const RowsProblem& problem) {
+  const RowsTiling tiling(problem, threads_of(plan));
+  if (!tiling.problem.quantizer || !TileQuantizer::suits(tiling, *tiling.problem.quantizer)) return false;
+  add_rows(plan, problem);
+  return true;
+}
+
+void add_any_rows(Plan& plan, const RowsProblem& given) {
+  if (given.quantizer && add_quantizing_rows(plan, given)) return;
+  RowsProblem problem = given;
+  const std::vector<Problem> rest = stage_quantizer(problem, plan.scratchpad());
+  add_rows(plan, problem);
+  add_totals(plan, rest);
+}
+
+}  // namespace
+
 void add_rows_candidates(Candidates& candidates) {
-  candidates.add<SoftmaxProblem>({{.name = "set_tiles", .add = always(add_rows), .reduces = true}});
-  candidates.add<NormalizationProblem>({{.name = "set_tiles", .add = always(add_rows), .reduces = true}});
+  add_quantize_candidates(candidates, add_quantizing_rows);
+  candidates.add<SoftmaxProblem>({{.name = "set_tiles", .add = always(add_any_rows), .reduces = true}});
+  candidates.add<NormalizationProblem>({{.name = "set_tiles", .add = always(add_any_rows), .reduces = true}});
 }
 
 }  // namespace fuseprim::impl::cpu

@@ -84,11 +84,13 @@ void RowsTiling::choose_sizes() {
   // Pre-ops read their tensors in bursts. Beyond the caches, those must be long for the processor to fetch
   // ahead.
   const bool streams_pre_ops = problem.prologue && problem.epilogue.dims.product() >= 16 * kCachedBlock;
+  const bool wants_whole_rows = problem.is_softmax() || problem.operation == RowsOperation::identity;
   int64_t wanted = (streams_pre_ops ? kLargeTile : kSmallTile) / values;
   int64_t unit = cells_per_row;
   if (cells_are_columns) {
-    // Long rows stream best, but narrow ones pay where they let softmax keep its exponentials.
-    const bool keeps = problem.is_softmax() && values_per_cell * kFewestColumns <= kLargestKept;
+    // Long rows stream best, but narrow ones pay where they let softmax keep its exponentials, or a quantizer
+    // its values.
+    const bool keeps = wants_whole_rows && values_per_cell * kFewestColumns <= kLargestKept;
     if (values > kShortRow)
       wanted = keeps ? std::max(kFewestColumns, kCachedBlock / values_per_cell) : kMostCells;
     // An epilogue's functions take four groups side by side.
@@ -102,7 +104,7 @@ void RowsTiling::choose_sizes() {
   block_cells = std::min(cells, even_piece(cells, std::min(wanted, kMostCells), unit));
   const int64_t tile =
       cells_are_columns ? kLargeTile : std::clamp(cells_per_row * kStreamingRow, kLargeTile, kLargestTile);
-  const bool is_one_tile = values <= (problem.is_softmax() ? kLargestKept : tile) / block_cells;
+  const bool is_one_tile = values <= (wants_whole_rows ? kLargestKept : tile) / block_cells;
   tile_values =
       is_one_tile ? values
                   : std::min(values, even_piece(values, tile / block_cells, cells_are_columns ? 4 : kGroup));

@@ -21,7 +21,7 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
     : RowsTiling(given, threads_of(plan)),
       is_weighted(!problem.has_channels && (problem.weights || problem.bias)),
       keeps_exponentials(problem.operation == RowsOperation::softmax && tiles.product() == 1),
-      takes_sums(!problem.has_given_statistics ||
+      takes_sums((!problem.has_given_statistics && problem.operation != RowsOperation::identity) ||
                  (problem.has_parameter_gradients() && problem.has_channels)),
       last_sweep(choose_last_sweep()),
       storage(choose_storage()),
@@ -65,9 +65,13 @@ RowsWalk::RowsWalk(const RowsProblem& given, Plan& plan)
                 src.pitch() == tile_values && cells_per_row * tile_values <= kLongestJoined;
 
   const View& dst = problem.epilogue.dst();
-  if (!problem.epilogue.is_bare() ||
-      dst.type != (storage == Storage::plain ? type_of(domain) : problem.src.type) ||
-      dst.strides.back() != 1) {
+  const bool sweeps_into_dst =
+      dst.type == (storage == Storage::plain ? type_of(domain) : problem.src.type) && dst.strides.back() == 1;
+  if (problem.quantizer) {
+    quantizer.emplace(*this, *problem.quantizer);
+    fetches_dst = false;
+  }
+  if (!problem.epilogue.is_bare() || (!sweeps_into_dst && !quantizer)) {
     // An epilogue stores in bursts. Fetching for those from the last-level cache only pays with AVX-512.
     const bool is_steady = is_cached && target() != Target::avx512;
     fetches_dst = !is_steady && dst.type == problem.src.type && dst.strides.back() == 1;
@@ -169,6 +173,7 @@ Sweep RowsWalk::choose_last_sweep() const {
   switch (problem.operation) {
     case RowsOperation::softmax: return keeps_exponentials ? Sweep::scale : Sweep::softmax;
     case RowsOperation::log_softmax: return Sweep::log_softmax;
+    case RowsOperation::identity:
     case RowsOperation::normalization: return is_weighted ? Sweep::weighted_normalize : Sweep::normalize;
     case RowsOperation::softmax_backward: return Sweep::softmax_gradient;
     case RowsOperation::log_softmax_backward: return Sweep::log_softmax_gradient;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/rows/tiling.hpp"
+#include "cpu/rows/quantizer.hpp"
 
 namespace fuseprim::impl::cpu {
 
@@ -45,7 +45,9 @@ struct RowsWalk : RowsTiling {
   std::optional<BlockMap> prologue;
   std::optional<BlockMap> storing_prologue;
   std::optional<View> stored_source;  // an output of the pre-ops that serves in place of that tile
-  std::optional<BlockMap> epilogue;   // unless the last sweep writes dst itself
+  std::optional<BlockMap>
+      epilogue;  // unless the last sweep writes dst itself, or goes straight to the quantizer
+  std::optional<TileQuantizer> quantizer;
 
   // For the reductions in the chains: what runs before the pass, and what after it.
   std::vector<Map> starts;

@@ -38,6 +38,17 @@ inline char* address_at(const View& view, Slots slots, const Dims& index) {
   return view.address(slots) + offset_at(index, view.strides) * size_of(view.type);
 }
 
+inline const Dims kOrigin;
+
+// Tiles reach a 4-bit tensor as if its elements were bytes, at twice its address.
+inline char* tile_address(const View& view, const void* base, const Dims& index = kOrigin) {
+  const auto first = reinterpret_cast<intptr_t>(base) + view.offset;
+  const intptr_t origin = is_nibble(view.type) ? 2 * first + (view.is_odd ? 1 : 0) : first;
+  return reinterpret_cast<char*>(origin +
+                                 offset_at(index, view.strides) *
+                                     unpacked_size_of(view.type));  // NOLINT(performance-no-int-to-ptr)
+}
+
 // Of the matrix in a view's last two axes.
 inline bool has_dense_columns(const View& view) {
   return view.strides.from_end(1) == 1 && std::abs(view.strides.back()) > 1;

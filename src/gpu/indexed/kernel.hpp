@@ -27,7 +27,7 @@ inline IndexConfig add_indices(KernelBuilder& kernel, const View& indices, int w
 // How many elements a thread can afford to work on at once, for its registers and the time to compile.
 inline int affordable_elements(const Map& map) {
   int held_bytes = 0;
-  for (const View& input : map.inputs) held_bytes += input.is_scalar() ? 0 : size_of(input.type);
+  for (const View& input : map.inputs) held_bytes += input.is_scalar() ? 0 : unpacked_size_of(input.type);
   return floor_power_of_two(std::min(512 / instruction_estimate(map), 128 / std::max(held_bytes, 1)));
 }
 
@@ -36,7 +36,8 @@ inline int run_width(const Plan& plan, const Map& map) {
   int widest = 1;
   for (const View& output : map.outputs) widest = std::max(widest, size_of(output.type));
   for (const View& input : map.inputs) {
-    if (input.strides.back() != 0 && !input.is_parameter) widest = std::max(widest, size_of(input.type));
+    if (input.strides.back() != 0 && !input.is_parameter)
+      widest = std::max(widest, unpacked_size_of(input.type));
   }
   return widest_vectors(plan, map.dst(), map.dims.size() - 1,
                         std::min(kVectorBytes / widest, affordable_elements(map)));

@@ -76,8 +76,8 @@ Tensor KernelBuilder::add_tensor(const std::optional<View>& view, const Dims& di
   View& added = views_.emplace_back(broadcast_to_rank(*view, rank));
   count_up_to(dims.empty() ? reach_of(epilogue_.dims, added.strides) : reach_of(dims, view->strides));
   added.strides = added.strides.first(rank);
-  return tensors_.emplace_back(
-      Tensor{static_cast<int>(tensors_.size()), id_of(view->type), Access::strided, false, view->is_index()});
+  return tensors_.emplace_back(Tensor{static_cast<int>(tensors_.size()), id_of(view->type), Access::strided,
+                                      false, view->is_index(), Fold::none, view->is_odd});
 }
 
 TensorMapId KernelBuilder::add_tensor_map(const TensorMapLayout& layout) {
@@ -131,7 +131,8 @@ std::string KernelBuilder::describe_tensors() {
   Text out;
   write(out, "constexpr Tensor kTensorAt[] = {");
   for (Tensor tensor : tensors()) {
-    if (const DataType type = view_of(tensor).type; epilogue_.is_copy() && !is_complex(type))
+    if (const DataType type = view_of(tensor).type;
+        epilogue_.is_copy() && !is_complex(type) && !is_nibble(type))
       tensor.type = id_of(kBySize.at(std::countr_zero(static_cast<unsigned>(size_of(type)))));
     write(out, rebuilt("Tensor", words_of<int>(tensor)), ", ");
   }

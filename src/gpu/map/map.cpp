@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "common/problems/nibbles.hpp"
 #include "gpu/device/contracts/map.hpp"
 #include "gpu/map/folding.hpp"
 #include "gpu/map/streaming.hpp"
@@ -29,7 +30,7 @@ std::optional<int> tiling_axis(const Map& map) {
   int64_t best_bytes = 0;
   for (const View& input : map.inputs) {
     const std::optional<int> axis = crossing_axis(input);
-    int64_t bytes = size_of(input.type);
+    int64_t bytes = unpacked_size_of(input.type);
     for (int other = 0; other < map.dims.size(); ++other)
       bytes *= input.strides[other] == 0 ? 1 : map.dims[other];
     if (axis && bytes > best_bytes) {
@@ -55,7 +56,7 @@ bool fits_shared_memory(const map::TileShape& tile, const std::vector<View>& sta
   constexpr int kMostStaticBytes = 48 << 10;
   int64_t bytes = 0;
   for (const View& input : staged) {
-    const int size = size_of(input.type);
+    const int size = unpacked_size_of(input.type);
     bytes += round_up(map::staged_position(tile.rows, size, 0, tile.columns) * size, kVectorBytes);
   }
   return bytes <= kMostStaticBytes;
@@ -78,11 +79,12 @@ void add_tiled(Plan& plan, Map map, int axis) {
   int staged_width = kVectorBytes;
   for (Tensor& tensor : kernel.inputs()) {
     const View& input = kernel.view_of(tensor);
-    if (crossing_axis(input) != cross || staged_bytes + size_of(input.type) > kMostStagedBytes) continue;
+    if (crossing_axis(input) != cross || staged_bytes + unpacked_size_of(input.type) > kMostStagedBytes)
+      continue;
     tensor.access = Access::staged;
     staged.push_back(input);
-    staged_bytes += size_of(input.type);
-    staged_width = std::min(staged_width, kVectorBytes / size_of(input.type));
+    staged_bytes += unpacked_size_of(input.type);
+    staged_width = std::min(staged_width, kVectorBytes / unpacked_size_of(input.type));
   }
   for (const View& input : staged) staged_width = widest_vectors(plan, input, cross, staged_width);
   // A thread holds all its staged runs at once. Tiles of 16-bit values are fastest with sides of 256 bytes.
@@ -94,9 +96,9 @@ void add_tiled(Plan& plan, Map map, int axis) {
   const map::TileShape tile = choose_tile(map.dims[cross], map.dims[inner], elements);
   staged_width = std::min({staged_width, tile.rows, elements / threads});
   for (const View& input : staged) plan.rely_on_vectors(input, staged_width);
-  int width = std::min(
-      {kVectorBytes / size_of(map.dst().type), affordable_elements(map), tile.columns, elements / threads});
-  width = widest_vectors(plan, map.dst(), inner, width);
+  int width = std::min({kVectorBytes / unpacked_size_of(map.dst().type), affordable_elements(map),
+                        tile.columns, elements / threads});
+  width = widest_runs(plan, map, width);
   kernel.access_by_rows(width);
 
   Dims counted = map.dims;
@@ -126,21 +128,28 @@ std::optional<int> worthwhile_tiling_axis(const Map& map) {
 bool is_transposing(const Map& map) { return worthwhile_tiling_axis(collapsed(map)).has_value(); }
 
 void add_maps(Plan& plan, std::span<const Map> maps, bool may_tile) {
-  std::vector<Map> streaming;
-  for (const Map& map : maps) {
-    Map loop = collapsed(map);
-    if (const std::optional<int> axis = may_tile ? worthwhile_tiling_axis(loop) : std::nullopt) {
-      add_tiled(plan, std::move(loop), *axis);
-    } else {
-      streaming.push_back(std::move(loop));
+  for (const std::vector<Map>& pass : nibble_passes(plan, maps)) {
+    std::vector<Map> streaming;
+    for (const Map& map : pass) {
+      Map loop = collapsed(map);
+      if (const std::optional<int> axis = may_tile ? worthwhile_tiling_axis(loop) : std::nullopt) {
+        add_tiled(plan, std::move(loop), *axis);
+      } else {
+        streaming.push_back(std::move(loop));
+      }
     }
+    add_streaming(plan, std::move(streaming));
   }
-  add_streaming(plan, std::move(streaming));
 }
 
 void add_map_candidates(Candidates& candidates) {
   const auto tiled = [](Plan& plan, const MapProblem& problem, const Modes&) -> std::optional<Declined> {
-    if (std::ranges::none_of(problem.maps, is_transposing))
+    // A copy of 4-bit words may only lie across them once it is one of words.
+    Plan unused = plan.branch();
+    const auto transposes = [](const std::vector<Map>& pass) {
+      return std::ranges::any_of(pass, is_transposing);
+    };
+    if (std::ranges::none_of(nibble_passes(unused, problem.maps), transposes))
       return Declined{"no input lies across dst's rows"};
     add_maps(plan, problem.maps);
     return std::nullopt;

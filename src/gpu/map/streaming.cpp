@@ -1,5 +1,6 @@
 #include "gpu/map/streaming.hpp"
 
+#include "common/problems/nibbles.hpp"
 #include "gpu/device/contracts/map.hpp"
 
 namespace fuseprim::impl::gpu {
@@ -47,7 +48,7 @@ Runs choose_runs(const Plan& plan, const Map& map, std::optional<int> shared_wid
   KernelBuilder kernel(trial, map);
   Runs runs{.width = shared_width.value_or(preferred_width(map))};
   if (shared_width || !access_flat(kernel, runs.width)) {
-    if (!shared_width) runs.width = widest_vectors(plan, map.dst(), map.dims.size() - 1, runs.width);
+    if (!shared_width) runs.width = widest_runs(plan, map, runs.width);
     kernel.access_by_rows(runs.width);
   }
   // Enough loads in flight to cover the memory's latency.
@@ -60,8 +61,7 @@ Runs choose_runs(const Plan& plan, const Map& map, std::optional<int> shared_wid
 // Runs that suit all of some maps with the same tensors.
 Runs shared_runs(const Plan& plan, std::span<const Map> maps) {
   int width = kVectorBytes;
-  for (const Map& map : maps)
-    width = widest_vectors(plan, map.dst(), map.dims.size() - 1, std::min(width, preferred_width(map)));
+  for (const Map& map : maps) width = widest_runs(plan, map, std::min(width, preferred_width(map)));
   Runs shared = choose_runs(plan, maps.front(), width);
   for (const Map& map : maps.subspan(1)) {
     const Runs own = choose_runs(plan, map, width);
@@ -148,7 +148,7 @@ void add_alike(Plan& plan, std::vector<Map> maps) {
     runs.push_back(choose_runs(plan, map));
   }
   const bool differ = std::ranges::count(runs, runs.front()) != std::ssize(runs);
-  if (differ && elements * size_of(maps.front().dst().type) < kLaunchBytes)
+  if (differ && elements * unpacked_size_of(maps.front().dst().type) < kLaunchBytes)
     std::ranges::fill(runs, shared_runs(plan, maps));
   for (Map& map : maps) map.add_leading_axes(rank);
 
@@ -171,8 +171,9 @@ std::string likeness_of(const Map& map) {
   lower(lowered, map, {}, 0);
   Text out;
   write(out, map.domain, lowered.source);
-  for (const View& view : map.outputs) write(out, view.type);
-  for (const View& view : map.inputs) write(out, view.type, view.is_index() ? "#" : " ");
+  for (const View& view : map.outputs)
+    write(out, view.type, has_paired_nibbles(view) ? "=" : view.is_odd ? "'" : " ");
+  for (const View& view : map.inputs) write(out, view.type, view.is_index() ? "#" : view.is_odd ? "'" : " ");
   return std::move(out.chars);
 }
 
@@ -180,7 +181,7 @@ std::string likeness_of(const Map& map) {
 
 int affordable_elements(const Map& map) {
   int held_bytes = 1;
-  for (const View& input : map.inputs) held_bytes += input.is_scalar() ? 0 : size_of(input.type);
+  for (const View& input : map.inputs) held_bytes += input.is_scalar() ? 0 : unpacked_size_of(input.type);
   return floor_power_of_two(
       std::min(kInstructionBudget / instruction_estimate(map), kHeldBytesBudget / held_bytes));
 }
@@ -188,9 +189,18 @@ int affordable_elements(const Map& map) {
 int preferred_width(const Map& map) {
   int widest = 1;
   for (size_t output = 0; output < map.outputs.size(); ++output)
-    widest = std::max(widest, map.reduced_by[output] ? 1 : size_of(map.outputs[output].type));
-  for (const View& input : map.inputs) widest = std::max(widest, streams(input) ? size_of(input.type) : 1);
-  return std::min(kVectorBytes / widest, affordable_elements(map));
+    widest = std::max(widest, map.reduced_by[output] ? 1 : unpacked_size_of(map.outputs[output].type));
+  for (const View& input : map.inputs)
+    widest = std::max(widest, streams(input) ? unpacked_size_of(input.type) : 1);
+  return std::max(std::min(kVectorBytes / widest, affordable_elements(map)), writes_pairs(map) ? 2 : 1);
+}
+
+int widest_runs(const Plan& plan, const Map& map, int most) {
+  const int inner = map.dims.size() - 1;
+  if (!writes_pairs(map)) return widest_vectors(plan, map.dst(), inner, most);
+  for (const View& output : map.outputs)
+    most = is_nibble(output.type) ? widest_vectors(plan, output, inner, most) : most;
+  return std::max(most, 2);
 }
 
 void add_streaming(Plan& plan, std::vector<Map> maps) {

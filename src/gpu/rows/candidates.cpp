@@ -1,5 +1,7 @@
 #include "gpu/rows/candidates.hpp"
 
+#include "common/problems/quantize_passes.hpp"
+
 namespace fuseprim::impl::gpu {
 namespace {
 
@@ -17,8 +19,9 @@ RowsProblem prepared(RowsProblem problem) {
   return problem;
 }
 
-// `columns` more may be folded across rows.
+// `columns` more may be folded across rows. A problem with a quantizer has no reductions.
 std::vector<Problem> stage_all_but_rows(RowsProblem& problem, Plan& plan, int columns = 0) {
+  if (problem.quantizer) return stage_quantizer(problem, plan.scratchpad());
   return stage_reductions(problem, plan.scratchpad(), [&](const View& output, bool is_of_prologue) {
     return !is_of_prologue &&
            (problem.is_constant_in_rows(output) || (is_across_rows(problem, output) && columns-- > 0));
@@ -40,8 +43,14 @@ bool add_with_column_totals(Plan& plan, RowsProblem problem, int variant) {
   return true;
 }
 
+// It plans nothing unless it succeeds.
+bool add_quantizing_rows(Plan& plan, const RowsProblem& problem) {
+  return !add_resident_rows(plan, prepared(problem), 0);
+}
+
 std::optional<Declined> add_resident(Plan& plan, const RowsProblem& given, const Modes& modes) {
   RowsProblem problem = prepared(given);
+  if (problem.quantizer && !add_resident_rows(plan, problem, modes.variant)) return std::nullopt;
   if (problem.epilogue.has_reductions() && add_with_column_totals(plan, problem, modes.variant))
     return std::nullopt;
   const std::vector<Problem> totals = stage_all_but_rows(problem, plan);
@@ -67,6 +76,7 @@ std::vector<Candidate<Family>> list() {
 }  // namespace
 
 void add_rows_candidates(Candidates& candidates) {
+  add_quantize_candidates(candidates, add_quantizing_rows);
   candidates.add(list<SoftmaxProblem>());
   candidates.add(list<NormalizationProblem>());
 }

@@ -11,10 +11,12 @@ namespace {
 
 // Copies of the epilogue that one thread may hold, in estimated instructions. Compile time sets the limit.
 constexpr int kInstructionBudget = 2048;
+constexpr int kQuantizerInstructions = 6;
 
 int instructions_of(const RowsProblem& problem) {
   return instruction_estimate(problem.epilogue) +
-         (problem.prologue ? instruction_estimate(*problem.prologue) : 0);
+         (problem.prologue ? instruction_estimate(*problem.prologue) : 0) +
+         (problem.quantizer ? kQuantizerInstructions : 0);
 }
 
 std::span<const View> prologue_inputs(const RowsProblem& problem) {
@@ -26,11 +28,24 @@ rows::Operation operation_of(const RowsProblem& problem) {
     case RowsOperation::softmax: return rows::Operation::softmax;
     case RowsOperation::log_softmax: return rows::Operation::log_softmax;
     case RowsOperation::normalization: return rows::Operation::normalization;
+    case RowsOperation::identity: return rows::Operation::identity;
     case RowsOperation::softmax_backward: return rows::Operation::softmax_backward;
     case RowsOperation::log_softmax_backward: return rows::Operation::log_softmax_backward;
     case RowsOperation::normalization_backward: break;
   }
   return rows::Operation::normalization_backward;
+}
+
+rows::ScaleRule rule_of(const RowsProblem& problem) {
+  const ScaleRule rule = problem.quantizer ? problem.quantizer->rule() : ScaleRule{};
+  const auto real = [&](double value) { return real_in(problem.epilogue.domain, value); };
+  return {real(rule.reach),
+          real(rule.lowest),
+          real(rule.highest),
+          real(rule.least_scale),
+          real(rule.least_normal_scale),
+          real(rule.largest_scale),
+          rule.spare_bits};
 }
 
 }  // namespace
@@ -166,8 +181,9 @@ int RowsLoop::words_per_run() const {
   int words = words_of(problem.source());
   for (const View& input : prologue_inputs(problem))
     words += input.is_scalar() || input.is_index() ? 0 : words_of(input);
-  // A prologue's results take the place of its inputs.
-  if (problem.prologue) words = std::max(words, width * size_of(type_of(problem.epilogue.domain)) / 4);
+  // A prologue's results take the place of its inputs, and so do the values that a quantizer keeps.
+  if (problem.prologue || problem.quantizer)
+    words = std::max(words, width * size_of(type_of(problem.epilogue.domain)) / 4);
   words += problem.diff_dst ? words_of(problem.src) : 0;
   for (const std::optional<View>& view : {problem.weights, problem.mean, problem.variance})
     words += view && varies_within_rows(problem, view) ? words_of(*view) : 0;
@@ -188,8 +204,9 @@ int RowsLoop::affordable_runs(int words) const {
 }
 
 bool RowsLoop::has_varying_rows() const {
-  return problem.has_channels || (problem.operation != RowsOperation::normalization &&
-                                  problem.operation != RowsOperation::normalization_backward);
+  return problem.has_channels ||
+         (problem.operation != RowsOperation::normalization && problem.operation != RowsOperation::identity &&
+          problem.operation != RowsOperation::normalization_backward);
 }
 
 bool RowsLoop::interleaves_rows(int bytes) const {
@@ -270,6 +287,34 @@ rows::Operands RowsLoop::add_operands(KernelBuilder& kernel, const RowsSpread& s
               varies_within_rows(problem, problem.mean) || varies_within_rows(problem, problem.variance)};
 }
 
+int RowsLoop::group_runs() const {
+  const int64_t group = problem.quantizer ? problem.quantizer->group_size() : 1;
+  return group == 1 ? 0 : static_cast<int>(std::min<int64_t>(group / width, 2 * kWarp));
+}
+
+bool RowsLoop::can_quantize(const Plan& plan, const Quantizer& quantizer) const {
+  const auto has_narrow = [](const View& view) { return is_nibble(view.type); };
+  const bool has_whole_runs = !is_ragged && !wraps;
+  const bool fits_blocks =
+      quantizer.group_size() == 1
+          ? along_rows || problem.operation == RowsOperation::identity
+          : along_rows && has_whole_runs && group_runs() * width == quantizer.group_size() &&
+                std::has_single_bit(static_cast<unsigned>(group_runs())) && group_runs() <= kWarp;
+  const bool fits_target =
+      !quantizer.target || !is_nibble(quantizer.type) ||
+      (has_whole_runs && width > 1 && plan.has_vectors(*quantizer.target, counted.size() - 1, width));
+  return fits_blocks && fits_target && std::ranges::none_of(prologue_inputs(problem), has_narrow);
+}
+
+rows::QuantizerConfig RowsLoop::add_quantizer(KernelBuilder& kernel) const {
+  if (!problem.quantizer) return {};
+  const Quantizer& quantizer = *problem.quantizer;
+  Tensor target = kernel.add_tensor(quantizer.target);
+  if (quantizer.target) target.access = choose_access(kernel.plan(), *quantizer.target, /*is_output=*/true);
+  return {target, kernel.add_tensor(quantizer.scales), kernel.add_tensor(quantizer.zero_points),
+          group_runs()};
+}
+
 rows::Sharing RowsLoop::sharing_of(const RowsSpread& spread) const {
   const int spare_words = spread.runs * words_per_run() <= 24 ? 16 : 8;
   // Unpacked, narrow values would crowd out other blocks.
@@ -306,7 +351,7 @@ void RowsLoop::launch(Plan& plan, const Contract<rows::Config, rows::Arguments>&
   kernel.count_up_to(spread.parts * spread.iterations * spread.runs * spread.lanes * width);
   kernel.set_loop(wraps ? problem.epilogue.dims : counted, width);
   kernel.launch(
-      contract, {add_operands(kernel, spread), *this, sharing_of(spread)},
+      contract, {add_operands(kernel, spread), *this, sharing_of(spread), add_quantizer(kernel)},
       {.row_runs = row_runs(),
        .value_runs = value_runs(),
        .row_blocks = row_blocks(spread),
@@ -316,7 +361,8 @@ void RowsLoop::launch(Plan& plan, const Contract<rows::Config, rows::Arguments>&
        .part_stride = spread.part_stride,
        .share = real_in(problem.epilogue.domain, 1 / static_cast<double>(values_per_row)),
        .epsilon = real_in(problem.epilogue.domain, problem.epsilon),
-       .lines_per_step = spread.lanes / counted.back()},
+       .lines_per_step = spread.lanes / counted.back(),
+       .rule = rule_of(problem)},
       {.blocks = blocks,
        .threads = spread.threads,
        .resident_blocks = std::max(kRegistersPerMultiprocessor / spread.registers / spread.threads, 1),
@@ -326,7 +372,8 @@ void RowsLoop::launch(Plan& plan, const Contract<rows::Config, rows::Arguments>&
            : is_staged ? "staged "
                        : "",
            "rows, ", spread.runs, wraps ? " wrapping" : "", " runs of ", width, ", ", spread.lanes,
-           " lanes x ", spread.parts, spread.is_clustered ? " clustered" : "", " blocks for each row"));
+           " lanes x ", spread.parts, spread.is_clustered ? " clustered" : "", " blocks for each row",
+           problem.quantizer ? ", quantized" : ""));
   add_totals(plan, totals);
 }
 

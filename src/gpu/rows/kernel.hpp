@@ -48,6 +48,11 @@ class RowsLoop : public rows::Walk {
   // The registers that the epilogue's operands for one run take.
   int words_of_inputs() const;
 
+  // Whether a kernel that holds each row in one block can run the problem's quantizer too.
+  bool can_quantize(const Plan& plan, const Quantizer& quantizer) const;
+  // How many make one of its groups; 0 if it has none.
+  int group_runs() const;
+
   // The same loop with a block's lines passing through shared memory, if they are dense.
   std::optional<RowsLoop> staged(const Plan& plan) const;
 
@@ -68,6 +73,7 @@ class RowsLoop : public rows::Walk {
   bool repeats(const View& view, const RowsSpread& spread) const;
   int words_of(const View& view) const;
   rows::Operands add_operands(KernelBuilder& kernel, const RowsSpread& spread) const;
+  rows::QuantizerConfig add_quantizer(KernelBuilder& kernel) const;
   rows::Sharing sharing_of(const RowsSpread& spread) const;
 };
 

@@ -43,8 +43,9 @@ int slots_for(const RowsLoop& loop, int bytes) {
 // twice as much.
 bool is_light(const RowsLoop& loop) {
   constexpr int kMostInstructions = 32;
-  return loop.along_rows && !loop.problem.prologue && loop.problem.epilogue.domain == Domain::f32 &&
-         loop.words_of_inputs() <= 16 && instruction_estimate(loop.problem.epilogue) <= kMostInstructions &&
+  return loop.along_rows && !loop.problem.prologue && !loop.problem.quantizer &&
+         loop.problem.epilogue.domain == Domain::f32 && loop.words_of_inputs() <= 16 &&
+         instruction_estimate(loop.problem.epilogue) <= kMostInstructions &&
          (!loop.is_ragged || loop.counted.size() - loop.kept_rank == 1);
 }
 
@@ -52,7 +53,7 @@ std::optional<RowsSpread> fit(const RowsLoop& loop, const DeviceFacts& device, P
                               int slots, int most_runs, int most_parts) {
   const int64_t runs = loop.value_runs();
   const bool has_many_states = !loop.along_rows && loop.width > 1;
-  const int most_threads = !has_many_states ? 1024 : slots <= 16 ? 512 : 256;
+  const int most_threads = !has_many_states ? (loop.problem.quantizer ? 512 : 1024) : slots <= 16 ? 512 : 256;
   const bool fits_alone = is_light(loop) && runs * slots <= int64_t{preferred.lone_threads} * most_runs &&
                           runs * slots > int64_t{preferred.threads} * most_runs;
   const int usual_lanes =
@@ -64,8 +65,12 @@ std::optional<RowsSpread> fit(const RowsLoop& loop, const DeviceFacts& device, P
   const int stored_bytes = !loop.along_rows || loop.is_staged ? 0
                            : loop.is_ragged                   ? kCacheLineBytes
                                                               : 2 * kSectorBytes;
+  // Each lane of a block works out its scale, so short blocks get fewer. A group's runs lie in neighbouring
+  // lanes.
+  const int most_shared = ceil_power_of_two(loop.problem.quantizer ? runs / 2 : runs);
   const int fewest =
-      std::min({ceil_power_of_two(runs), floor_power_of_two(stored_bytes / loop.run_bytes()), usual_lanes});
+      std::max(std::min({most_shared, floor_power_of_two(stored_bytes / loop.run_bytes()), usual_lanes}),
+               loop.group_runs());
   int lanes = std::clamp(ceil_power_of_two(ceil_div(runs, usual_runs)), fewest, usual_lanes);
   while (lanes < usual_lanes && lanes < runs && !loop.is_staged && !loop.has_varying_rows() &&
          loop.row_runs() * lanes < device.multiprocessors * kSmallBlock)
@@ -194,7 +199,10 @@ std::optional<Declined> add_resident_rows(Plan& plan, const RowsProblem& problem
   const bool is_small = problem.epilogue.dims.product() * size_of(problem.src.type) < device.l2_bytes / 8;
   if (!is_small && is_better_split(loop)) return Declined{"its lines are parts of sectors"};
 
-  const int most_parts = device.architecture >= 90 ? kLargestCluster : 1;
+  if (loop.problem.quantizer && !loop.can_quantize(plan, *loop.problem.quantizer))
+    return Declined{"its runs do not suit the quantizer"};
+
+  const int most_parts = device.architecture >= 90 && !problem.quantizer ? kLargestCluster : 1;
   std::optional<RowsSpread> best = fit_staged(loop, plan, device, preferred, 4 * kHeldWords);
   // Shorter stretches of memory are worth it for smaller blocks, several of which share a multiprocessor so
   // that one loads while another computes. Where L2 holds everything, they cost little.
@@ -204,6 +212,9 @@ std::optional<Declined> add_resident_rows(Plan& plan, const RowsProblem& problem
         fit(loop, device, preferred, slots_for(loop, bytes), loop.affordable_runs(kHeldWords), most_parts);
     if (spread && (!best || best->threads > std::max(spread->threads, preferred.threads))) best = spread;
   }
+  // That is better than a pass through memory.
+  if (!best && problem.quantizer && loop.along_rows && !loop.interleaves_rows())
+    best = fit(loop, device, preferred, 1, loop.affordable_runs(2 * kHeldWords), 1);
   if (!best)
     return Declined{text("a row of ", problem.values_per_row(), " values does not fit in the registers")};
   // The code for sm_100 would spill at 64.

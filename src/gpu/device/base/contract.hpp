@@ -65,6 +65,7 @@ struct Tensor {
   Flag repeats = false;   // a thread meets the same elements in many runs, and can keep them
   Flag is_index = false;  // its values are the addresses of its elements, which are never read
   Fold fold = Fold::none;
+  Flag is_odd = false;  // its first element is the high half of a byte
 
   constexpr explicit operator bool() const { return type != TypeId::none; }
 };

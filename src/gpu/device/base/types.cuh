@@ -50,6 +50,9 @@ template <class A>
 constexpr bool kIsNarrowFloat = kAmong<A, bf16, f16, f8_e4m3, f8_e5m2>;
 
 template <class A>
+constexpr bool kIsNarrow = kAmong<A, s4, u4, f4_e2m1, e8m0>;
+
+template <class A>
 constexpr int kBitsOf = kAmong<A, s4, u4, f4_e2m1> ? 4 : 8 * sizeof(A);
 
 template <bool kFirst, class First, class Second>

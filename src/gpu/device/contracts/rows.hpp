@@ -11,6 +11,7 @@ enum class Operation : int {
   softmax,
   log_softmax,
   normalization,
+  identity,
   softmax_backward,
   log_softmax_backward,
   normalization_backward
@@ -46,7 +47,17 @@ struct Sharing {
   Flag is_clustered;
   Flag sums_over_rows;
 };
-using Config = Joined<Operands, Walk, Sharing>;
+// Without scales there is no quantizer. common/problems/quantizer.hpp has the terms.
+struct QuantizerConfig {
+  Tensor target, scales, zero_points;
+  int group_runs;  // 0 if a block is a whole row
+};
+using Config = Joined<Operands, Walk, Sharing, QuantizerConfig>;
+
+struct ScaleRule {
+  Real reach, lowest, highest, least_scale, least_normal_scale, largest_scale;
+  Count spare_bits;
+};
 
 struct Arguments {
   Count row_runs, value_runs;
@@ -58,6 +69,7 @@ struct Arguments {
   Real epsilon;
   Count zero = 0;        // which the compiler cannot see through
   Count lines_per_step;  // with keeps_column
+  ScaleRule rule;
 };
 FP_CONTRACT(rows, rows_resident, Config, Arguments);
 FP_CONTRACT(rows, rows_gather, Config, Arguments);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "expression/loop.cuh"
+#include "values/narrow.cuh"
 
 using Dst = TypeOf<kTensorAt[0].type>;
 
@@ -36,7 +37,7 @@ struct IndexRun {
 };
 
 template <Tensor kTensor, class Type = TypeOf<kTensor.type>>
-using RunOf = Either<is_vector(kTensor.access), Either<kTensor.is_index, IndexRun, Packed<Type, kWidth>>,
+using RunOf = Either<is_vector(kTensor.access), Either<kTensor.is_index, IndexRun, PackedRun<Type, kWidth>>,
                      Spread<Either<kTensor.is_index, s64, Type>, is_one_value(kTensor.access) ? 1 : kWidth>>;
 
 template <Tensor kTensor, class Type>
@@ -51,20 +52,28 @@ auto value_at(const Type* address) {
 template <Tensor kTensor>
 RunOf<kTensor> load_run(const Loop& loop, const Run& run) {
   constexpr Access kAccess = kTensor.access;
+  constexpr bool kHasNibbles = kBitsOf<TypeOf<kTensor.type>> == 4;
   [[maybe_unused]] const Strides& strides = loop.strides[kTensor.number];
-  [[maybe_unused]] const auto* first = loop.address<kTensor>() + offset_of<kAccess>(run, strides);
+  const Index first = offset_of<kAccess>(run, strides) + kTensor.is_odd;
+  [[maybe_unused]] const auto value_after = [&](Index distance) {
+    if constexpr (kHasNibbles) {
+      return stored_at(loop.address<kTensor>(), first + distance);
+    } else {
+      return value_at<kTensor>(loop.address<kTensor>() + first + distance);
+    }
+  };
   if constexpr (is_one_value(kAccess) || (is_vector(kAccess) && kTensor.is_index)) {
-    return {value_at<kTensor>(first)};
+    return {value_after(0)};
   } else if constexpr (is_vector(kAccess)) {
-    return RunOf<kTensor>::load(first, run.valid);
+    return load_packed<kWidth>(loop.address<kTensor>(), first, run.valid);
   } else {
     RunOf<kTensor> loaded{};
 #pragma unroll
     for (int element = 0; kAccess != Access::staged && element < kWidth; ++element) {
       if (element != 0 && element >= run.valid) continue;
-      loaded.values[element] = value_at<kTensor>(
-          first + (kAccess == Access::gathered ? Place::of(run.flat + element, loop.dims).offset(strides)
-                                               : element * strides[kRank - 1]));
+      loaded.values[element] =
+          value_after(kAccess == Access::gathered ? Place::of(run.flat + element, loop.dims).offset(strides)
+                                                  : element * strides[kRank - 1]);
     }
     return loaded;
   }
@@ -101,6 +110,23 @@ void store_run(const Loop& loop, const Run& run, const Packed<Type, kWidth>& rou
   }
 }
 
+// Only maps write these, as common/problems/nibbles.hpp divides them.
+template <Tensor kTensor, class Type>
+void store_run(const Loop& loop, const Run& run, const Nibbles<Type, kWidth>& rounded, s64 /*offset*/ = 0) {
+  const Strides& strides = loop.strides[kTensor.number];
+  const Index first = offset_of<kTensor.access>(run, strides) + kTensor.is_odd;
+  if constexpr (is_vector(kTensor.access)) {
+    static_assert(kWidth > 1);
+    rounded.store(loop.address<kTensor>(), first, run.valid);
+  } else {
+#pragma unroll
+    for (int element = 0; element < kWidth; ++element) {
+      if (element < run.valid)
+        store_nibble(loop.address<kTensor>(), first + element * strides[kRank - 1], rounded[element]);
+    }
+  }
+}
+
 // A run of an output, not yet rounded to its type.
 template <class Type>
 struct Unrounded {
@@ -111,9 +137,10 @@ struct Unrounded {
 };
 
 struct Outputs {
-  Packed<Dst, kWidth> dst;
-#define FP_OUTPUT(number) \
-  Packed<Either<kTensorAt[number].fold == Fold::none, TypeOf<kTensorAt[number].type>, T>, kWidth> x##number;
+  PackedRun<Dst, kWidth> dst;
+#define FP_OUTPUT(number)                                                                            \
+  PackedRun<Either<kTensorAt[number].fold == Fold::none, TypeOf<kTensorAt[number].type>, T>, kWidth> \
+      x##number;
   FP_OUTPUTS(FP_OUTPUT)
 
   void store_further([[maybe_unused]] const Loop& loop, [[maybe_unused]] const Run& run) const {
@@ -149,7 +176,7 @@ Outputs compute_run(const Loop& loop, const Inputs& inputs, const ResultOf& resu
   for (int element = 0; element < kCount; ++element)
     values[element] = finish(result_of(element), inputs, element, loop.constants, further);
   Outputs outputs;
-  outputs.dst = Packed<Dst, kWidth>::rounded(values);
+  outputs.dst = PackedRun<Dst, kWidth>::rounded(values);
 #define FP_ROUND(number) outputs.x##number = decltype(outputs.x##number)::rounded(further.x##number.values);
   FP_OUTPUTS(FP_ROUND)
   return outputs;

@@ -106,11 +106,12 @@ inline void run_rows(const Parameters& parameters, Index row_block, Index part, 
   State states[kOwnRows] = {};
   if constexpr (kHasPivot) choose_pivots(states, chunk, known);
   if constexpr (kConfig.sums_over_rows) gradients.add(chunk, known);
-  chunk.for_each(known, [&](const Element& element, int row) { states[row].add(element); });
+  if constexpr (kTakesSums)
+    chunk.for_each(known, [&](const Element& element, int row) { states[row].add(element); });
   Results results(chunk);
   // The previous rows' sums must have been read.
   if constexpr (kConfig.sums_over_rows && kLanes > kLanesInWarp) __syncthreads();
-  add_up_lanes(states);
+  if constexpr (kTakesSums) add_up_lanes(states);
   if constexpr (kConfig.is_clustered)
     in_shared_memory<ClusterExchange>().merge(states, static_cast<int>(part), parameters);
   settle(states, known, rows, own_lane() == 0 && part == 0);

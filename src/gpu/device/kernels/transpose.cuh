@@ -18,8 +18,10 @@ struct TileExtent {
   int columns;
 };
 
-template <class Type>
-void stage(Tile<Type>& tile, const Type* corner, const Strides& strides, const TileExtent& extent) {
+template <Tensor kTensor, class Type>
+void stage(Tile<Type>& tile, const Loop& loop, const TileExtent& extent) {
+  const Strides& strides = loop.strides[kTensor.number];
+  const Index corner = extent.corner.offset(strides) + kTensor.is_odd;
   constexpr int kStagedWidth = kConfig.staged_width;
   constexpr int kRunsPerColumn = kTileRows / kStagedWidth;
   constexpr int kSteps = kRunsPerColumn * kTileColumns / kThreads;
@@ -29,14 +31,14 @@ void stage(Tile<Type>& tile, const Type* corner, const Strides& strides, const T
   };
   const auto column_of = [](int step) { return (step * kThreads + threadIdx.x) / kRunsPerColumn; };
 
-  Packed<Type, kStagedWidth> runs[kSteps] = {};
+  PackedRun<Type, kStagedWidth> runs[kSteps] = {};
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     const int row = row_of(step);
     const int column = column_of(step);
     if (row >= extent.rows || column >= extent.columns) continue;
-    runs[step] = Packed<Type, kStagedWidth>::load(
-        corner + (row * row_stride + column * strides[kRank - 1]),
+    runs[step] = load_packed<kStagedWidth>(
+        loop.address<kTensor>(), corner + (row * row_stride + column * strides[kRank - 1]),
         kStagedWidth == 1 ? 1 : valid_in_run(extent.rows - row, kStagedWidth));
   }
 #pragma unroll
@@ -59,7 +61,7 @@ FP_KERNEL(parameters) {
 
 #define FP_STAGE(number)                                        \
   __shared__ Tile<TypeOf<kTensorAt[number].type>> tile##number; \
-  stage(tile##number, loop.address<kTensorAt[number]>(extent.corner), loop.strides[number], extent);
+  stage<kTensorAt[number]>(tile##number, loop, extent);
   FP_STAGED(FP_STAGE)
   __syncthreads();
 

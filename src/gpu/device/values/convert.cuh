@@ -6,6 +6,14 @@
 inline f32 widen(bf16 x) { return bits_as<f32>(u32{x.bits} << 16); }
 inline f32 widen(f16 x) { return widen_f16(x.bits); }
 inline f32 widen(f8_e5m2 x) { return widen_f16(static_cast<u16>(x.bits << 8)); }
+inline f32 widen(e8m0 x) {
+  return bits_as<f32>(x.bits == 0 || x.bits == 0xff ? x.bits << 23 | 1 << 22 : x.bits << 23);
+}
+// As the low bits of 2^23, which is quicker than a conversion.
+inline f32 widen(u4 x) { return bits_as<f32>(0x4b000000U | x.bits) - 0x1p23F; }
+inline f32 widen(s4 x) { return bits_as<f32>(0x4b000008U ^ x.bits) - (0x1p23F + 8); }
+// Its bits, moved into an f32, are the value over 2^126.
+inline f32 widen(f4_e2m1 x) { return 0x1p126F * bits_as<f32>((x.bits & 8U) << 28 | (x.bits & 7U) << 22); }
 
 #if FP_HAS_F8_INSTRUCTIONS
 inline f32 widen(f8_e4m3 x) { return widen_f16(static_cast<u16>(widen_e4m3_pair(x.bits))); }
@@ -55,6 +63,24 @@ u32 round_pair(Real first, Real second) {
   if constexpr (kSame<To, f8_e5m2>) return round_to_e5m2_pair(high, low);
 }
 
+template <class To>
+u32 round_to_narrow(f32 x) {
+  if (x != x) return kSame<To, e8m0> ? 255 : 0;
+  if constexpr (kSame<To, e8m0>) {
+    const s32 bits = bits_as<s32>(x);
+    return bits < 3 << 21 ? 0 : (smaller(bits, 254 << 23) + (1 << 22)) >> 23;
+  } else if constexpr (kSame<To, f4_e2m1>) {
+    const f32 magnitude = fminf(fabsf(x), 6);
+    const u32 binade = larger(bits_as<u32>(magnitude) & 0x7f800000U, 0x3f800000U);
+    // The last bit of this sum is worth one step of that binade.
+    const u32 steps = bits_as<u32>(magnitude + bits_as<f32>(binade + (22 << 23))) & 7;
+    return (steps + ((binade - 0x3f800000U) >> 22)) | (bits_as<u32>(x) >> 28 & 8);
+  } else {
+    constexpr f32 kLowest = kSame<To, s4> ? -8 : 0;
+    return bits_as<u32>(clamp(x, kLowest, kLowest + 15) + 0x1.8p23F) & 15;
+  }
+}
+
 template <class To, class From>
 To to_integer(From x) {
   if constexpr (kSame<From, f32> && kSame<To, s8>) {
@@ -81,16 +107,20 @@ To to(From x) {
     return {to<decltype(To::re)>(x.re), to<decltype(To::re)>(x.im)};
   } else if constexpr (kIsComplex<To>) {
     return {to<decltype(To::re)>(x), 0};
-  } else if constexpr (kIsNarrowFloat<From>) {
+  } else if constexpr (kIsNarrowFloat<From> || kIsNarrow<From>) {
     return to<To>(widen(x));
   } else if constexpr (kSame<From, boolean>) {
     return x.bits != 0 ? to<To>(1) : to<To>(0);
   } else if constexpr (kSame<To, boolean>) {
     return {x != 0};
-  } else if constexpr (kIsNarrowFloat<To>) {
+  } else if constexpr (kIsNarrowFloat<To> || kIsNarrow<To>) {
     // Large integers would round twice on their way through f32.
     const auto real = to<Either<kSame<From, s64>, f64, decltype(x + 0.0F)>>(x);
-    return {static_cast<decltype(To::bits)>(round_pair<To>(real, real))};
+    if constexpr (kIsNarrow<To>) {
+      return {static_cast<u8>(round_to_narrow<To>(round_to_odd(real)))};
+    } else {
+      return {static_cast<decltype(To::bits)>(round_pair<To>(real, real))};
+    }
   } else if constexpr (kAmong<To, f32, f64>) {
     return static_cast<To>(x);
   } else {

@@ -5,6 +5,7 @@
 #include "kernels/rows/operands.cuh"
 
 constexpr Operation kIs = kConfig.operation;
+constexpr bool kTakesSums = kIs != Operation::identity;
 constexpr bool kTakesExponentials = kIs == Operation::softmax || kIs == Operation::log_softmax;
 constexpr bool kTakesMoments = kIs == Operation::normalization;
 // The largest value, or nearly the mean.
@@ -54,7 +55,9 @@ struct alignas(16) State {
 
   // Once settled.
   T result(const Element& element, const Known& row) const {
-    if constexpr (kIs == Operation::softmax) {
+    if constexpr (kIs == Operation::identity) {
+      return element.x;
+    } else if constexpr (kIs == Operation::softmax) {
       return exponential(element.x - pivot) * first;
     } else if constexpr (kIs == Operation::log_softmax) {
       return element.x - pivot - first;

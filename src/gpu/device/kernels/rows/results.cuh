@@ -1,6 +1,7 @@
 // Runs the epilogue on a chunk. Its operands are loaded a batch of runs ahead, and only once if they repeat.
 #pragma once
 
+#include "kernels/rows/quantizer.cuh"
 #include "kernels/rows/totals.cuh"
 
 using Destination = Operand<kTensorAt[0]>;
@@ -49,6 +50,7 @@ class Results {
   void store(const State (&states)[kOwnRows], const KnownRows& known, Totals& totals,
              ColumnTotals* columns = nullptr) {
     const Rows& rows = chunk_.rows;
+    Either<kQuantizes, Quantizer<>, NoQuantizer> quantizer;
     const auto finish_step = [&]<int kCount>(int step, const Position& at, const Inputs& inputs) {
       const Outputs outputs = compute_run<kCount>(rows.parameters.loop, inputs, [&](int index) {
         const int row = kAlongRows ? 0 : index;
@@ -60,6 +62,7 @@ class Results {
 #define FP_STORE_FURTHER(number) \
   Operand<kTensorAt[number]>::store_further<kCount>(rows, at, outputs.x##number);
       FP_OUTPUTS(FP_STORE_FURTHER)
+      quantizer.keep<kCount>(step, outputs.dst);
       totals.add<kCount>(outputs);
       // Where rows are staged, the runs of a missing row seem to exist.
       if constexpr (kConfig.sums_over_rows) {
@@ -77,6 +80,7 @@ class Results {
       if (const Position at = chunk_.position(step); at.exists)
         finish_step.operator()<1>(step, at, EpilogueOperands::of_edge(rows, at));
     }
+    quantizer.store(chunk_);
   }
 
  private:
