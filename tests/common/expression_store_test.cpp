@@ -51,7 +51,7 @@ TEST_P(Store, FillsAWholeChain) {
     Problem steps = copies;
     for (int index = 0; index < FUSEPRIM_MAX_POST_OPS; ++index) {
       const data_type stored_as =
-          type == c64 ? (index % 3 == 0 ? c128 : c64) : kAllTypes[index % static_cast<int>(c128)];
+          type == c64 ? (index % 3 == 0 ? c128 : c64) : kAllTypes[index % kAllTypes.size()];
       copies.then_store({{3, 37}, stored_as});
       index % 2 == 0 ? steps.then_store({{3, 37}, stored_as})
                      : steps.then(binary_alg::add, Tensor{{37}, type});

@@ -37,6 +37,7 @@ foreach(architecture 80 90 100)
 endforeach()
 fuseprim_add_shards(emulated 2 FILTER Random.*_wild_0/cuda ENVIRONMENT ${emulated} FUSEPRIM_TEST_PROBLEMS=1)
 fuseprim_add_shards(emulated_indexed 1 FILTER Indexed.*/cuda:BadIndices.*-*Graph* LABEL slow ENVIRONMENT ${emulated})
+fuseprim_add_shards(emulated_narrow 1 FILTER Narrow.*/cuda LABEL slow ENVIRONMENT ${emulated})
 fuseprim_add_shards(emulated_samples 1 FILTER OtherSizes.* LABEL slow
   ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=90 FUSEPRIM_TEST_PROBLEMS=2)
 # With few multiprocessors, small problems give each block many tiles.

@@ -1,4 +1,5 @@
-#include "common/primitives/primitives.hpp"
+#include "common/primitives/indexed.hpp"
+#include "common/primitives/quantization.hpp"
 #include "gpu/kernel_families.hpp"
 
 namespace fuseprim::test {
@@ -12,6 +13,15 @@ TEST_F(KernelFamilies, MapsCompileOn_cuda) {
                     primitive_kind::reorder);
   expect_to_compile(eltwise_problem({eltwise_alg::pow, 1, 2.5}, {{64}, f64}, {{64}, s64}),
                     primitive_kind::eltwise);
+}
+
+TEST_F(KernelFamilies, NarrowMapsCompileOn_cuda) {
+  const Tensor weights = given_scales({{4096, 1024}, u4, {1, 4096}}, {128, 1}, f16, true);
+  expect_to_compile(reorder_problem(weights, {weights.sizes, bf16}), primitive_kind::reorder);
+  expect_to_compile(reorder_problem({weights.sizes, u4, weights.strides}, {weights.sizes, u4}),
+                    primitive_kind::reorder);
+  expect_to_compile(gather_problem({.axis = 1}, weights, {{64}, s64}, {{4096, 64}, bf16, {1, 4096}}),
+                    primitive_kind::gather);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "common/primitives/normalization.hpp"
 
 #include "common/primitives/convolution.hpp"
+#include "common/primitives/quantization.hpp"
 #include "common/primitives/softmax.hpp"
 #include "gpu/kernel_families.hpp"
 
@@ -19,6 +20,23 @@ TEST_F(KernelFamilies, NormalizationCompilesOn_cuda) {
                     primitive_kind::normalization);
   expect_to_compile(full_normalization_gradient({}, {{16'384, 4096}, bf16}),
                     primitive_kind::normalization_backward);
+}
+
+TEST_F(KernelFamilies, QuantizersCompileOn_cuda) {
+  const auto expect_own_choice_to_compile = [&](Problem problem) {
+    problem.promised_alignment = 16;
+    const primitive_desc desc = problem.describe(engine_);
+    EXPECT_NE(desc.plan().find(", quantized"), std::string::npos) << desc.plan();
+    EXPECT_NO_THROW(primitive{desc}) << desc.plan();
+  };
+  const Tensor hidden{{16'384, 4096}, bf16};
+  const Tensor wide{{4096, 28'672}, bf16};
+  expect_own_choice_to_compile(residual_norm(hidden, computed_scales({hidden.sizes, f8_e4m3}, {4096})));
+  expect_own_choice_to_compile(residual_norm(hidden, computed_scales({hidden.sizes, f4_e2m1}, {32}, e8m0)));
+  expect_own_choice_to_compile(swiglu(wide, computed_scales({wide.sizes, f8_e4m3}, {28'672})));
+  expect_own_choice_to_compile(
+      reorder_problem(hidden, computed_scales({hidden.sizes, u4}, {128, 1}, f16, true)));
+  expect_own_choice_to_compile(reorder_problem(hidden, computed_scales({hidden.sizes, f8_e4m3}, {128, 128})));
 }
 
 // Each way that the CUDA kernels reach memory, on both sides of the sizes where it changes.

@@ -24,10 +24,14 @@ def steps(chain):
     return post_ops
 
 
-def create(kind, *arguments, chain=(), before=(), scaled=()):
+def create(kind, *arguments, chain=(), before=(), scaled=(), quantized=(), computed=None):
     attr = fp.Attr().set_pre_ops(steps(before)).set_post_ops(steps(chain)).set_pointer_alignment(16)
     for arg in scaled:
         attr.set_input_scales(arg)
+    for arg, quantization in dict(quantized).items():
+        attr.set_quantization(arg, fp.Quantization(*quantization))
+    if computed:
+        attr.set_computed_quantization(fp.Quantization(*computed))
     return getattr(fp.PrimitiveDesc, kind)(fp.Engine("cuda"), *arguments, attr)
 
 
@@ -414,6 +418,32 @@ def _(random):
     queries, table = dense(batch, length, 32, 64), dense(length, 1, 32, dtype="f32")
     yield create("rotary", "halves", queries, table, table, queries)
     yield create("rotary_backward", "halves", queries, table, table, queries)
+
+
+@served("quantized_activations", 12)
+def _(random):
+    rows = math.prod(tokens(random))
+    x, hidden = dense(rows, 4096), dense(rows, 14336)
+    by_row = dense(rows, 1, dtype="f32"), None, ()
+    tensors = x, dense(4096), None, dense(rows, 4096, dtype="f8_e4m3"), None, None
+    residual = [("add", x), ("store", x)]
+    yield create(
+        "normalization", "rms", 1e-5, fp.NormalizationParams(), *tensors, before=residual, computed=by_row
+    )
+    by_group = dense(rows, 112, dtype="f32"), None, (128,)
+    quantized = dense(rows, 14336, dtype="f8_e4m3")
+    yield create("eltwise", "swish", 1, 0, hidden, quantized, chain=[("mul", hidden)], computed=by_group)
+    yield create("reorder", x, dense(rows, 4096, dtype="s8"), computed=by_row)
+    by_block = dense(rows, 128, dtype="e8m0"), None, (32,)
+    yield create("reorder", x, dense(rows, 4096, dtype="f4_e2m1"), computed=by_block)
+
+
+@served("narrow_embedding", 4)
+def _(random):
+    rows = math.prod(tokens(random))
+    table = {fp.Arg.SRC: (dense(32000, 128, dtype="f16"), dense(32000, 128, dtype="u4"), (32,))}
+    tensors = dense(32000, 4096, dtype="u4"), dense(rows, dtype="s64"), dense(rows, 4096)
+    yield create("gather", "slices", 0, *tensors, quantized=table)
 
 
 @served("training_chains", 32)

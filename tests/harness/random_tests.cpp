@@ -46,8 +46,10 @@ bool add_random_tests(std::initializer_list<RandomProblems> families) {
   };
   for (const RandomProblems& family : families) {
     added().push_back(family);
-    for (const Batches batches :
-         {Batches{Style::wild, "wild", 4}, {Style::tidy, "tidy", 2}, {Style::large, "large", 2}}) {
+    for (const Batches batches : {Batches{Style::wild, "wild", 4},
+                                  {Style::tidy, "tidy", 2},
+                                  {Style::large, "large", 2},
+                                  {Style::narrow, "narrow", 1}}) {
       for (int batch = 0; batch < batches.count * family.share; ++batch) {
         const std::string name = std::string(family.name) + "_" + batches.name + "_" + std::to_string(batch);
         add_test("Random", name, [=](const engine& on) { run_batch(on, family, batches.style, name); });

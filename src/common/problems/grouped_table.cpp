@@ -1,5 +1,9 @@
 #include "common/problems/grouped_table.hpp"
 
+#include <utility>
+
+#include "common/totals.hpp"
+
 namespace fuseprim::impl {
 namespace {
 
@@ -42,7 +46,7 @@ void gather_parameters(const GatherProblem& gather, Operand& table, const Stager
     dims[0] = groups;
     GatherProblem own{{conversion(dims, view, selected),
                        numbers,
-                       {gather.range.kind, FUSEPRIM_ARG_INDICES, -groups, groups - 1}}};
+                       {gather.range.primitive, FUSEPRIM_ARG_INDICES, -groups, groups - 1}}};
     arrange_axes(own);
     stager.problems.emplace_back(std::move(own));
     selected.is_parameter = true;

@@ -1,5 +1,7 @@
 #include "common/problems/quantization.hpp"
 
+#include <utility>
+
 #include "common/candidate.hpp"
 
 namespace fuseprim::impl {

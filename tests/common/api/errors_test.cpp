@@ -87,10 +87,10 @@ TEST_P(Refusal, HasNoExtremeOfNothingOrOfTwoAxes) {
 
 TEST_P(Refusal, FollowsTheSupportTable) {
   for (const data_type type : kAllTypes) {
-    if (is_narrow(type)) continue;
     SCOPED_TRACE(name_of(type));
     const Tensor given{matrix_.sizes, type};
-    const bool is_factor = !is_complex(type) && (!is_integer(type) || is_int8(type));
+    const bool is_factor =
+        !is_complex(type) && (!is_integer(type) || (type != boolean && bits_of(type) <= 8));
     EXPECT_EQ(is_supported(matmul_problem({{8, 4}, type}, {{4, 32}}, matrix_)), is_factor);
     EXPECT_EQ(is_supported(matmul_problem({{8, 4}}, {{4, 32}, type}, matrix_)), is_factor);
     EXPECT_TRUE(is_supported(matmul_problem({{8, 4}}, {{4, 32}}, given, given)));
@@ -98,7 +98,7 @@ TEST_P(Refusal, FollowsTheSupportTable) {
     EXPECT_EQ(is_supported(eltwise_problem({eltwise_alg::exp}, given, given)), !is_complex(type));
     EXPECT_EQ(is_supported(binary_problem(binary_alg::max, given, given, given)), !is_complex(type));
     EXPECT_EQ(is_supported(select_problem(given, matrix_, matrix_, matrix_)),
-              type == boolean || is_int8(type));
+              is_integer(type) && bits_of(type) <= 8);
     EXPECT_TRUE(is_supported(reduction_problem(reduction_alg::mean, 0b10, given, {{8}, type})));
     EXPECT_EQ(is_supported(reduction_problem(reduction_alg::l2, 0b10, given, {{8}, type})),
               !is_complex(type));

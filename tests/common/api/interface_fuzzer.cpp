@@ -136,6 +136,25 @@ class Arguments {
     }
   }
 
+  // The parameters usually count the groups of the problem's shape.
+  void add_quantization(fuseprim_primitive_attr_t attr) {
+    const std::vector<int64_t> whole = shape_;
+    std::vector<int64_t> groups(rare() ? byte() % 14 : shape_.size());
+    for (size_t axis = 0; axis < groups.size(); ++axis) {
+      groups[axis] = byte() % 2 == 0 ? 1 : size();
+      if (axis < shape_.size() && groups[axis] > 0 && shape_[axis] > 0)
+        shape_[axis] = (shape_[axis] - 1) / groups[axis] + 1;
+    }
+    const auto scales = draw<const_fuseprim_memory_desc_t>();
+    const auto zero_points = byte() % 2 == 0 ? nullptr : memory_desc();
+    shape_ = whole;
+    const auto count = static_cast<int>(groups.size());
+    succeeded(byte() % 3 == 0 ? fuseprim_primitive_attr_set_computed_quantization(attr, scales, zero_points,
+                                                                                  count, groups.data())
+                              : fuseprim_primitive_attr_set_quantization(attr, draw<int>(), scales,
+                                                                         zero_points, count, groups.data()));
+  }
+
   const_fuseprim_primitive_attr_t attributes() {
     fuseprim_primitive_attr_t attr = nullptr;
     fuseprim_post_ops_t chain = nullptr;
@@ -148,7 +167,7 @@ class Arguments {
     fuseprim_post_ops_destroy(chain);
     for (int edits = byte() % 3; edits > 0; --edits) {
       const std::vector<float> scales(byte() % 10, 0.5F);
-      switch (byte() % 8) {
+      switch (byte() % 11) {
         case 0: call(fuseprim_primitive_attr_set_runtime_output_scales, attr); break;
         case 1: call(fuseprim_primitive_attr_set_input_scales, attr); break;
         case 2: call(fuseprim_primitive_attr_set_zero_points, attr); break;
@@ -156,6 +175,9 @@ class Arguments {
         case 4: call(fuseprim_primitive_attr_set_math_mode, attr); break;
         case 5: call(fuseprim_primitive_attr_set_nan_mode, attr); break;
         case 6: call(fuseprim_primitive_attr_set_pointer_alignment, attr); break;
+        case 8:
+        case 9:
+        case 10: add_quantization(attr); break;
         default:
           succeeded(fuseprim_primitive_attr_set_output_scales(attr, std::ssize(scales), draw<int>(),
                                                               scales.data()));

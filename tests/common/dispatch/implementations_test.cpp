@@ -12,7 +12,7 @@ void run_implementation(const engine& on, const std::string& name,
   std::string last_reason;
   Random seeds(mix(first_seed(), name));
   for (int attempt = 0; attempt < 5000; ++attempt) {
-    const Style style = seeds.pick({Style::wild, Style::tidy, Style::tidy, Style::large});
+    const Style style = seeds.pick({Style::wild, Style::tidy, Style::tidy, Style::large, Style::narrow});
     Generator generator(seeds.bits(), style);
     const Problem problem = families[attempt % families.size()].draw(generator);
     try {

@@ -131,8 +131,11 @@ void add_cache_scales(Generator& draw, Attention& attention) {
     if (draw.chance(0.9)) tensor->type = type;
     const int any = static_cast<int>(draw.between(0, lines));
     tensor->scales_mask = draw.pick({kNoMask, 0, 0, 1 << 1, 1 << 1, lines, lines, lines, any});
+    if (draw.style() != Style::narrow) continue;
+    tensor->type = draw.pick({tensor->type, s4, u4, u8, f4_e2m1});
+    if (draw.chance(0.7)) *tensor = draw.grouped(*tensor);
   }
-  if (attention.key.type == s8) attention.scale /= 32;
+  if (is_integer(attention.key.type)) attention.scale /= 32;
 }
 
 Tensor for_each_head(Generator& draw, const Attention& attention) {

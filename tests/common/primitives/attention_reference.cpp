@@ -9,6 +9,15 @@
 namespace fuseprim::test {
 namespace {
 
+// Of keys or values: whether docs/reference/attention.md has their quantization applied beforehand.
+bool is_dequantized(const Tensor& tensor) {
+  if (tensor.has_zero_points() || tensor.type == u8 || tensor.type == u4) return true;
+  if (!tensor.quantization)
+    return tensor.scales_mask != kNoMask && tensor.scales_mask >> (tensor.rank() - 1) != 0;
+  const std::optional<Tensor>& scales = tensor.quantization->scales;
+  return scales && scales->rank() != 0 && scales->sizes.back() > 1 && scales->strides.back() != 0;
+}
+
 // A dense copy of a tensor, whose last dimension makes the lines, and the scale of each line.
 class Lines {
  public:
@@ -16,11 +25,17 @@ class Lines {
     const Buffer& buffer = inputs.buffer(id);
     dims starts = buffer.tensor().sizes;
     starts.back() = 1;
-    for_each_index(starts, [&, scales = inputs.scales(id)](dims index) {
-      scales_.push_back(scales(index).lo);
+    const auto scale = [at = inputs.scales(id)](const dims& index) {
+      return at(index).nan ? kNaN : at(index).lo;
+    };
+    const auto rounded = [&](Real value) { return stored(inputs.arithmetic.type(), value); };
+    const bool dequantizes = is_dequantized(buffer.tensor());
+    for_each_index(starts, [&, zero_point = inputs.zero_points(id)](dims index) {
+      scales_.push_back(dequantizes ? 1 : scale(index));
       bool is_finite = true;
       for (; index.back() < width_; ++index.back()) {
-        values_.push_back(buffer.at(index));
+        values_.push_back(dequantizes ? rounded(rounded(buffer.at(index) - zero_point(index)) * scale(index))
+                                      : buffer.at(index));
         is_finite = is_finite && std::isfinite(values_.back());
       }
       is_finite_.push_back(is_finite);
@@ -82,9 +97,9 @@ class Evaluation {
         unit_(inputs.arithmetic.unit()),
         flushed_(4 * inputs.arithmetic.tiny()) {
     const data_type type = tensor(arg::query).type;
-    const auto fits = [&](int id) { return tensor(id).type == type || size_of(tensor(id).type) == 1; };
+    const auto fits = [&](int id) { return tensor(id).type == type || bits_of(tensor(id).type) <= 8; };
     if (inputs.arithmetic.type() != f32 || size_of(type) != 2 || !fits(arg::key) || !fits(arg::value)) return;
-    const int scales = tensor(arg::value).scales_mask;
+    const int scales = tensor(arg::value).quantization ? 0b111 : tensor(arg::value).scales_mask;
     const int along_keys = has(arg::key_ends) ? 0b001 : has(arg::page_table) ? 0b101 : 0b100;
     weight_unit_ = type == bf16 || (scales != kNoMask && (scales & along_keys) != 0) ? 0x1p-8 : 0x1p-11;
     if (type == f16) flushed_ = 0x1p-24;

@@ -289,7 +289,10 @@ Problem random_scatter(Generator& draw) {
   const Tensor src = draw.quantized(draw.input(sizes, draw.type()));
   Problem problem = maybe_with_attributes(
       draw, scatter_problem(alg, shapes.how, src, shapes.indices, draw.output(shapes.table)), src.type);
-  if (alg == scatter_alg::add) problem.output().has_zero_point = false;
+  if (Tensor& dst = problem.output(); alg == scatter_alg::add && dst.has_zero_points()) {
+    dst.has_zero_point = false;
+    dst.quantization.reset();
+  }
   return problem;
 }
 

@@ -11,7 +11,8 @@ Problem random_problem(distribution kind, double a, double b, Seeding seeding, c
                                   problem.seeding_at_runtime(arg::dst), problem.desc(arg::dst), attr);
   };
   const auto reference = [=](const Inputs& inputs) -> Reference {
-    const std::map<data_type, int> narrow{{bf16, 8}, {f16, 11}, {f8_e4m3, 4}, {f8_e5m2, 3}};
+    const std::map<data_type, int> narrow{{bf16, 8},    {f16, 11},    {f8_e4m3, 4},
+                                          {f8_e5m2, 3}, {f4_e2m1, 2}, {e8m0, 1}};
     const bool is_uniform = kind == distribution::uniform;
     const int bits = dst.type == f64                           ? 32
                      : is_uniform && narrow.contains(dst.type) ? narrow.at(dst.type)

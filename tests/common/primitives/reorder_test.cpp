@@ -24,7 +24,7 @@ Problem conversion(data_type from, data_type to) {
 const bool kRegistered = [] {
   for (const data_type from : kAllTypes) {
     for (const data_type to : kAllTypes) {
-      if (is_narrow(from) || is_narrow(to) || (is_complex(from) && !is_complex(to))) continue;
+      if (is_complex(from) && !is_complex(to)) continue;
       add_problems("ConversionSweep", std::string(name_of(from)) + "_to_" + name_of(to),
                    [=] { return Problems{conversion(from, to)}; });
     }

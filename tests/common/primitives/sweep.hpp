@@ -52,14 +52,14 @@ inline std::vector<Function> variants_of(eltwise_alg alg) {
 inline Values ties_and_neighbours(data_type type) {
   Values ties{0,     0.5, 1.5,   2.5,   126.5,        127.5,  128.5, 254.5,
               255.5, 464, 61440, 65520, 0x1p31 - 0.5, 0x1p31, 0x1p63};
-  for (const int mantissa_bits : {2, 3, 7, 10, 23}) {
-    for (const int exponent : {-127, -126, -15, -14, -7, -6, -1, 0, 3, 8, 15, 24, 30, 53, 62, 127}) {
+  for (const int mantissa_bits : {0, 1, 2, 3, 7, 10, 23}) {
+    for (const int exponent : {-127, -126, -15, -14, -7, -6, -1, 0, 1, 2, 3, 8, 15, 24, 30, 53, 62, 127}) {
       for (const Real half_steps : {1.0L, 3.0L, std::exp2(mantissa_bits + 1.0L) - 1}) {
         ties.push_back(std::ldexp(1 + std::ldexp(half_steps, -mantissa_bits - 1), exponent));
       }
     }
   }
-  for (const int subnormal_exponent : {-10, -17, -25, -134, -150}) {
+  for (const int subnormal_exponent : {-2, -10, -17, -25, -134, -150}) {
     for (const Real half_steps : {1, 3, 5}) ties.push_back(std::ldexp(half_steps, subnormal_exponent));
   }
   Values values{kNaN, kInfinity, largest(type)};

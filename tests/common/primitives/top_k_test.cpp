@@ -64,7 +64,7 @@ TEST_P(TopK, TakesBothZerosAsEqual) {
 
 TEST_P(TopK, SortsTheEdgesOfEveryType) {
   for (const data_type type : kAllTypes) {
-    if (is_complex(type) || is_narrow(type)) continue;
+    if (is_complex(type)) continue;
     const Real least = is_integer(type) ? 1 : smallest_normal(type) / 2;
     const Values values =
         with_both_signs({1, 0, largest(type) - 1, kInfinity, least, largest(type), 2 * least, kNaN});
