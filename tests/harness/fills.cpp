@@ -45,6 +45,8 @@ Real dense_value(Random& random, const Tensor& tensor) {
 Real special_value(Random& random, const Tensor& tensor) {
   // Rare enough that most sums stay finite.
   if (!random.chance(0.4 / tensor.combined)) return dense_value(random, tensor);
+  // Its infinity and its zero would be the ends of the range, where sums overflow.
+  if (tensor.type == e8m0 && tensor.combined > 1) return kNaN;
   const Real sign = random.sign();
   if (tensor.combined > 1 || random.chance(0.5)) return sign * random.pick({kNaN, kInfinity, 0.0});
   const data_type type = part_of(tensor.type);

@@ -64,10 +64,7 @@ Range apply_real(const Arithmetic& arithmetic, const Function& function, const R
     case Alg::sign: return exactly(sign);
     case Alg::logical_not: return arithmetic.binary(binary_alg::eq, x, Range::of(0));
     case Alg::bitwise_not:
-      return arithmetic.sub(Range::of(arithmetic.word() == boolean ? 1
-                                      : arithmetic.word() == u8    ? 255
-                                                                   : -1),
-                            x);
+      return arithmetic.sub(Range::of(lowest(arithmetic.word()) + largest(arithmetic.word())), x);
     default: return approximated(arithmetic, function.alg, x, a.lo, b.lo);
   }
 }

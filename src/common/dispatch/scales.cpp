@@ -22,6 +22,16 @@ MaskedScales lay_out_scales(int mask, ArgName scales, ArgName tensor, const Dims
   return layout;
 }
 
+// A partial group gets a map of its own, and no block may lie in two maps.
+bool parts_blocks(const Operand& operand, const Dims& dims, const Quantizer& quantizer) {
+  for (int back = 0; back < operand.groups.size(); ++back) {
+    if (dims.from_end(back) % operand.groups.from_end(back) != 0 &&
+        quantizer.scales.strides.from_end(back) == 0)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<View> Describer::parameter(int parameter_id, const Quantization::Parameter& given,
@@ -71,7 +81,8 @@ Operand Describer::with_parameters(const View& view, int id, const MemoryDesc& d
 
 Operand Describer::quantized(const View& view, int id, const MemoryDesc& desc) {
   const Operand operand = with_parameters(view, id, desc, attributes_.quantization_of(id));
-  return groups_ && groups_->add(operand) ? operand : stager().without_groups(desc.dims, operand);
+  const bool may_split = groups_ && !(quantizer_ && parts_blocks(operand, desc.dims, *quantizer_));
+  return may_split && groups_->add(operand) ? operand : stager().without_groups(desc.dims, operand);
 }
 
 Operand Describer::narrow_input(int id, const MemoryDesc& desc,

@@ -157,6 +157,12 @@ TEST_P(Narrow, QuantizesRowsInOnePass) {
       1, softmax_problem(softmax_alg::plain, -1, {{3, 1001}}, computed_scales({{3, 1001}, u8}, {1001}))));
 }
 
+TEST_P(Narrow, ComputesOneScaleAcrossAnInputsPartialGroup) {
+  const Tensor src =
+      with_quantization(holding({3}, {1, 7, 2}, s4), {.scales = holding({2}, {2, 1}), .groups = {2}});
+  EXPECT_TRUE(solves(reorder_problem(src, computed_scales({{3}, s4}, {3})).expect({1, 7, 1})));
+}
+
 TEST_P(Narrow, QuantizesSquareBlocksAndProducts) {
   EXPECT_TRUE(
       solves(reorder_problem({{130, 256}, bf16}, computed_scales({{130, 256}, f8_e4m3}, {128, 128}))));

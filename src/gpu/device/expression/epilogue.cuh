@@ -115,8 +115,8 @@ template <Tensor kTensor, class Type>
 void store_run(const Loop& loop, const Run& run, const Nibbles<Type, kWidth>& rounded, s64 /*offset*/ = 0) {
   const Strides& strides = loop.strides[kTensor.number];
   const Index first = offset_of<kTensor.access>(run, strides) + kTensor.is_odd;
+  static_assert(kWidth > 1 || !is_vector(kTensor.access));
   if constexpr (is_vector(kTensor.access)) {
-    static_assert(kWidth > 1);
     rounded.store(loop.address<kTensor>(), first, run.valid);
   } else {
 #pragma unroll

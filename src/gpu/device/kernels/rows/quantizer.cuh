@@ -100,7 +100,9 @@ class Quantizer {
       if (own_lane() == 0 && rows.start.exists) blocks[row].store(rows, rows.start, row);
     }
 #pragma unroll
-    for (int step = 0; step < Chunk::kSteps; ++step) store_run(chunk, step, blocks);
+    for (int step = 0; step < Chunk::kSteps; ++step) {
+      if constexpr (Target::kExists) store_run(chunk, step, blocks);
+    }
   }
 
   void store_groups(const Chunk& chunk) const {
@@ -125,7 +127,7 @@ class Quantizer {
 
   void store_run(const Chunk& chunk, int step, const QuantizedBlock* blocks) const {
     const Position at = chunk.position(step);
-    if (!Target::kExists || !at.exists) return;
+    if (!at.exists) return;
     T quotients[kWidth];
 #pragma unroll
     for (int element = 0; element < kWidth; ++element)
