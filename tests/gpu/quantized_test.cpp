@@ -97,6 +97,13 @@ TEST_F(WideningKernel, TakesSrcOfOtherTypesOn_cuda) {
   EXPECT_TRUE(solves("spans of 64", linear(scaled({{20, 256}, f8_e4m3}, 64), 40, {f8_e4m3, 128})));
 }
 
+TEST_F(WideningKernel, MultipliesTheTermsOfTransposedWeightsOn_cuda) {
+  const Tensor weights =
+      with_quantization({{2, 72, 64}, u4}, {Tensor{{2, 72, 2}, f16}, Tensor{{2, 72, 2}, u4}, {1, 32}});
+  EXPECT_TRUE(solves("across K", grouped_matmul_problem({{80, 72}, bf16}, weights,
+                                                        holding({2}, {30, 75}, s32), {{80, 64}})));
+}
+
 TEST_F(WideningKernel, BlocksShareATileOn_cuda) {
   EXPECT_TRUE(solves(" parts ", linear({{2, 4096}, bf16}, 24, {s4, 128})));
   EXPECT_TRUE(

@@ -1,26 +1,13 @@
 #include "gpu/quantized/dequantized.hpp"
 
 #include "common/problems/quantization.hpp"
-#include "gpu/quantized/widening_operands.hpp"
+#include "gpu/quantized/product.hpp"
+#include "gpu/quantized/terms.hpp"
 
 namespace fuseprim::impl::gpu {
 namespace {
 
-constexpr int kFewRows = 64;
-
-bool is_bare(const Operand& operand) { return operand.is_plain() && !operand.scales && !operand.zero_point; }
-
-// bf16 has the range of f32, so only the significant bits count.
-bool fits_in_bf16(const Operand& operand) {
-  const auto digits = [](DataType type) {
-    return is_float(type) ? row_of(type).mantissa + 1 : bits_of(type);
-  };
-  if (!holds_exactly(fuseprim_bf16, operand)) return false;
-  if (!operand.scales || operand.scales->type == fuseprim_e8m0) return true;
-  const int own = operand.zero_point ? std::max(digits(operand.type), digits(operand.zero_point->type)) + 1
-                                     : digits(operand.type);
-  return own + digits(operand.scales->type) <= digits(fuseprim_bf16);
-}
+bool fits_in_bf16(const Operand& operand) { return count_terms(operand) == 1; }
 
 // Calls copy(dims, operand, dense) for each operand that needs it.
 Problem as_dense(const QuantizedMatmulProblem& quantized, ScratchpadLayout& scratchpad, const auto& copy) {
@@ -53,7 +40,7 @@ Candidate<QuantizedMatmulProblem> dequantized_candidate() {
     return std::optional<Declined>();
   };
   const auto estimate = [](const Plan& plan, const QuantizedMatmulProblem& problem, const Modes& modes) {
-    if (QuantizedProduct(problem).rows() <= kFewRows) return kNeverFastest;
+    if (QuantizedProduct(problem).has_few_rows()) return kNeverFastest;
     ScratchpadLayout unused;
     double copying = 0;
     const Problem dense =

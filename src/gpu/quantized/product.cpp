@@ -37,7 +37,12 @@ std::pair<OperandTensors, OperandSteps> declare_operand(KernelBuilder& kernel, c
 }  // namespace
 
 QuantizedProduct::QuantizedProduct(const MatmulProblem& problem)
-    : k(problem.k), src(problem.src), weights(problem.weights), up(problem.up), epilogue(problem.epilogue) {
+    : k(problem.k),
+      src(problem.src),
+      weights(problem.weights),
+      up(problem.up),
+      epilogue(problem.epilogue),
+      is_quantized(!is_bare(src) || !is_bare(weights)) {
   const auto changes_weights = [&](int axis) {
     return axis < rank() - 2 && (moves(weights, axis) || (up && moves(*up, axis)));
   };
@@ -57,7 +62,8 @@ QuantizedProduct::QuantizedProduct(const GroupedMatmulProblem& problem)
       groups(problem.groups),
       bias(problem.bias),
       epilogue(problem.epilogue),
-      matrix_axes(1) {
+      matrix_axes(1),
+      is_quantized(!is_bare(src) || !is_bare(weights)) {
   epilogue.add_leading_axes(3);
   src.change_axes([](Dims& values, int64_t filler) { values.insert(0, filler); });
   if (bias) bias->strides.insert(1, 0);
@@ -101,7 +107,8 @@ double QuantizedProduct::likely_tiles_down(int tile_rows) const {
 double QuantizedProduct::operand_bytes() const {
   const double read =
       groups ? 1 - std::exp(-static_cast<double>(rows()) / static_cast<double>(groups->count)) : 1;
-  return bytes_of(src, dims_of_src()) + factors() * read * bytes_of(weights, dims_of_weights());
+  return bytes_of(src, dims_of_src()) +
+         factors() * weights_terms * read * bytes_of(weights, dims_of_weights());
 }
 
 QuantizedProduct QuantizedProduct::split_off_up(ScratchpadLayout& scratchpad) {

@@ -16,6 +16,8 @@ struct QuantizedProduct {
   int64_t n() const { return epilogue.dims.back(); }
   int64_t matrices() const { return epilogue.dims.first(matrix_axes).product(); }
   int64_t rows() const { return epilogue.dims.product() / n() / matrices(); }
+  bool has_few_rows() const { return rows() <= 64; }
+  int64_t stages(int depth) const { return weights_terms * ceil_div(k, depth); }
   int factors() const { return up ? 2 : 1; }
   Dims dims_of_src() const;
   Dims dims_of_weights() const;
@@ -44,11 +46,19 @@ struct QuantizedProduct {
   std::optional<View> bias;  // by group
   Map epilogue;
   int matrix_axes = 0;
+  bool is_quantized;  // as it was given. An infinity may then give NaN.
+  // An operand may be the sum of several tensors, the smallest first.
+  int weights_terms = 1;
+  int64_t weights_term_stride = 0;
+  int64_t src_term_stride = 0;
 };
 
 std::pair<quantized::GroupTensors, quantized::GroupLimits> declare_groups(
     KernelBuilder& kernel, const std::optional<RowGroups>& groups);
 
+inline bool is_bare(const Operand& operand) {
+  return operand.is_plain() && !operand.scales && !operand.zero_point;
+}
 // With 1 for the batch axes along which the operand stays put.
 Dims own_dims(const Operand& operand, Dims dims);
 // Those of all its tensors.

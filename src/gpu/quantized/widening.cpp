@@ -1,6 +1,8 @@
 #include "gpu/quantized/widening.hpp"
 
+#include "common/problems/quantization.hpp"
 #include "gpu/map/map.hpp"
+#include "gpu/quantized/terms.hpp"
 #include "gpu/quantized/widening_shape.hpp"
 
 namespace fuseprim::impl::gpu {
@@ -16,6 +18,25 @@ bool lie_alike(const Operand& left, const Operand& right) {
   };
   return same(left, right) && same(left.scales, right.scales) && same(left.zero_point, right.zero_point) &&
          left.groups == right.groups;
+}
+
+// Weights whose scales change at almost every step along K, as in a data gradient, are written out for many
+// rows. Each of their terms then takes a pass over src.
+std::vector<Problem> write_out_weights(QuantizedProduct& product, ScratchpadLayout& scratchpad) {
+  std::vector<Problem> passes;
+  if (has_long_groups(product) || product.has_few_rows() || !Groups(product.rank()).add(product.weights))
+    return passes;
+  product.weights_terms = count_terms(product.weights);
+  const auto write_out = [&](Operand& weights) {
+    const Terms terms = split_into_terms(scratchpad, product.dims_of_weights(), weights,
+                                         product.weights_terms, weights.strides.back() != 1);
+    weights = {terms.smallest};
+    product.weights_term_stride = terms.stride;
+    passes.emplace_back(terms.splitting);
+  };
+  write_out(product.weights);
+  if (product.up) write_out(*product.up);
+  return passes;
 }
 
 // The epilogue on parts that were stored. Those of a gate's two factors alternate.
@@ -48,7 +69,7 @@ void add_kernel(Plan& plan, QuantizedProduct product, const WideningOperands& op
   WideningConfig config = shape.config;
   const int parts = shape.splits * product.factors();
   if (config.parts == Parts::stored) product.add_leading_axis();
-  const int64_t term_stride = operands.term_stride(product);
+
   const std::optional<View> sums = operands.add_passes(plan, product, config.span);
   Map loop = product.epilogue;
   if (config.parts == Parts::stored) {
@@ -59,15 +80,18 @@ void add_kernel(Plan& plan, QuantizedProduct product, const WideningOperands& op
   kernel.access_by_columns(kWidth, product.matrix_axes);
   const auto [product_config, arguments] = product.declare(kernel, shape.rows, shape.columns, kWidth);
   config.sums = kernel.add_tensor(sums, product.dims_of_src());
-  kernel.count_up_to(operands.terms * term_stride);
+  kernel.count_up_to(std::max(operands.terms * product.src_term_stride,
+                              product.weights_terms * product.weights_term_stride));
   const bool is_cluster = config.parts == Parts::cluster && parts > 1;
   const int64_t resident = std::max(shape.resident_blocks * facts_of(plan).multiprocessors / parts, 1);
   kernel.launch(widening_matmul_kernel, {product_config, config},
                 {arguments,
                  {.parts = parts,
                   .splits = shape.splits,
-                  .stages = ceil_div(product.k, config.depth),
-                  .term_stride = term_stride}},
+                  .stages = product.stages(config.depth),
+                  .stages_per_term = ceil_div(product.k, config.depth),
+                  .src_term_stride = product.src_term_stride,
+                  .weights_term_stride = product.weights_term_stride}},
                 {.blocks = parts * (is_cluster ? arguments.tiles.value
                                                : std::min<int64_t>(arguments.tiles.value, resident)),
                  .threads = shape.threads(),
@@ -92,6 +116,7 @@ std::optional<Declined> add_widening(Plan& plan, QuantizedProduct product, const
   if (product.up && !lie_alike(product.weights, *product.up)) {
     if (auto declined = add_widening(plan, product.split_off_up(plan.scratchpad()), modes)) return declined;
   }
+  add_totals(plan, write_out_weights(product, plan.scratchpad()));
   auto outcome = WideningOperands::of(plan, product);
   if (auto* declined = std::get_if<Declined>(&outcome)) return std::move(*declined);
   const auto& operands = std::get<WideningOperands>(outcome);
@@ -104,18 +129,21 @@ std::optional<Declined> add_widening(Plan& plan, QuantizedProduct product, const
   return std::nullopt;
 }
 
-double widening_time(const Plan& plan, const QuantizedProduct& product) {
-  if (product.up && !lie_alike(product.weights, *product.up)) {
-    QuantizedProduct second = product;
-    ScratchpadLayout unused;
-    const double first = widening_time(plan, second.split_off_up(unused));
-    return first + widening_time(plan, second);
-  }
+double widening_time(const Plan& plan, QuantizedProduct product) {
+  ScratchpadLayout unused;
+  double time = 0;
+  if (product.up && !lie_alike(product.weights, *product.up))
+    time += widening_time(plan, product.split_off_up(unused));
+  const double writing =
+      reorder_time(facts_of(plan), product.weights, product.dims_of_weights(), fuseprim_bf16);
+  const auto passes = static_cast<double>(write_out_weights(product, unused).size());
+  time += passes * product.weights_terms * writing;
   const auto outcome = WideningOperands::of(plan, product);
   const auto* const operands = std::get_if<WideningOperands>(&outcome);
   if (operands == nullptr) return kNeverFastest;
   const std::vector<WideningShape> shapes = widening_shapes(facts_of(plan), product, *operands, false);
-  return shapes.empty() ? kNeverFastest : shapes.front().time + operands->time(facts_of(plan), product);
+  return shapes.empty() ? kNeverFastest
+                        : time + shapes.front().time + operands->time(facts_of(plan), product);
 }
 
 }  // namespace fuseprim::impl::gpu

@@ -8,6 +8,6 @@ namespace fuseprim::impl::gpu {
 constexpr int kWideningVariants = 8;
 
 std::optional<Declined> add_widening(Plan& plan, QuantizedProduct product, const Modes& modes);
-double widening_time(const Plan& plan, const QuantizedProduct& product);
+double widening_time(const Plan& plan, QuantizedProduct product);
 
 }  // namespace fuseprim::impl::gpu

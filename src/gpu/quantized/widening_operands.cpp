@@ -4,56 +4,26 @@
 #include <utility>
 
 #include "common/problems/quantization.hpp"
-#include "gpu/map/map.hpp"
+#include "gpu/quantized/terms.hpp"
 
 namespace fuseprim::impl::gpu {
 namespace {
 
 constexpr int kLongestSpan = 128;
 constexpr int kStepBytes = 32;
-constexpr int kTerms = 3;
 
 bool is_half(DataType type) { return type == fuseprim_bf16 || type == fuseprim_f16; }
 int elements_in(int bytes, DataType type) { return 8 * bytes / bits_of(type); }
-
-std::pair<int, int> range_of(DataType type) {
-  const int values = 1 << bits_of(type);
-  return row_of(type).kind == TypeKind::signed_integer ? std::pair(-values / 2, values / 2 - 1)
-                                                       : std::pair(0, values - 1);
-}
 
 int64_t span_of(const std::optional<View>& parameter, const Operand& operand, int k_axis) {
   return parameter && parameter->strides[k_axis] != 0 ? std::gcd(operand.group(k_axis), kLongestSpan)
                                                       : kLongestSpan;
 }
 
-// Dense along one of its last two axes, in aligned lines.
-View reserve_lines(ScratchpadLayout& scratchpad, Dims dims, DataType type, bool is_transposed = false) {
-  if (is_transposed) std::swap(dims.from_end(0), dims.from_end(1));
-  dims.back() = round_up(dims.back(), elements_in(kVectorBytes, type));
-  const View view = scratchpad.reserve(dims, type);
-  return is_transposed ? transposed(view) : view;
-}
-
-// The smallest term comes first. Clipping keeps an infinity from meeting itself, so it ends up in that term.
-View add_terms(Plan& plan, const Dims& dims, const View& src) {
-  constexpr double kLargest = 0x1.fep127;
-  const View all = reserve_lines(plan.scratchpad(), joined({kTerms}, dims), fuseprim_bf16);
-  const auto term = [&](int number) {
-    View view = all;
-    view.slice(0, number, 1);
-    view.strides.erase(0);
-    return view;
-  };
-  Map map = Map(dims, term(0)).reading(src);
-  for (int number = kTerms - 1; number > 0; --number) {
-    const Value clipped = map.add({Op::eltwise, {map.t()}, {fuseprim_eltwise_clip, -kLargest, kLargest}});
-    const Value rounded = map.add({.op = Op::round, .arguments = {clipped}, .type = fuseprim_bf16});
-    map.store(rounded, term(number));
-    map.append(fuseprim_binary_sub, rounded);
-  }
-  add_map(plan, map);
-  return term(0);
+int64_t span_of_weights(const QuantizedProduct& product) {
+  const Operand& weights = product.weights;
+  const int k_axis = product.rank() - 2;
+  return std::min(span_of(weights.scales, weights, k_axis), span_of(weights.zero_point, weights, k_axis));
 }
 
 View add_sums(Plan& plan, const Dims& dims, const View& src, int span) {
@@ -77,28 +47,18 @@ View add_sums(Plan& plan, const Dims& dims, const View& src, int span) {
 
 }  // namespace
 
-bool holds_exactly(DataType half, const Operand& operand) {
-  if (bits_of(operand.type) > 8 || operand.type == fuseprim_e8m0) return operand.type == half;
-  if (!operand.zero_point) return true;
-  const DataType type = operand.zero_point->type;
-  if (!is_integer(type) || bits_of(type) > 8) return false;
-  const auto [lowest, highest] = range_of(operand.type);
-  const auto [lowest_zero, highest_zero] = range_of(type);
-  return std::max(highest - lowest_zero, highest_zero - lowest) <= 2 << row_of(half).mantissa;
-}
+bool has_long_groups(const QuantizedProduct& product) { return span_of_weights(product) >= kStepBytes / 2; }
 
 std::variant<WideningOperands, Declined> WideningOperands::of(const Plan& plan,
                                                               const QuantizedProduct& product) {
   const Operand& weights = product.weights;
-  const int k_axis = product.rank() - 2;
   if (product.epilogue.domain != Domain::f32 || product.k == 0) return Declined{"it takes sums in f32"};
   if (bits_of(weights.type) > 16 || weights.type == fuseprim_e8m0)
     return Declined{text("it does not take weights of ", weights.type)};
 
   WideningOperands result;
-  result.longest_span =
-      std::min(span_of(weights.scales, weights, k_axis), span_of(weights.zero_point, weights, k_axis));
-  if (result.longest_span < kStepBytes / 2) return Declined{"the groups along K are no multiples of 16"};
+  result.longest_span = span_of_weights(product);
+  if (!has_long_groups(product)) return Declined{"the groups along K are no multiples of 16"};
   result.choose_weights(plan, product);
   if (auto declined = result.choose_src(plan, product)) return std::move(*declined);
   result.needs_sums = weights.zero_point && !holds_exactly(result.src_type, weights);
@@ -140,8 +100,10 @@ std::optional<Declined> WideningOperands::choose_src(const Plan& plan, const Qua
     return std::nullopt;
   }
   if (weights == fuseprim_f16) return Declined{"f16 does not hold src's values"};
+  if (!product.is_quantized && is_float(weights) && !row_of(weights).no_infinity)
+    return Declined{"an infinite weight would give NaN with src's terms"};
   src_type = fuseprim_bf16;
-  terms = kTerms;
+  terms = std::max(count_terms(src), 2);
   return std::nullopt;
 }
 
@@ -149,8 +111,7 @@ double WideningOperands::time(const DeviceFacts& device, const QuantizedProduct&
   const auto pass = [&](const Operand& operand, DataType type) {
     return reorder_time(device, operand, product.dims_of_src(), type);
   };
-  const bool dequantizes =
-      terms > 1 && (!product.src.is_plain() || product.src.scales || product.src.zero_point);
+  const bool dequantizes = terms > 1 && !is_bare(product.src);
   return (copies_src_ ? pass(product.src, src_type) : 0) +
          (dequantizes ? pass(product.src, fuseprim_f32) : 0) +
          (terms > 1 ? pass(product.src, fuseprim_f64) : 0) +
@@ -158,12 +119,6 @@ double WideningOperands::time(const DeviceFacts& device, const QuantizedProduct&
          (copies_weights_ ? product.factors() * reorder_time(device, product.weights,
                                                              product.dims_of_weights(), product.weights.type)
                           : 0);
-}
-
-int64_t WideningOperands::term_stride(const QuantizedProduct& product) const {
-  return terms == 1 ? 0
-                    : product.dims_of_src().product() / product.k *
-                          round_up(product.k, elements_in(kVectorBytes, src_type));
 }
 
 std::optional<View> WideningOperands::add_passes(Plan& plan, QuantizedProduct& product, int span) const {
@@ -178,7 +133,7 @@ std::optional<View> WideningOperands::add_passes(Plan& plan, QuantizedProduct& p
 
   Operand& src = product.src;
   const Dims dims = product.dims_of_src();
-  if (copies_src_ || (terms > 1 && (!src.is_plain() || src.scales || src.zero_point))) {
+  if (copies_src_ || (terms > 1 && !is_bare(src))) {
     Operand read = src;
     if (has_src_scales) read.scales.reset();
     read.settle_groups();
@@ -188,7 +143,12 @@ std::optional<View> WideningOperands::add_passes(Plan& plan, QuantizedProduct& p
   }
   std::optional<View> sums;
   if (needs_sums) sums = add_sums(plan, dims, src, span);
-  if (terms > 1) src = {add_terms(plan, dims, src)};
+  if (terms > 1) {
+    const Terms split = split_into_terms(plan.scratchpad(), dims, src, terms);
+    add_totals(plan, {split.splitting});
+    src = {split.smallest};
+    product.src_term_stride = split.stride;
+  }
   plan.rely_on(src, kVectorBytes);
   return sums;
 }

@@ -15,11 +15,9 @@ class WideningOperands {
   double time(const DeviceFacts& device, const QuantizedProduct& product) const;
   // Leaves in `product` what the kernel reads. It returns src's sums over each span, if those are needed.
   std::optional<View> add_passes(Plan& plan, QuantizedProduct& product, int span) const;
-  // The elements between the terms of src.
-  int64_t term_stride(const QuantizedProduct& product) const;
 
   DataType src_type = fuseprim_bf16;
-  int terms = 1;  // an f32 is the exact sum of three bf16
+  int terms = 1;  // of src
   int64_t longest_span =
       0;  // over which all scales and zero points stay the same; 0 if sums need no promotion
   bool has_src_scales = false;
@@ -35,7 +33,7 @@ class WideningOperands {
   bool copies_weights_ = false;
 };
 
-// Whether a type of 16 bits holds each of an operand's elements less its zero point.
-bool holds_exactly(DataType half, const Operand& operand);
+// Whether the weights' scales and zero points stay the same over whole steps of the tensor cores.
+bool has_long_groups(const QuantizedProduct& product);
 
 }  // namespace fuseprim::impl::gpu

@@ -101,7 +101,7 @@ class Shaper {
         product_.likely_tiles_down(rows) * static_cast<double>(ceil_div(product_.n(), columns));
     for (shape->splits = 1; shape->splits * product_.factors() <= kMostParts; ++shape->splits) {
       const int parts = shape->splits * product_.factors();
-      if (shape->splits > 1 && (2 * shape->splits > ceil_div(product_.k, config.depth) ||
+      if (shape->splits > 1 && (2 * shape->splits > product_.stages(config.depth) ||
                                 likely * parts > 4 * static_cast<double>(slots)))
         break;
       const auto add = [&](Parts kind) {
@@ -155,7 +155,7 @@ class Shaper {
     const double multiprocessors =
         device_.multiprocessors * (is_cluster && parts > 2 ? 0.86 + 0.11 * (shape.resident_blocks - 1) : 1);
     const double each = std::ceil(tiles * parts / multiprocessors);
-    const auto stages = static_cast<double>(ceil_div(ceil_div(product_.k, shape.config.depth), shape.splits));
+    const auto stages = static_cast<double>(ceil_div(product_.stages(shape.config.depth), shape.splits));
     const double finishing =
         500 + shape.rows * (24 + 1.8 * instructions_) * shape.columns / 256 / (is_cluster ? parts : 1);
     // A block that is not persistent starts with an empty ring, and waits for the rest of its cluster.

@@ -6,7 +6,7 @@
 // weights change, then those of the rows, and then the columns, which it counts as 1.
 namespace fuseprim::impl::gpu::quantized {
 
-inline constexpr int kMostRank = 9;
+inline constexpr int kMostRank = 13;  // a tensor's, and an axis of parts
 
 // Their strides in the loop lead to the start of a line: a row of src, or a column of the weights.
 struct OperandTensors {
@@ -105,8 +105,9 @@ struct WideningConfig {
 struct WideningArguments {
   Divisor parts;  // of a tile: its splits of K, times a gate's two factors
   Divisor splits;
-  Count stages;  // along all of K
-  Count term_stride;
+  Count stages;  // along all of K, for each of the weights' terms
+  Divisor stages_per_term;
+  Count src_term_stride, weights_term_stride;
 };
 FP_CONTRACT(quantized, widening_matmul, Joined<ProductConfig, WideningConfig>,
             Joined<ProductArguments, WideningArguments>);

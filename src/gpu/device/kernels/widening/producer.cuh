@@ -36,9 +36,10 @@ class Producer {
       for (; ahead_ < stages; ahead_ += kProducers, at_.skip(kProducers)) {
         const Mbarrier full = shared_.ring.acquire(at_);
         if (lane() == 0) shared_.announcements[at_.index] = {own_.tile, own_.tile.rows == 0 ? 0 : stages};
-        const Index k = own_.tile.is_past_ends ? 0 : (start_of(0) + ahead_) * kDepth;
+        Index term = own_.tile.is_past_ends ? 0 : start_of(0) + ahead_;
+        const Index k = take_remainder(term, parameters_.stages_per_term) * kDepth;
         if (own_.tile.rows != 0)
-          fill(k, own_.tile.is_past_ends ? 0 : valid_in_run(parameters_.k - k, kDepth));
+          fill(term, k, own_.tile.is_past_ends ? 0 : valid_in_run(parameters_.k - k, kDepth));
         full.arrive();
       }
       if (own_.tile.rows == 0) return;
@@ -73,12 +74,12 @@ class Producer {
   }
 
   // Past `depth` the stage gets zeros. Lines past the tile's edge get anything: nothing stores their results.
-  void fill(Index k, int depth) {
+  void fill(Index term, Index k, int depth) {
     if (depth == kDepth && valid_columns() == kTileColumns) {
-      copy_weights<true>(k, depth);
+      copy_weights<true>(term, k, depth);
       copy_src<true>(k, depth);
     } else {
-      copy_weights<false>(k, depth);
+      copy_weights<false>(term, k, depth);
       copy_src<false>(k, depth);
     }
     commit_copies();
@@ -97,7 +98,7 @@ class Producer {
   }
 
   template <bool kIsWhole>
-  void copy_weights(Index k, int depth) {
+  void copy_weights(Index term, Index k, int depth) {
     constexpr int kPiece = kConfig.piece_bytes;
     constexpr int kLanes = smaller(WeightsTile::kLineBytes / kPiece, kWarp);  // of a line
     constexpr int kAtOnce = kConfig.is_along_k ? 32 : 8;  // lines, after which the swizzle repeats
@@ -112,8 +113,8 @@ class Producer {
     const u32 own_byte = lane() % kLanes * kPiece;
     const char* from =
         reinterpret_cast<const char*>(of_factor<kConfig.weights.elements, kConfig.up.elements>()) +
-        bytes_in(own_.matrix.elements + own_.tile.first_column * column_stride +
-                 k * parameters_.weights.k_stride) +
+        bytes_in(own_.matrix.elements + term * parameters_.weights_term_stride +
+                 own_.tile.first_column * column_stride + k * parameters_.weights.k_stride) +
         own_line * pitch + own_byte;
     char* to = shared_.weights[at_.index].bytes;
 #pragma unroll(kIsWhole&& kPiece == 16 ? 2 : 1)
@@ -143,7 +144,7 @@ class Producer {
     for (u32 row = lane() / 8; row < own_.tile.rows; row += 4) {
       const Src* from = src + own_.rows[row].elements;
 #pragma unroll
-      for (int term = 0; term < kConfig.terms; ++term, from += parameters_.term_stride) {
+      for (int term = 0; term < kConfig.terms; ++term, from += parameters_.src_term_stride) {
 #pragma unroll
         for (int slab = 0; slab < SrcTile::kSlabs; ++slab) {
           copy<16, kIsWhole>(&shared_.src[at_.index][term].at[slab][row][swizzled_chunk(chunk, row) * kChunk],
