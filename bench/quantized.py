@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -98,8 +97,4 @@ def quantize(scheme: Scheme, t: torch.Tensor) -> list[torch.Tensor]:
 def allowed_errors(scheme: Scheme, exact: torch.Tensor) -> torch.Tensor:
     """Of each value that quantizing gives."""
     share = _RESOLUTIONS[scheme.dtype] * _SCALE_ROUNDINGS[scheme.scales]
-    if scheme.scales == "e8m0" and scheme.dtype.startswith("f"):
-        # The MX rule keeps a block's exponent, and saturates what lies above the type's largest value.
-        largest = _LARGEST[scheme.dtype]
-        share = max(share, 1 - largest / 2 ** math.ceil(math.log2(largest)))
     return _spread_over(_largest_magnitudes(scheme, exact), scheme, exact.shape) * share

@@ -129,7 +129,8 @@ struct Grid {
 using Mover = void (*)(const Grid& from, const Grid& to, int64_t rows, int64_t columns);
 Mover mover(int element_size);
 
-// The same between 4-bit elements and bytes that hold one each. Their grid counts half bytes from the address 0.
+// The same between 4-bit elements and bytes that hold one each. Their grid counts half bytes from the address
+// 0.
 Mover nibble_unpacker();
 // It leaves the other half of a byte as it was.
 Mover nibble_packer();

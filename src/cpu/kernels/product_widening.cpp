@@ -39,8 +39,7 @@ class RunReader {
     typename Format::Vectors values = format.read(from);
     if constexpr (Format::kBits <= 8) {
 #pragma GCC unroll 4
-      for (Floats& value : values)
-        value = (Format::kHasZeroPoints ? value - zero_point_ : value) * scale_;
+      for (Floats& value : values) value = (Format::kHasZeroPoints ? value - zero_point_ : value) * scale_;
     }
     return values;
   }

@@ -89,7 +89,7 @@ def test_other_functions_take_them(lib):
 
 def test_no_other_type_widens_to_4_bits(lib):
     mask = lib.put(np.array([True, False]))
-    lib.check(fp.eltwise("neg", mask), np.array([-1, 0], np.int8))
+    lib.check(fp.binary("min", mask, nibbles.put(lib, np.array([15, 3]), "s4")), np.int8([-1, 0]))
 
 
 def test_the_cache_tells_types_axes_and_sizes_apart(lib):

@@ -69,6 +69,8 @@ def gptq_parameters(weights, g_idx, bits):
     rounded, scales, zeros = torch.empty_like(weights), [], []
     for group in range(int(g_idx.max()) + 1):
         quantizer.find_params(weights[:, g_idx == group], weight=True)
+        # AutoGPTQ's packer spills a zero point of 0, less 1, over the rest of its word.
+        quantizer.zero.clamp_(min=1)
         rounded[:, g_idx == group] = quantizer.quantize(weights[:, g_idx == group])
         scales.append(quantizer.scale)
         zeros.append(quantizer.zero)
@@ -178,7 +180,8 @@ def test_matmul_nbits(lib, weights, bits, zero_points, k):
     session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
     [oracle] = session.run(None, {"a": np.eye(k, dtype=np.float32)})
     w = fp.formats.from_matmul_nbits(*map(lib.put, arrays), k=k, bits=bits)
-    check(lib, w, oracle, weights)
+    # With float zero points, the package rounds both `q * scale` and `zero_point * scale`.
+    check(lib, w, oracle, weights, roundings=4 * (zero_points == "float"))
 
 
 def k_quantized(weights, name):
