@@ -24,5 +24,7 @@ set_tests_properties(cpu_avx2_1 PROPERTIES LABELS "")
 
 # Plain loops stand in for AMX's tiles.
 set(amx OMP_WAIT_POLICY=passive FUSEPRIM_EMULATED_AMX=1)
-fuseprim_add_shards(cpu_amx 1 FILTER CpuAttention.Bf16* ENVIRONMENT ${amx})
+fuseprim_add_shards(cpu_amx 1 FILTER CpuAttention.Bf16*:CpuWidening.Bf16* ENVIRONMENT ${amx})
 fuseprim_add_shards(cpu_amx_attention 1 FILTER *Attention*cpu:Random.attention*cpu LABEL slow ENVIRONMENT ${amx})
+fuseprim_add_shards(cpu_amx_widening 1 FILTER Random.quantized*_tidy_0/cpu:Random.grouped_matmul_tidy_0/cpu LABEL slow
+  ENVIRONMENT ${amx})

@@ -132,7 +132,7 @@ TEST_F(CpuMatmul, NewSizesGenerateNoCodeWithoutAmx) {
       const Tensor weights{{384, size}, type};
       for (const Tensor& layout : {weights, packed(weights)}) {
         const Problem problem = matmul_problem({{3001 - size, 384}, type}, layout, {{3001 - size, size}});
-        EXPECT_EQ(problem.describe(engine_).implementation(), "general");
+        EXPECT_EQ(problem.describe(engine_).plan().find("oneDNN"), std::string::npos);
       }
     }
   }

@@ -43,7 +43,10 @@ struct SmallFloat {
     const hn::RebindToUnsigned<D> du;
     const auto stored = hn::LoadU(hn::Rebind<Bits, D>{}, from);
     if constexpr (kIsNative) return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>{}, stored));
-    if constexpr (kWidth == 8 && HWY_TARGET <= HWY_AVX2) return f8_through_f16<kMantissaBits>(d, stored);
+    if constexpr (kWidth == 8 && HWY_TARGET <= HWY_AVX2) {
+      const V values = hn::PromoteTo(d, f8_as_f16<kMantissaBits>(stored));
+      return kF8OverF16<kMantissaBits> == 1 ? values : values * hn::Set(d, kF8OverF16<kMantissaBits>);
+    }
     const auto at_top = hn::ShiftLeft<32 - kWidth>(widened<uint32_t>(stored));
     if constexpr (kExponentBits == 8) return hn::BitCast(d, at_top);
     const auto fields = hn::ShiftRight<8 - kExponentBits>(at_top & hn::Set(du, 0x7fffffff));

@@ -11,20 +11,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace fuseprim::impl::cpu::HWY_NAMESPACE {
 
-// An f8 is the upper half of an f16, once its exponent has 5 bits.
-template <int kMantissaBits, class D, class Bytes>
-HWY_INLINE hn::Vec<D> f8_through_f16(D d, Bytes stored) {
-  const hn::Rebind<int16_t, D> halves;
-  const auto extended = hn::PromoteTo(halves, hn::BitCast(hn::Rebind<int8_t, D>{}, stored));
+// An f8 is the upper half of an f16, once its exponent has 5 bits. That f16 is smaller by this factor.
+template <int kMantissaBits>
+constexpr float kF8OverF16 = kMantissaBits == 2 ? 1 : 256;
+
+template <int kMantissaBits, class Bytes>
+HWY_INLINE auto f8_as_f16(Bytes stored) {
+  const hn::Rebind<int16_t, hn::DFromV<Bytes>> halves;
+  const hn::Rebind<hwy::float16_t, hn::DFromV<Bytes>> result;
+  const auto extended = hn::PromoteTo(halves, hn::BitCast(hn::Rebind<int8_t, hn::DFromV<Bytes>>{}, stored));
   const auto shifted = hn::ShiftLeft<10 - kMantissaBits>(extended);
-  const auto as_f32 = [&](auto bits) HWY_ATTR {
-    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>{}, bits));
-  };
-  if constexpr (kMantissaBits == 2) return as_f32(shifted);
-  // The exponent's new bit is set only by the carry out of a NaN's ones.
+  if constexpr (kMantissaBits == 2) return hn::BitCast(result, shifted);
+  // The exponent's new bit is a copy of the sign, which only the carry out of a NaN's ones changes.
   const auto top = hn::Set(halves, 0x4000);
-  const auto narrow = hn::AndNot(top, shifted);
-  return as_f32(hn::OrAnd(narrow, narrow + hn::Set(halves, 0x80), top)) * hn::Set(d, 256);
+  return hn::BitCast(result, shifted ^ ((shifted + hn::Set(halves, 0x80)) & top));
 }
 
 }  // namespace fuseprim::impl::cpu::HWY_NAMESPACE

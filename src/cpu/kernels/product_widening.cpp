@@ -2,6 +2,8 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/product_widening.cpp"  // NOLINT(bugprone-suspicious-include)
 #include <hwy/foreach_target.h>
 
+#include <bit>
+
 #include "cpu/kernels/widening-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -14,124 +16,195 @@ constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3;
 
 HWY_INLINE void fetch(const char* line) { __builtin_prefetch(line, 0, 2); }
 
-// Calls Tiles::run<rows>(product, first row) for even shares of the rows.
-template <class Tiles>
+// Calls Tiles::run<rows, subtracts>(product, first row) for even shares of the rows. 8-bit zero points are
+// subtracted from each element, and 4-bit ones go through the sums of a.
+template <class Tiles, class Format>
 void by_rows(const WideningProduct& product) {
   static constexpr auto kTiles = []<size_t... kRow>(std::index_sequence<kRow...>) {
-    return std::array{&Tiles::template run<kRow + 1>...};
+    return std::array{std::array{&Tiles::template run<kRow + 1, false>...},
+                      std::array{&Tiles::template run<kRow + 1, Format::kIsInt8>...}};
   }(std::make_index_sequence<Tiles::kMaxRows>{});
   for (int64_t row = 0, left = ceil_div(product.m, Tiles::kMaxRows); left > 0; --left) {
     const int64_t rows = ceil_div(product.m - row, left);
-    kTiles[rows - 1](product, row);
+    kTiles[product.zero_points.values != nullptr ? 1 : 0][rows - 1](product, row);
     row += rows;
   }
 }
 
-// Reads the values of a column's run.
-template <class Format>
-class RunReader {
- public:
-  HWY_INLINE void start(const Format& /*format*/, const float* scale, const float* zero_point) {
-    scale_ = hn::Set(Tag<float>{}, *scale);
-    if constexpr (Format::kHasZeroPoints) zero_point_ = hn::Set(Tag<float>{}, *zero_point);
+template <int kRows, int kColumns>
+HWY_INLINE void clear(Floats (&sums)[kRows][kColumns]) {
+  for_each_sum<kRows, kColumns>([&](int row, int column)
+                                    FUSEPRIM_INLINE_LAMBDA { sums[row][column] = hn::Zero(Tag<float>{}); });
+}
+
+// GCC orders a long unrolled body so that the sums leave the registers.
+template <int kCount, bool kUnrolls, class Body>
+HWY_INLINE void repeat(const Body& body) {
+  if constexpr (kUnrolls) {  // NOLINT(bugprone-branch-clone): the pragmas differ
+#pragma GCC unroll 8
+    for (int number = 0; number < kCount; ++number) body();
+  } else {
+#pragma GCC unroll 1
+    for (int number = 0; number < kCount; ++number) body();
   }
-  HWY_INLINE Format::Vectors read(const Format& format, const char* from) const {
-    typename Format::Vectors values = format.read(from);
-    if constexpr (Format::kBits <= 8) {
-#pragma GCC unroll 4
-      for (Floats& value : values) value = (Format::kHasZeroPoints ? value - zero_point_ : value) * scale_;
-    }
-    return values;
+}
+
+// Fetches what the next product's parameters are made from, while the first rows are multiplied.
+struct ParameterFetcher {
+  ParameterFetcher(const WideningProduct& product, int64_t first_row, int64_t shares)
+      : scales(first_row == 0 ? product.scales.upcoming : Footprint{}, shares),
+        zero_points(first_row == 0 ? product.zero_points.upcoming : Footprint{}, shares) {}
+
+  HWY_INLINE void fetch_share() {
+    scales.fetch_share();
+    zero_points.fetch_share();
+  }
+
+  Fetcher scales;
+  Fetcher zero_points;
+};
+
+// Fetches lines of b one after the other. Memory is fastest in that order, whichever way a tile reads them.
+class LineFetcher {
+ public:
+  LineFetcher(const char* first, int64_t length, int64_t pitch) : next_(first), end_(first + length), pitch_(pitch), gap_(pitch - length) {}
+
+  template <int kBytes>
+  HWY_INLINE void advance() {
+#pragma GCC unroll 8
+    for (int byte = 0; byte < kBytes; byte += kCacheLine) fetch(next_ + byte);
+    next_ += kBytes;
+    if (HWY_LIKELY(next_ < end_)) return;
+    next_ += gap_;
+    end_ += pitch_;
   }
 
  private:
-  Floats scale_{};
-  Floats zero_point_{};
+  const char* next_;
+  const char* end_;
+  int64_t pitch_;
+  int64_t gap_;
 };
 
-#if HWY_TARGET <= HWY_AVX3
-// The table of all 16 values takes the scale and the zero point.
-template <>
-class RunReader<WideNibbles> {
- public:
-  HWY_INLINE void start(const WideNibbles& format, const float* scale, const float* zero_point) {
-    const Tag<float> d;
-    scaled_.table = (format.table - hn::Set(d, *zero_point)) * hn::Set(d, *scale);
-  }
-  HWY_INLINE WideNibbles::Vectors read(const WideNibbles& /*format*/, const char* from) const {
-    return scaled_.read(from);
-  }
 
- private:
-  WideNibbles scaled_;
-};
-#endif
 
-// Inner products of a few rows with a few columns at a time.
+// Inner products of a few rows with a few columns at a time. Scales apply to the sums of each run.
 template <class Format>
 struct AlongK {
   static constexpr int kMaxRows = 4;
+  static constexpr bool kHasWords = Format::kBits == 4;
 
   static WideningKernel get() {
-    return {&by_rows<AlongK>, Format::kStep, Format::kIsInOrder ? nullptr : &reorder_a};
+    WideningKernel kernel{&by_rows<AlongK, Format>, Format::kStep};
+    if constexpr (kHasWords) kernel.reorder_a = &Format::reorder;
+    return kernel;
   }
 
-  static void reorder_a(float* values, int64_t count) {
-    const Tag<float> d;
-    for (int64_t index = 0; index < count; index += kFloats)
-      hn::StoreU(Format::in_own_order(hn::LoadU(d, values + index)), d, values + index);
-  }
-
-  template <int kRows>
-  static void run(const WideningProduct& given, int64_t first_row) {
+  template <int kRows, bool kSubtracts>
+  static void run(const WideningProduct& given, int64_t row) {
     constexpr int kColumns = kHas32Registers || kRows == 1 ? 4 : 2;
-    const WideningProduct product = given;
+    static constexpr float kOne = 1;
+    WideningProduct product = given;
+    if (product.scales.values == nullptr) product.scales = {&kOne, 0, 0};
     const Format format(product.type);
-    const Tag<float> d;
-    for (int64_t first_column = 0; first_column < product.n;) {
+    ParameterFetcher parameters(product, row, ceil_div(product.n, kColumns));
+    const int64_t tiles = product.n / kColumns;
+    for (int64_t number = 0; number < tiles + product.n % kColumns; ++number) {
       // A ragged end goes column by column, each in all places of the tile.
-      const int64_t spread = first_column + kColumns <= product.n ? 1 : 0;
-      const int64_t pitch = spread * product.b_pitch;
-      const int64_t scales_pitch = spread * product.scales.column_step;
-      const int64_t zero_points_pitch = spread * product.zero_points.column_step;
-      const float* a = product.a + first_row * product.a_row;
-      const char* b = product.b + first_column * product.b_pitch;
-      const float* scales = product.scales.values + first_column * product.scales.column_step;
-      const float* zero_points = product.zero_points.values + first_column * product.zero_points.column_step;
+      const int64_t spread = number >= tiles ? 0 : kInStreams<kRows> ? tiles : 1;
+      const int64_t column = spread == 0 ? (kColumns - 1) * tiles + number : kInStreams<kRows> ? number : kColumns * number;
+      parameters.fetch_share();
+      tile<kRows, kColumns, kSubtracts>(product, format, row, column, spread);
+    }
+  }
+
+ private:
+  // Where only the memory limits a product, its columns come fastest from a few distant parts of b.
+  template <int kRows>
+  static constexpr bool kInStreams = !kHasWords && kRows <= kStreamedRows;
+  static constexpr int64_t kStreamLead = 2560;
+
+  template <int kRows, int kColumns, bool kSubtracts>
+  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, int64_t first_row,
+                              int64_t first_column, int64_t spread) {
+    const Tag<float> d;
+    const auto of_column = [&](const WideningProduct::Parameter& given, int column) FUSEPRIM_INLINE_LAMBDA {
+      return given.values + (first_column + column * spread) * given.column_step;
+    };
+    Floats totals[kRows][kColumns];
+    clear(totals);
+    if (kHasWords && product.zero_points.values != nullptr) {
+      const int64_t runs = ceil_div(product.k, product.run);
+      for (int64_t run = 0; run < runs; run += kFloats) {
+        const auto read = [&](const WideningProduct::Parameter& given, int column) FUSEPRIM_INLINE_LAMBDA {
+          const float* const values = of_column(given, column);
+          return given.run_step != 0 ? load_first(d, values + run, runs - run)
+                                     : hn::IfThenElseZero(hn::FirstN(d, runs - run), hn::Set(d, *values));
+        };
+        for_each_sum<kColumns, kRows>([&](int column, int row) FUSEPRIM_INLINE_LAMBDA {
+          const Floats sums = load_first(d, product.a_sums + (first_row + row) * product.a_sums_row + run, runs - run);
+          totals[row][column] = hn::NegMulAdd(sums * read(product.zero_points, column), read(product.scales, column),
+                                              totals[row][column]);
+        });
+      }
+    }
+
+    const int64_t pitch = spread * product.b_pitch;
+    // A step of words may span several runs.
+    const int64_t span = std::max<int64_t>(product.run, Format::kStep);
+    const int64_t scales_step = span / product.run * product.scales.run_step;
+    const auto run_of_lane = hn::IndicesFromVec(
+        d, hn::ShiftRightSame(hn::Iota(Tag<int32_t>{}, 0) * hn::Set(Tag<int32_t>{}, scales_step),
+                              std::countr_zero<uint64_t>(kFloats)));
+    const float* a = product.a + first_row * product.a_row;
+    const char* b = product.b + first_column * product.b_pitch;
+    const int64_t length = product.k * Format::kBits / 8;
+    const char* const last = b + length;
+    LineFetcher next(b + round_up(ceil_div(kPrefetchBytes, length), kColumns) * product.b_pitch, length, product.b_pitch);
+    for (int64_t scale = 0, zero_point = 0; b < last; scale += scales_step, zero_point += product.zero_points.run_step) {
+      const char* const end = std::min(b + span * Format::kBits / 8, last);
+      
       Floats sums[kRows][kColumns];
-      for_each_sum<kRows, kColumns>([&](int row, int column)
-                                        FUSEPRIM_INLINE_LAMBDA { sums[row][column] = hn::Zero(d); });
-      for (int64_t left = product.k; left > 0; left -= product.run) {
-        const char* const end = b + std::min(left, product.run) * Format::kBits / 8;
-        RunReader<Format> readers[kColumns];
-#pragma GCC unroll 4
-        for (int column = 0; column < kColumns; ++column)
-          readers[column].start(format, scales + column * scales_pitch,
-                                zero_points + column * zero_points_pitch);
-        scales += product.scales.run_step;
-        zero_points += product.zero_points.run_step;
-        for (const char* line = b; line < end; line += kCacheLine) {
-#pragma GCC unroll 4
-          for (int column = 0; column < kColumns; ++column) fetch(line + (kColumns + column) * pitch);
+      clear(sums);
+      do {
+ if constexpr (!kInStreams<kRows>) {
+          next.advance<kColumns * Format::kStepBytes>();
+        } else if constexpr (kRows > 1 || Format::kBits == 8) {
+          // With less to compute, the processor's own prefetching is faster.
+          for_each_sum<kColumns, ceil_div(Format::kStepBytes, kCacheLine)>([&](int column, int line) FUSEPRIM_INLINE_LAMBDA {
+            fetch(b + column * pitch + kStreamLead + line * kCacheLine);
+          });
         }
-        for (; b < end; b += Format::kStepBytes, a += Format::kStep) {
+decltype(Format::start(b)) cursors[kColumns];
+#pragma GCC unroll 4
+        for (int column = 0; column < kColumns; ++column) cursors[column] = Format::start(b + column * pitch);
+        repeat<Format::kPasses, /*kUnrolls=*/kRows <= 2 || !kHas32Registers>([&]() FUSEPRIM_INLINE_LAMBDA {
 #pragma GCC unroll 4
           for (int column = 0; column < kColumns; ++column) {
-            const typename Format::Vectors values = readers[column].read(format, b + column * pitch);
+            const typename Format::Vectors values = format.read(cursors[column]);
             for_each_sum<Format::kVectors, kRows>([&](int vector, int row) FUSEPRIM_INLINE_LAMBDA {
-              sums[row][column] = hn::MulAdd(hn::LoadU(d, a + row * product.a_row + vector * kFloats),
-                                             values[vector], sums[row][column]);
+              Floats value = values[vector];
+              if constexpr (kSubtracts) value -= hn::Set(d, of_column(product.zero_points, column)[zero_point]);
+              sums[row][column] =
+                  hn::MulAdd(hn::LoadU(d, a + row * product.a_row + vector * kFloats), value, sums[row][column]);
             });
           }
-        }
-      }
-      float* const c = product.c + first_row * product.c_row + first_column;
-      for_each_sum<kRows, kColumns>([&](int row, int column) FUSEPRIM_INLINE_LAMBDA {
-        if (column == 0 || spread != 0)
-          c[row * product.c_row + column] += hn::ReduceSum(d, sums[row][column]);
+          a += Format::kVectors * kFloats;
+        });
+        b += Format::kStepBytes;
+      } while (b < end);
+      for_each_sum<kColumns, kRows>([&](int column, int row) FUSEPRIM_INLINE_LAMBDA {
+        const float* const scales = of_column(product.scales, column) + scale;
+        const Floats factors = kHasWords && scales_step > 1 ? hn::TableLookupLanes(hn::LoadU(d, scales), run_of_lane)
+                                                            : hn::Set(d, *scales);
+        totals[row][column] = hn::MulAdd(sums[row][column], factors, totals[row][column]);
       });
-      first_column += spread != 0 ? kColumns : 1;
     }
+    float* const c = product.c + first_row * product.c_row + first_column;
+    for_each_sum<kRows, kColumns>([&](int row, int column) FUSEPRIM_INLINE_LAMBDA {
+      if (column == 0 || spread != 0)
+        c[row * product.c_row + column * spread] += Format::kFactor * hn::ReduceSum(d, totals[row][column]);
+    });
   }
 };
 
@@ -143,88 +216,84 @@ struct AlongN {
   static constexpr int64_t kColumns = kVectors * kFloats;
   static constexpr int64_t kBytes = kColumns * Format::kBits / 8;
 
-  static WideningKernel get() { return {&by_rows<AlongN>, kColumns, nullptr}; }
+  static WideningKernel get() { return {&by_rows<AlongN, Format>, kColumns}; }
 
-  template <int kRows>
+  template <int kRows, bool kSubtracts>
   static void run(const WideningProduct& given, int64_t first_row) {
     const WideningProduct product = given;
     const Format format(product.type);
-    // So many rows far apart still stream well.
-    const int64_t at_once = product.b_pitch <= 4 * kCacheLine ? 128 : Format::kBits == 4 ? 32 : 16;
-    for (int64_t first = 0, number = 0; first < product.k; ++number) {
-      const int64_t end = std::min(first + product.run, product.k);
-      for (int64_t depth = 0; first < end; first += depth) {
-        depth = std::min(at_once, end - first);
-        for (int64_t column = 0; column < product.n; column += kColumns) {
-          if (Format::kHasZeroPoints && product.zero_points.values != nullptr) {
-            tile<kRows, Format::kHasZeroPoints>(product, format, {first_row, column, first, depth, number});
-          } else {
-            tile<kRows, false>(product, format, {first_row, column, first, depth, number});
-          }
+    const Tag<float> d;
+    // Memory is fastest with few rows at a time, and the arithmetic with many.
+    constexpr int64_t kDistantRows = kRows > 1 || Format::kBits == 4 ? 32 : Format::kBits == 8 ? 4 : 1;
+    const int64_t at_once = product.b_pitch <= 4 * kCacheLine ? 128 : kDistantRows;
+    ParameterFetcher parameters(product, first_row, ceil_div(product.k, std::min(at_once, product.run)) * (product.n / kColumns));
+ for (Slab<kRows> slab{.row = first_row}; slab.first < product.k; ++slab.run) {
+      for (const int64_t end = std::min(slab.first + product.run, product.k); slab.first < end;
+           slab.first += slab.depth) {
+        slab.depth = std::min(at_once, end - slab.first);
+        for (int row = 0; Format::kBits == 4 && product.zero_points.values != nullptr && row < kRows; ++row) {
+          const float* const a = product.a + (first_row + row) * product.a_row + slab.first;
+          Floats sums = hn::Zero(d);
+          for (int64_t index = 0; index < slab.depth; index += kFloats)
+            sums += load_first(d, a + index, slab.depth - index);
+          slab.a_sums[row] = hn::ReduceSum(d, sums);
         }
+        LineFetcher next(product.b + (slab.first + slab.depth) * product.b_pitch, product.n * Format::kBits / 8, product.b_pitch);
+for (int64_t column = 0; column < product.n; column += kColumns) { parameters.fetch_share(); tile<kRows, kSubtracts>(product, format, slab, column, next); }
       }
     }
   }
 
  private:
-  struct Place {
+  template <int kRows>
+  struct Slab {
     int64_t row;
-    int64_t column;
-    int64_t first;  // along K
-    int64_t depth;
-    int64_t run;
+    int64_t run = 0;
+    int64_t first = 0;  // along K
+    int64_t depth = 0;
+    std::array<float, kRows> a_sums{};
   };
 
   template <int kRows, bool kSubtracts>
-  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Place& place) {
+  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Slab<kRows>& slab, int64_t column, LineFetcher& next) {
     const Tag<float> d;
     const auto parameter = [&](const WideningProduct::Parameter& given, int vector) FUSEPRIM_INLINE_LAMBDA {
-      return hn::LoadU(d, given.values + place.run * given.run_step + place.column + vector * kFloats);
+      return hn::LoadU(d, given.values + slab.run * given.run_step + column + vector * kFloats);
     };
-    Floats zero_points[kVectors];
     Floats sums[kRows][kVectors];
-    for_each_sum<kRows, kVectors>([&](int row, int vector) FUSEPRIM_INLINE_LAMBDA {
-      sums[row][vector] = hn::Zero(d);
-      if (row == 0)
-        zero_points[vector] =
-            kSubtracts ? Format::in_own_order(parameter(product.zero_points, vector)) : hn::Zero(d);
-    });
-    const float* a = product.a + place.row * product.a_row + place.first;
-    const char* b = product.b + place.first * product.b_pitch + place.column * Format::kBits / 8;
-    const int64_t ahead = place.depth * product.b_pitch;
-    for (const float* const end = a + place.depth; a < end; ++a, b += product.b_pitch) {
-#pragma GCC unroll 4
-      for (int64_t byte = 0; byte < kBytes; byte += kCacheLine) fetch(b + ahead + byte);
+    clear(sums);
+    const float* a = product.a + slab.row * product.a_row + slab.first;
+    const char* b = product.b + slab.first * product.b_pitch + column * Format::kBits / 8;
+    
+    for (const float* const end = a + slab.depth; a < end; ++a, b += product.b_pitch) {
+next.advance<kBytes>();
 #pragma GCC unroll 4
       for (int step = 0; step < kColumns / Format::kStep; ++step) {
         const typename Format::Vectors values = format.read(b + step * Format::kStepBytes);
         for_each_sum<Format::kVectors, kRows>([&](int part, int row) FUSEPRIM_INLINE_LAMBDA {
           const int vector = step * Format::kVectors + part;
-          sums[row][vector] =
-              hn::MulAdd(hn::Set(d, a[row * product.a_row]),
-                         kSubtracts ? values[part] - zero_points[vector] : values[part], sums[row][vector]);
+          const Floats value = kSubtracts ? values[part] - parameter(product.zero_points, vector) : values[part];
+          sums[row][vector] = hn::MulAdd(hn::Set(d, a[row * product.a_row]), value, sums[row][vector]);
         });
       }
     }
     for_each_sum<kRows, kVectors>([&](int row, int vector) FUSEPRIM_INLINE_LAMBDA {
-      float* const c = product.c + (place.row + row) * product.c_row + place.column + vector * kFloats;
-      const Floats scale =
-          product.scales.values != nullptr ? parameter(product.scales, vector) : hn::Set(d, 1);
-      hn::StoreU(hn::MulAdd(Format::in_order(sums[row][vector]), scale, hn::LoadU(d, c)), d, c);
+      Floats sum = with_factor<Format>(Format::in_order(sums[row][vector]));
+      if (Format::kBits == 4 && product.zero_points.values != nullptr)
+        sum = hn::NegMulAdd(hn::Set(d, slab.a_sums[row]), parameter(product.zero_points, vector), sum);
+      const Floats scale = product.scales.values != nullptr ? parameter(product.scales, vector) : hn::Set(d, 1);
+      float* const c = product.c + (slab.row + row) * product.c_row + column + vector * kFloats;
+      hn::StoreU(hn::MulAdd(sum, scale, hn::LoadU(d, c)), d, c);
     });
   }
 };
 
-WideningKernel find_along_k(DataType type, int64_t run) {
-  if (bits_of(type) == 4 && run % WideNibbles::kStep != 0) return AlongK<Nibbles<16>>::get();
-  return with_format<AlongK>(type);
-}
-
+WideningKernel find_along_k(DataType type) { return with_format<AlongK, NibbleWords>(type); }
 WideningKernel find_along_n(DataType type) { return with_format<AlongN>(type); }
 
 #else
 
-WideningKernel find_along_k(DataType /*type*/, int64_t /*run*/) { return {}; }
+WideningKernel find_along_k(DataType /*type*/) { return {}; }
 WideningKernel find_along_n(DataType /*type*/) { return {}; }
 
 #endif
@@ -236,9 +305,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fuseprim::impl::cpu {
 
-WideningKernel widening_along_k(DataType type, int64_t run) {
-  return FUSEPRIM_FOR_TARGET(find_along_k)(type, run);
-}
+WideningKernel widening_along_k(DataType type) { return FUSEPRIM_FOR_TARGET(find_along_k)(type); }
 
 WideningKernel widening_along_n(DataType type) { return FUSEPRIM_FOR_TARGET(find_along_n)(type); }
 

@@ -18,21 +18,28 @@ namespace fuseprim::impl::cpu::HWY_NAMESPACE {
 using Floats = Vector<float>;
 constexpr int64_t kFloats = kLanes<float>;
 
-// A format reads `kStep` elements at a time. Within each vector they may lie in an order of its own.
-template <int kElementBits, int kElements = 16>
+// A format reads `kStep` elements in `kPasses` calls of `read`, on what `start` makes of their address. Their
+// values are `kFactor` times what it gives, and they may lie in an order of its own.
+template <int kElementBits, int kElements, int kPassesOfStep = 1>
 struct Format {
   static constexpr int kBits = kElementBits;
   static constexpr int kStep = kElements;
-  static constexpr int kVectors = kStep / kFloats;
+  static constexpr int kPasses = kPassesOfStep;
+ static constexpr int kVectors = kStep / kFloats / kPasses;
   static constexpr int kStepBytes = kStep * kBits / 8;
-  static constexpr bool kIsInOrder = kBits != 4;
+  static constexpr float kFactor = 1;
+  static constexpr bool kIsInt8 = false;
   using Vectors = std::array<Floats, kVectors>;
+
+  static HWY_INLINE const char* start(const char* from) { return from; }
+ // Puts the lanes of a vector of neighbouring elements in their order.
+ static HWY_INLINE Floats in_order(Floats values) { return values; }
 };
 
 template <DataType kType>
-struct WholeBytes : Format<bits_of(kType)> {
-  using Base = Format<bits_of(kType)>;
-  static constexpr bool kHasZeroPoints = is_int8(kType);
+struct WholeBytes : Format<bits_of(kType), size_of(kType) == 1 ? 16 : 32> {
+  using Base = Format<bits_of(kType), size_of(kType) == 1 ? 16 : 32>;
+  static constexpr bool kIsInt8 = is_int8(kType);
 
   explicit WholeBytes(DataType /*type*/) {}
 
@@ -43,8 +50,6 @@ struct WholeBytes : Format<bits_of(kType)> {
       values[vector] = read_one(from + vector * kFloats * size_of(kType));
     return values;
   }
-  static HWY_INLINE Floats in_order(Floats values) { return values; }
-  static HWY_INLINE Floats in_own_order(Floats values) { return values; }
 
  private:
   template <class T>
@@ -57,9 +62,7 @@ struct WholeBytes : Format<bits_of(kType)> {
     if constexpr (kType == fuseprim_f32) {
       return load<float>(from);
     } else if constexpr (size_of(kType) == 2) {
-      return from_halves<kType == fuseprim_f16 ? Storage::f16 : Storage::bf16>(load<uint16_t>(from));
-    } else if constexpr (is_f8(kType)) {
-      return f8_through_f16<kType == fuseprim_f8_e4m3 ? 3 : 2>(d, load<uint8_t>(from));
+      return from_halves < kType == fuseprim_f16 ? Storage::f16 : Storage::bf16 > (load<uint16_t>(from));
     } else if constexpr (kType == fuseprim_e8m0) {
       const Tag<uint32_t> du;
       const auto codes = hn::PromoteTo(du, load<uint8_t>(from));
@@ -73,34 +76,42 @@ struct WholeBytes : Format<bits_of(kType)> {
   }
 };
 
-// Looks the values up, so it serves all 4-bit types.
-template <int kElements>
-class Nibbles : public Format<4, kElements> {
- public:
-  using Vectors = Format<4, kElements>::Vectors;
-  static constexpr bool kHasZeroPoints = true;
+template <int kMantissaBits>
+struct F8 : Format<8, 2 * kFloats> {
+  static constexpr float kFactor = kF8OverF16<kMantissaBits>;
 
-  static HWY_INLINE Floats in_order(Floats values) { return permuted</*kToOwn=*/false>(values); }
-  static HWY_INLINE Floats in_own_order(Floats values) { return permuted</*kToOwn=*/true>(values); }
-
-#if HWY_TARGET <= HWY_AVX3
-  Nibbles() = default;
-  explicit Nibbles(DataType type) : table(hn::LoadU(Tag<float>{}, nibble_values(type).data())) {}
+  explicit F8(DataType /*type*/) {}
 
   HWY_INLINE Vectors read(const char* from) const {
-    const Tag<uint32_t> du;
-    const auto shifts = hn::ShiftLeft<2>(hn::ShiftRight<1>(hn::Iota(du, 0)));
-    // The instruction ignores all but the low 4 bits of an index.
-    return {hn::TableLookupLanes(table, hn::Indices512<float>{(repeated_words(from) >> shifts).raw})};
+    const hn::Rebind<hwy::float16_t, Tag<float>> half;
+    const auto halves = f8_as_f16<kMantissaBits>(
+        hn::LoadU(hn::Half<Tag<uint8_t>>{}, reinterpret_cast<const uint8_t*>(from)));
+    return {hn::PromoteTo(Tag<float>{}, hn::LowerHalf(half, halves)),
+            hn::PromoteTo(Tag<float>{}, hn::UpperHalf(half, halves))};
+  }
+};
+
+// All 4-bit types look their values up.
+#if HWY_TARGET <= HWY_AVX3
+
+class NibbleTable {
+ public:
+  explicit NibbleTable(DataType type) : values_(hn::LoadU(Tag<float>{}, nibble_values(type).data())) {}
+
+  // The instruction ignores all but the low 4 bits of each lane.
+  HWY_INLINE Floats operator[](Vector<uint32_t> codes) const {
+    return hn::TableLookupLanes(values_, hn::Indices512<float>{codes.raw});
   }
 
-  Floats table;
-
  private:
-  static constexpr int element_in(int lane) { return lane / 2 + lane % 2 * 8; }
+  Floats values_;
+};
+
 #else
-  // The tables hold the two bytes of each value as a bf16.
-  explicit Nibbles(DataType type) {
+
+class NibbleTable {
+ public:
+  explicit NibbleTable(DataType type) {
     std::array<std::array<uint8_t, 16>, 2> bytes{};
     for (int code = 0; code < 16; ++code) {
       for (int byte = 0; byte < 2; ++byte)
@@ -110,69 +121,133 @@ class Nibbles : public Format<4, kElements> {
     high_ = hn::LoadDup128(Tag<uint8_t>{}, bytes[1].data());
   }
 
-  HWY_INLINE Vectors read(const char* from) const {
+  // For the low halves of the bytes: those at 0, 2, 4 and 6 of each block of 16, at 1, 3, 5 and 7, and the
+  // same from 8 on. They pass through bf16.
+  HWY_INLINE std::array<Floats, 4> operator[](Vector<uint32_t> codes) const {
     const Tag<uint8_t> bytes;
-    const Tag<uint16_t> halves;
     const Tag<uint32_t> du;
-    const auto words = kElements == 16
-                           ? repeated_words(from)
-                           : hn::BitCast(du, hn::LoadDup128(bytes, reinterpret_cast<const uint8_t*>(from)));
-    const auto codes = hn::BitCast(bytes, words >> (hn::Iota(du, 0) & hn::Set(du, 4))) & hn::Set(bytes, 15);
-    const auto low = hn::TableLookupBytes(low_, codes);
-    const auto high = hn::TableLookupBytes(high_, codes);
-    Vectors values;
-#pragma GCC unroll 2
-    for (int pair = 0; pair < kElements / 16; ++pair) {
-      const auto both = hn::BitCast(
-          halves, pair == 0 ? hn::InterleaveLower(bytes, low, high) : hn::InterleaveUpper(bytes, low, high));
-      values[2 * pair] = hn::BitCast(Tag<float>{}, hn::InterleaveLower(halves, hn::Zero(halves), both));
-      values[2 * pair + 1] = hn::BitCast(Tag<float>{}, hn::InterleaveUpper(halves, hn::Zero(halves), both));
-    }
-    return values;
+    const auto indices = hn::BitCast(bytes, codes) & hn::Set(bytes, 15);
+    const auto low = hn::TableLookupBytes(low_, indices);
+    const auto high = hn::TableLookupBytes(high_, indices);
+    const auto first = hn::BitCast(du, hn::InterleaveLower(bytes, low, high));
+    const auto second = hn::BitCast(du, hn::InterleaveUpper(bytes, low, high));
+    const auto upper = hn::Set(du, 0xffff0000);
+    const Tag<float> d;
+    return {hn::BitCast(d, hn::ShiftLeft<16>(first)), hn::BitCast(d, first & upper),
+            hn::BitCast(d, hn::ShiftLeft<16>(second)), hn::BitCast(d, second & upper)};
   }
 
  private:
-  static constexpr int element_in(int lane) { return lane % 4 * 2 + lane / 4; }
-
   Vector<uint8_t> low_;
   Vector<uint8_t> high_;
-#endif
-
-  static HWY_INLINE Vector<uint32_t> repeated_words(const char* from) {
-    double bits = 0;
-    hwy::CopyBytes<sizeof bits>(from, &bits);
-    return hn::BitCast(Tag<uint32_t>{}, hn::Set(Tag<double>{}, bits));
-  }
-
-  template <bool kToOwn>
-  static HWY_INLINE Floats permuted(Floats values) {
-    static constexpr auto kSources = [] {
-      std::array<int32_t, kFloats> sources{};
-      for (int lane = 0; lane < kFloats; ++lane)
-        sources[kToOwn ? lane : element_in(lane)] = kToOwn ? element_in(lane) : lane;
-      return sources;
-    }();
-    return hn::TableLookupLanes(values, hn::SetTableIndices(Tag<float>{}, kSources.data()));
-  }
 };
 
-// The one that takes the fewest instructions.
-using WideNibbles = Nibbles<HWY_TARGET <= HWY_AVX3 ? 16 : 32>;
+HWY_INLINE Vector<uint32_t> shuffled_bytes(Vector<uint8_t> bytes, const std::array<uint8_t, 16>& sources) {
+  return hn::BitCast(Tag<uint32_t>{}, hn::TableLookupBytes(bytes, hn::LoadDup128(Tag<uint8_t>{}, sources.data())));
+}
+
+#endif
+
+// Each vector has neighbouring elements.
+class Nibbles : public Format<4, HWY_TARGET <= HWY_AVX3 ? 16 : 32> {
+ public:
+  explicit Nibbles(DataType type) : table_(type) {}
+
+  HWY_INLINE Vectors read(const char* from) const {
+    const Tag<uint32_t> du;
+#if HWY_TARGET <= HWY_AVX3
+    double bits = 0;
+    hwy::CopyBytes<sizeof bits>(from, &bits);
+    const auto words = hn::BitCast(du, hn::Set(Tag<double>{}, bits));
+    return {table_[words >> hn::ShiftLeft<2>(hn::ShiftRight<1>(hn::Iota(du, 0)))]};
+#else
+    static constexpr std::array<uint8_t, 16> kSources{0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15};
+    const auto bytes = hn::LoadDup128(Tag<uint8_t>{}, reinterpret_cast<const uint8_t*>(from));
+    return table_[shuffled_bytes(bytes, kSources) >> (hn::Iota(du, 0) & hn::Set(du, 4))];
+#endif
+  }
+
+  static HWY_INLINE Floats in_order(Floats values) {
+    static constexpr auto kLanesOfElements = [] {
+      std::array<int32_t, kFloats> lanes{};
+      for (int element = 0; element < kFloats; ++element)
+        lanes[element] = kFloats == 16 ? element % 8 * 2 + element / 8 : element % 2 * 4 + element / 2;
+      return lanes;
+    }();
+    return hn::TableLookupLanes(values, hn::SetTableIndices(Tag<float>{}, kLanesOfElements.data()));
+  }
+
+ private:
+  NibbleTable table_;
+};
+
+// Each lane has 8 neighbouring elements, one in each vector, so a vector of scales serves groups of any size.
+class NibbleWords : public Format<4, 8 * kFloats, HWY_TARGET <= HWY_AVX3 ? 8 : 2> {
+ public:
+  explicit NibbleWords(DataType type) : table_(type) {}
+
+  static HWY_INLINE Vector<uint32_t> start(const char* from) {
+    const auto bytes = hn::LoadU(Tag<uint8_t>{}, reinterpret_cast<const uint8_t*>(from));
+#if HWY_TARGET <= HWY_AVX3
+    return hn::BitCast(Tag<uint32_t>{}, bytes);
+#else
+    static constexpr std::array<uint8_t, 16> kSources{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return shuffled_bytes(bytes, kSources);
+#endif
+  }
+
+  HWY_INLINE Vectors read(Vector<uint32_t>& words) const {
+    const Vectors values{table_[words]};
+    words = hn::ShiftRight<4>(words);
+    return values;
+  }
+
+  // Puts whole steps of other values into the same order.
+  static void reorder(float* values, int64_t count) {
+    constexpr int kPlaces = kStep / kFloats;
+    const Tag<float> d;
+    for (float* const end = values + count; values < end; values += kStep) {
+      std::array<Floats, kPlaces> places;
+#pragma GCC unroll 8
+      for (int place = 0; place < kPlaces; ++place) places[place] = hn::LoadU(d, values + place * kFloats);
+#pragma GCC unroll 3
+      for (int round = 1; round < kPlaces; round *= 2) {
+        const std::array before = places;
+#pragma GCC unroll 4
+        for (int pair = 0; pair < kPlaces / 2; ++pair) {
+          places[pair] = hn::ConcatEven(d, before[2 * pair + 1], before[2 * pair]);
+          places[kPlaces / 2 + pair] = hn::ConcatOdd(d, before[2 * pair + 1], before[2 * pair]);
+        }
+      }
+      for_each_sum<kPasses, kVectors>([&](int pass, int vector) FUSEPRIM_INLINE_LAMBDA {
+        hn::StoreU(places[vector * kPasses + pass], d, values + (pass * kVectors + vector) * kFloats);
+      });
+    }
+  }
+
+ private:
+  NibbleTable table_;
+};
 
 // Gives Use<Format>::get() for a type's format, or else a null result.
-template <template <class> class Use>
-auto with_format(DataType type) -> decltype(Use<WideNibbles>::get()) {
-  if (bits_of(type) == 4) return Use<WideNibbles>::get();
+template <template <class> class Use, class ForNibbles = Nibbles>
+auto with_format(DataType type) -> decltype(Use<ForNibbles>::get()) {
+  if (bits_of(type) == 4) return Use<ForNibbles>::get();
   switch (type) {
     case fuseprim_s8: return Use<WholeBytes<fuseprim_s8>>::get();
     case fuseprim_u8: return Use<WholeBytes<fuseprim_u8>>::get();
-    case fuseprim_f8_e4m3: return Use<WholeBytes<fuseprim_f8_e4m3>>::get();
-    case fuseprim_f8_e5m2: return Use<WholeBytes<fuseprim_f8_e5m2>>::get();
+    case fuseprim_f8_e4m3: return Use<F8<3>>::get();
+    case fuseprim_f8_e5m2: return Use<F8<2>>::get();
     case fuseprim_bf16: return Use<WholeBytes<fuseprim_bf16>>::get();
     case fuseprim_f16: return Use<WholeBytes<fuseprim_f16>>::get();
     case fuseprim_f32: return Use<WholeBytes<fuseprim_f32>>::get();
     default: return {};
   }
+}
+
+template <class Format>
+HWY_INLINE Floats with_factor(Floats values) {
+  return Format::kFactor == 1 ? values : values * like(values, Format::kFactor);
 }
 
 #endif

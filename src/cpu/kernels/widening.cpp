@@ -21,7 +21,7 @@ void widen_lines(const Lines& given, void* target, int64_t pitch) {
     Floats values[kBlock / kFloats];
     for_each_sum<kBlock / Format::kStep, Format::kVectors>([&](int step, int vector) FUSEPRIM_INLINE_LAMBDA {
       values[step * Format::kVectors + vector] =
-          Format::in_order(format.read(from + step * Format::kStepBytes)[vector]);
+          with_factor<Format>(Format::in_order(format.read(from + step * Format::kStepBytes)[vector]));
     });
 #pragma GCC unroll 4
     for (int vector = 0; vector < kBlock / kLanes<To>; ++vector) {

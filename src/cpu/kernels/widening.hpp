@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/kernels/kernels.hpp"
+#include "cpu/kernels/fetcher.hpp"
 
 // Kernels for operands that are narrower than their sums. Getters give null for a type or an instruction set
 // that has none.
@@ -43,13 +43,17 @@ struct RunSums {
 using AddRun = void (*)(const RunSums& run, float* sums, int64_t pitch, bool accumulate);
 AddRun add_run_kernel();
 
+// So few rows are fastest with all of K at once, since the weights then stream without a break.
+constexpr int64_t kStreamedRows = 2;
+
 // c += a b for few rows, where b is widened in registers. The rows of a and c are dense.
 struct WideningProduct {
-  // In f32. Its steps are 0 where it repeats.
+  // Null where there is none. Its steps are 0 where it repeats, and a vector may be read from any value on.
   struct Parameter {
     const float* values;
     int64_t run_step;
     int64_t column_step;
+    Footprint upcoming;  // which the kernel fetches as it goes
   };
 
   DataType type;  // of b
@@ -65,18 +69,22 @@ struct WideningProduct {
   int64_t run;  // of K, that shares a scale and a zero point
   Parameter scales;
   Parameter zero_points;
+  // Of each run of each row. The zero points of a 4-bit b that is dense along K need them.
+  const float* a_sums;
+  int64_t a_sums_row;
+  
 };
 
 struct WideningKernel {
   void (*multiply)(const WideningProduct&);
   int64_t unit;  // of the size along which b is dense
   // If set, a's rows must pass through this first.
-  void (*reorder_a)(float* values, int64_t count);
+  void (*reorder_a)(float* values, int64_t count) = nullptr;
 };
-// For a b that is dense along K, with a `run` that is a multiple of the unit. Its parameters are never null,
-// and only apply to types of up to 8 bits.
-WideningKernel widening_along_k(DataType type, int64_t run);
-// For one that is dense along N. So are its parameters, which may be null.
+// For a b that is dense along K, as its parameters are. `run` is a multiple of the unit, or for a 4-bit b any
+// power of two from 8.
+WideningKernel widening_along_k(DataType type);
+// For one that is dense along N, as its parameters are.
 WideningKernel widening_along_n(DataType type);
 
 }  // namespace fuseprim::impl::cpu

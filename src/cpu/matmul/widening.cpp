@@ -2,6 +2,7 @@
 #include "cpu/matmul/candidates.hpp"
 #include "cpu/matmul/packed.hpp"
 #include "cpu/matmul/strategy.hpp"
+#include "cpu/onednn/onednn.hpp"
 #include "cpu/widening/block_product.hpp"
 
 namespace fuseprim::impl::cpu {
@@ -92,6 +93,19 @@ class WideningMatmul {
   int64_t threads_offset_ = 0;
 };
 
+// Than the implementations that only take products that are not quantized.
+bool is_faster(const Matmul& matmul) {
+  const Factors factors = factors_of(matmul, /*is_quantized=*/false);
+  const int64_t in_registers = rows_in_registers(factors);
+  const DataType type = matmul.weights.type;
+  if (matmul.src.type == type && onednn::has_amx() && onednn::multiplies(type)) return false;
+  // Dot products read such weights in place, unless their rows must be paired.
+  if (takes_dot_products(matmul)) return !factors.runs_along_k() && matmul.m() <= in_registers / 2;
+  // With more rows, a copy of all the weights in bf16 pays.
+  return matmul.m() <= in_registers ||
+         (takes_bf16_panels(factors) && (matmul.m() < 2 * kPanel || matmul.packed_weights));
+}
+
 void add_pass(Plan& plan, Matmul matmul, bool is_quantized) {
   std::vector<Factors> factors;
   for (int factor = 0; factor < matmul.factors(); ++factor, matmul.swap_factors()) {
@@ -115,8 +129,7 @@ std::optional<Declined> add_widening_if_faster(Plan& plan, const MatmulProblem& 
   if (problem.n() < kPanel || problem.k < kPanel) return Declined{"the weights are too small"};
   const Matmul matmul(problem);
   if (has_grouped_panels(matmul)) return Declined{"the weights are packed for dot products"};
-  if (matmul.m() > rows_in_registers(factors_of(matmul, false)))
-    return Declined{"too many rows, or a layout that its kernels do not read"};
+  if (!is_faster(matmul)) return Declined{"others are faster for these rows, types and strides"};
   add_pass(plan, matmul, /*is_quantized=*/false);
   return std::nullopt;
 }

@@ -34,8 +34,8 @@ class Bf16Panels final : public BlockProduct {
         runs_(depth_ / run_),
         src_pitch_(depth_ + Amx::kDepth),
         rows_(round_up(block.rows, Amx::kRows)),
-        src_(factors.src, {block.rows, depth_}, fuseprim_bf16, src_pitch_) {
-    const Operand& weights = factors.weights;
+        src_(factors.src, {block.rows, depth_}, fuseprim_bf16, src_pitch_),
+ upcoming_(factors.weights, {depth_, kPanelColumns}, fuseprim_f32, kPanelColumns) { const Operand& weights = factors.weights;
     if (factors.runs_along_k() && weights.type != fuseprim_bf16) {
       lines_.emplace(transposed(weights), TileShape{kGroup, depth_}, fuseprim_bf16, src_pitch_);
     } else if (weights.type != fuseprim_bf16) {
@@ -145,7 +145,7 @@ class Bf16Panels final : public BlockProduct {
       return reader ? floats_at(workspace, offset) + index : nullptr;
     };
     float* const products = floats_at(workspace, products_offset_);
-    PanelFetcher next(factors_, block, panel, ceil_div(rows, kStripRows) * ceil_div(depth, run_));
+    PanelFetcher next(factors_, upcoming_, block, panel, ceil_div(rows, kStripRows) * ceil_div(depth, run_));
     for (int64_t row = 0; row < rows; row += kStripRows) {
       for (int64_t run = 0, first = 0; first < depth; ++run, first += run_) {
         next.fetch_share();
@@ -181,6 +181,7 @@ class Bf16Panels final : public BlockProduct {
   int64_t src_pitch_;
   int64_t rows_;
   ElementReader src_;
+  ValueReader upcoming_;  // only tells where the weights lie
   std::optional<ElementReader> lines_;  // of the weights, along the axis on which they are dense
   std::optional<ParameterReader> zero_points_;
   std::optional<ParameterReader> scales_;

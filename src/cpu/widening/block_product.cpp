@@ -14,9 +14,16 @@ int64_t run_in(int64_t group) {
 
 int64_t rows_in_registers(const Factors& factors) {
   if (!takes_registers(factors)) return 0;
-  if (takes_bf16_panels(factors)) return amx() != nullptr ? 4 : 12;
-  // Panels of weights that run along K cost a transposition.
-  return factors.runs_along_k() ? 32 : target() == Target::avx512 ? 16 : 6;
+  // Writing panels costs about as much as 12 rows do in f32, and a transposition half as much again.
+  const bool along_k = factors.runs_along_k();
+  if (target() != Target::avx512) return along_k ? 20 : 12;
+  // Inner products end with a sum across lanes for each result, and with a step for each group.
+  const int64_t bits = bits_of(factors.weights.type);
+  const bool has_short_groups = group_of(factors.weights, 1) <= 2 * kGroup;
+  const bool is_slow = along_k && (factors.k < 512 || bits > 8 || (bits == 8 && has_short_groups));
+  if (!takes_bf16_panels(factors)) return is_slow ? 24 : 64;
+  if (amx() != nullptr) return 8;
+  return has_short_groups && !is_slow ? 32 : 16;
 }
 
 TileShape largest_block(const Factors& factors, int64_t rows) {

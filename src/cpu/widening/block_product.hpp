@@ -45,6 +45,8 @@ class BlockProduct {
   virtual void run(const Block& block, char* workspace, char* sums) const = 0;
 };
 
+// Whether more rows than fit registers are multiplied in bf16.
+bool takes_bf16_panels(const Factors& factors);
 // Up to so many rows are best multiplied by weights that are widened in registers. 0 if no kernel can.
 int64_t rows_in_registers(const Factors& factors);
 // For a product with so many rows: the largest block that suits it, and what its blocks should be multiples

@@ -35,7 +35,6 @@ class PanelProduct final : public BlockProduct {
 };
 
 // The same in bf16, for the processor's dot products or its tiles. Scales apply to the sums of each group.
-bool takes_bf16_panels(const Factors& factors);
 std::unique_ptr<const BlockProduct> plan_bf16_panels(const Factors& factors, TileShape block);
 
 // Reads the weights straight into registers.
@@ -45,20 +44,17 @@ std::unique_ptr<const BlockProduct> plan_registers(const Factors& factors, TileS
 // The longest run of K, up to a few hundred, that divides a group.
 int64_t run_in(int64_t group);
 
-// Fetches the weights' next panel, in shares, while the kernel multiplies this one.
+// Fetches all that the weights' next panel is read from, while the kernel multiplies this one.
 class PanelFetcher {
  public:
-  // `panel` is the region of the weights that is being multiplied.
-  PanelFetcher(const Factors& factors, const Block& block, Region panel, int64_t shares);
+  PanelFetcher(const Factors& factors, const ValueReader& weights, const Block& block, Region panel, int64_t shares);
 
-  void fetch_share();
+  void fetch_share() {
+    for (Fetcher& fetcher : fetchers_) fetcher.fetch_share();
+  }
 
  private:
-  const char* line_ = nullptr;
-  int64_t pitch_ = 0;
-  int64_t bytes_ = 0;  // of each line
-  int64_t lines_ = 0;
-  int64_t share_ = 0;
+  std::array<Fetcher, 3> fetchers_;
 };
 
 }  // namespace fuseprim::impl::cpu::widening

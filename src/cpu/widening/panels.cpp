@@ -5,30 +5,16 @@
 
 namespace fuseprim::impl::cpu::widening {
 
-PanelFetcher::PanelFetcher(const Factors& factors, const Block& block, Region panel, int64_t shares) {
+PanelFetcher::PanelFetcher(const Factors& factors, const ValueReader& weights, const Block& block, Region panel, int64_t shares) {
   panel.column += kPanelColumns;
   if (panel.column >= block.region.column + block.region.shape.columns) {
     panel.row += panel.shape.rows;
     panel.column = block.region.column;
   }
-  const int64_t row = factors.weights.strides.from_end(1);
-  const int64_t column = factors.weights.strides.back();
-  if (panel.row >= factors.k || (row != 1 && column != 1)) return;
-  const int64_t bits = bits_of(factors.weights.type);
-  const Origin origin = factors.in_panel(block.weights, panel.column).elements;
-  const int64_t depth = std::min(panel.shape.rows, factors.k - panel.row);
-  line_ = origin.address + (origin.element + panel.row * row + panel.column * column) * bits / 8;
-  pitch_ = (column == 1 ? row : column) * bits / 8;
-  bytes_ = ceil_div((column == 1 ? kPanelColumns : depth) * bits, 8);
-  lines_ = column == 1 ? depth : kPanelColumns;
-  share_ = ceil_div(lines_, shares);
-}
-
-void PanelFetcher::fetch_share() {
-  for (int64_t left = std::min(share_, lines_); left > 0; --left, --lines_, line_ += pitch_) {
-    for (int64_t byte = 0; byte < bytes_; byte += kCacheLine) __builtin_prefetch(line_ + byte, 0, 2);
-    __builtin_prefetch(line_ + bytes_ - 1, 0, 2);
-  }
+  if (panel.row >= factors.k) return;
+  panel.shape = {std::min(panel.shape.rows, factors.k - panel.row), std::min(kPanelColumns, factors.n - panel.column)};
+  std::ranges::transform(weights.footprints(factors.in_panel(block.weights, panel.column), panel), fetchers_.begin(),
+                         [&](const Footprint& footprint) { return Fetcher(footprint, shares); });
 }
 
 PanelProduct::PanelProduct(const Factors& factors, TileShape block, int64_t pitch)
@@ -62,7 +48,7 @@ void PanelProduct::run_from(int64_t first_k, const Block& block, char* workspace
       // Stale subnormals in the padding would slow the kernel down.
       if (product.n % kGroup != 0) std::memset(panel, 0, product.k * kPanelColumns * size);
       weights_.run(factors_.in_panel(block.weights, part.column), part, panel, workspace + readers_offset_);
-      PanelFetcher next(factors_, block, part, ceil_div(region.shape.rows, kProductRows));
+      PanelFetcher next(factors_, weights_, block, part, ceil_div(region.shape.rows, kProductRows));
       for (int64_t row = 0; row < region.shape.rows; row += kProductRows) {
         next.fetch_share();
         product.a = src + row * src_pitch_ * size;

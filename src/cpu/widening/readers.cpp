@@ -66,6 +66,15 @@ void ElementReader::run(const Origin& origin, const Region& region, char* to) co
     read(origin.address, first + origin.rows[region.row + row] * row_, {1, region.shape.columns}, to);
 }
 
+Footprint ElementReader::footprint(const Origin& origin, const Region& region) const {
+  if (row_ != 1 && column_ != 1) return {};
+  const auto [lines, length] = column_ == 1 ? region.shape : region.transposed().shape;
+  const int64_t pitch = column_ == 1 ? row_ : column_;
+  const char* const data = origin.address + (origin.element + region.row * row_ + region.column * column_) * bits_ / 8;
+  if (pitch == length) return {data, bytes_of(from_, lines * length), 1};
+  return {data, bytes_of(from_, length), lines, pitch * bits_ / 8};
+}
+
 void ElementReader::read(const char* address, int64_t first, TileShape shape, char* to) const {
   char* const start = const_cast<char*>(address) + (bits_ == 4 ? first >> 1 : first * (bits_ / 8));
   if (widen_ != nullptr && (bits_ != 4 || first % 2 == 0)) return widen(start, shape, to);
@@ -135,16 +144,26 @@ void ParameterReader::run(const Origin& origin, const Region& region, char* to) 
     read(origin, {origin.rows[region.row + row], region.column, {1, region.shape.columns}}, to);
 }
 
+
+
+Region ParameterReader::groups_in(const Region& region) const {
+  const auto count = [](int64_t first, int64_t steps, int64_t step, int64_t group) {
+    return (first % group + (steps - 1) * step) / group + 1;
+  };
+  return {region.row / groups_.rows,
+          region.column / groups_.columns,
+          {count(region.row, region.shape.rows, steps_.rows, groups_.rows),
+           count(region.column, region.shape.columns, steps_.columns, groups_.columns)}};
+}
+
 void ParameterReader::read(const Origin& origin, const Region& region, char* to) const {
   const auto [rows, columns] = region.shape;
   const auto source_of = [&, into_group = region.row % groups_.rows](int64_t row) {
     return (into_group + row * steps_.rows) / groups_.rows;
   };
-  const TileShape distinct{
-      source_of(rows - 1) + 1,
-      (region.column % groups_.columns + (columns - 1) * steps_.columns) / groups_.columns + 1};
-  values_.run({origin.address, origin.element},
-              {region.row / groups_.rows, region.column / groups_.columns, distinct}, to);
+  const Region groups = groups_in(region);
+  const TileShape distinct = groups.shape;
+  values_.run({origin.address, origin.element}, groups, to);
   const int64_t row_bytes = pitch_ * size_;
   for (int64_t row = 0; distinct.columns != columns && row < distinct.rows; ++row) {
     (size_ == 4 ? spread<float> : spread<double>)(to + row * row_bytes, region.column, columns,
@@ -186,6 +205,13 @@ void ValueReader::run(const Matrix& matrix, const Region& region, char* to, char
       row += rows;
     }
   }
+}
+
+std::array<Footprint, 3> ValueReader::footprints(const Matrix& matrix, const Region& region) const {
+  const Region steps{region.row, region.column, {ceil_div(region.shape.rows, row_group_), region.shape.columns}};
+  return {elements_.footprint(matrix.elements, region),
+          zero_points_ ? zero_points_->footprint(matrix.zero_points, steps) : Footprint{},
+          scales_ ? scales_->footprint(matrix.scales, steps) : Footprint{}};
 }
 
 }  // namespace fuseprim::impl::cpu::widening

@@ -38,6 +38,8 @@ class ElementReader {
   ElementReader(const View& view, TileShape largest, DataType type, int64_t pitch);
 
   void run(const Origin& origin, const Region& region, char* to) const;
+  // Empty unless its rows or its columns are dense.
+ Footprint footprint(const Origin& origin, const Region& region) const;
 
  private:
   void read(const char* address, int64_t first, TileShape shape, char* to) const;
@@ -72,8 +74,11 @@ class ParameterReader {
 
   // The region starts at an element, and its shape counts steps.
   void run(const Origin& origin, const Region& region, char* to) const;
+  Footprint footprint(const Origin& origin, const Region& region) const { return values_.footprint(origin, groups_in(region)); }
 
  private:
+  // Of the parameter itself.
+  Region groups_in(const Region& region) const;
   void read(const Origin& origin, const Region& region, char* to) const;
 
   TileShape groups_;
@@ -90,6 +95,8 @@ class ValueReader {
 
   int64_t workspace_bytes() const { return zero_points_ || scales_ ? 2 * kGroupsAtOnce * row_bytes_ : 0; }
   void run(const Matrix& matrix, const Region& region, char* to, char* workspace) const;
+  // Of the elements, the zero points and the scales.
+  std::array<Footprint, 3> footprints(const Matrix& matrix, const Region& region) const;
 
  private:
   static constexpr int64_t kGroupsAtOnce = 16;

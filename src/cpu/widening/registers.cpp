@@ -6,26 +6,23 @@
 namespace fuseprim::impl::cpu::widening {
 namespace {
 
+bool has_words(const Factors& factors) { return factors.runs_along_k() && bits_of(factors.weights.type) == 4; }
+
 int64_t run_of(const Factors& factors) {
   const int64_t group = group_of(factors.weights, 1);
-  // Without groups, a run only paces the fetching of what comes next.
-  if (group == kOneGroup) return factors.runs_along_k() ? 1024 / bits_of(factors.weights.type) : 256;
-  return run_in(group);
+  return run_in(has_words(factors) ? group & -group : group);
 }
 
 WideningKernel kernel_of(const Factors& factors) {
-  const DataType type = factors.weights.type;
-  return factors.runs_along_k() ? widening_along_k(type, run_of(factors)) : widening_along_n(type);
+  return (factors.runs_along_k() ? widening_along_k : widening_along_n)(factors.weights.type);
 }
 
 // The scales or the zero points of a piece of the weights, as the kernel takes them.
 class StagedParameter {
  public:
   StagedParameter(const Factors& factors, const std::optional<View> Operand::* which, TileShape piece,
-                  const float* neutral, ScratchpadLayout& workspace)
-      : runs_along_k_(factors.runs_along_k()),
-        run_(run_of(factors)),
-        given_{runs_along_k_ ? neutral : nullptr, 0, 0} {
+                  ScratchpadLayout& workspace)
+ : runs_along_k_(factors.runs_along_k()), run_(run_of(factors)) {
     const std::optional<View>& view = factors.weights.*which;
     if (!view) return;
     const bool moves = view->strides.from_end(1) != 0;
@@ -40,26 +37,31 @@ class StagedParameter {
       reader_.emplace(factors.weights, *view, TileShape{run_, 1}, TileShape{runs, piece.columns},
                       fuseprim_f32, piece.columns);
     }
-    offset_ = workspace.reserve(runs * piece.columns * size_of(fuseprim_f32));
+    offset_ = workspace.reserve((runs * piece.columns + kGroup) * size_of(fuseprim_f32));
   }
 
-  WideningProduct::Parameter read(const Origin& origin, Region piece, char* workspace) const {
+  WideningProduct::Parameter read(const Origin& origin, const Region& piece, const Region& next, char* workspace) const {
     if (!reader_) return given_;
-    piece.shape = {given_.run_step != 0 ? ceil_div(piece.shape.rows, run_) : 1,
-                   given_.column_step != 0 ? piece.shape.columns : 1};
-    reader_->run(origin, runs_along_k_ ? piece.transposed() : piece, workspace + offset_);
-    return {reinterpret_cast<const float*>(workspace + offset_), given_.run_step, given_.column_step};
+    reader_->run(origin, steps_in(piece), workspace + offset_);
+    return {reinterpret_cast<const float*>(workspace + offset_), given_.run_step, given_.column_step,
+            reader_->footprint(origin, steps_in(next))};
   }
 
  private:
+  Region steps_in(Region piece) const {
+    piece.shape = {given_.run_step != 0 ? ceil_div(piece.shape.rows, run_) : 1,
+                   given_.column_step != 0 ? piece.shape.columns : 1};
+    return runs_along_k_ ? piece.transposed() : piece;
+  }
+
   bool runs_along_k_;
   int64_t run_;
-  WideningProduct::Parameter given_;
+  WideningProduct::Parameter given_{};
   std::optional<ParameterReader> reader_;
   int64_t offset_ = 0;
 };
 
-// Goes along K with a copy of src that stays in the first-level cache, and gives the kernel one piece of the
+// Goes along K with a copy of src in f32, and gives the kernel one piece of the
 // weights after the other. Panels take the ragged end of the weights' dense axis.
 class RegisterProduct final : public BlockProduct {
  public:
@@ -69,16 +71,18 @@ class RegisterProduct final : public BlockProduct {
         run_(run_of(factors)),
         pitch_(sums_pitch(block)),
         whole_k_(factors.runs_along_k() ? factors.k / kernel_.unit * kernel_.unit : factors.k),
-        depth_(even_piece(whole_k_, kCachedSrc / std::min<int64_t>(block.rows, 4), run_)),
+        depth_(even_piece(whole_k_, deepest(block.rows), has_words(factors) ? std::max(run_, kernel_.unit) : run_)),
+ runs_(ceil_div(depth_, run_)),
         src_pitch_(round_up(depth_, kGroup) + kGroup),
-        piece_(factors.runs_along_k() ? TileShape{depth_, kPanelColumns / 2}
+        piece_(factors.runs_along_k() ? TileShape{depth_, std::min(pitch_, round_up(kStagedParameters / runs_, kGroup))}
                : factors.panel_stride ? TileShape{depth_, kPanelColumns}
                                       : TileShape{run_, pitch_}),
         src_(factors.src, {block.rows, depth_}, fuseprim_f32, src_pitch_),
         src_offset_(workspace_.reserve(block.rows * src_pitch_ * size_of(fuseprim_f32))),
         reader_offset_(workspace_.reserve(src_.workspace_bytes())),
-        scales_(factors, &Operand::scales, piece_, &kOne, workspace_),
-        zero_points_(factors, &Operand::zero_point, piece_, &kZero, workspace_) {
+ src_sums_offset_(workspace_.reserve(block.rows * runs_ * size_of(fuseprim_f32))),
+        scales_(factors, &Operand::scales, piece_, workspace_),
+        zero_points_(factors, &Operand::zero_point, piece_, workspace_) {
     if ((factors.runs_along_k() ? factors.k : factors.n) % kernel_.unit != 0)
       rest_.emplace(factors, block, pitch_);
   }
@@ -98,11 +102,8 @@ class RegisterProduct final : public BlockProduct {
     auto* const src = reinterpret_cast<float*>(workspace + src_offset_);
     for (int64_t first = 0; whole_columns != 0 && first < whole_k_; first += depth_) {
       const int64_t depth = std::min(depth_, whole_k_ - first);
-      src_.run(block.src, {row, first, {shape.rows, depth}}, workspace + src_offset_,
-               workspace + reader_offset_);
-      for (int64_t each = 0; kernel_.reorder_a != nullptr && each < shape.rows; ++each)
-        kernel_.reorder_a(src + each * src_pitch_, depth);
-      for (int64_t down = 0; down < depth; down += piece_.rows) {
+      read_src(block.src, {row, first, {shape.rows, depth}}, workspace);
+ for (int64_t down = 0; down < depth; down += piece_.rows) {
         for (int64_t across = 0; across < whole_columns; across += piece_.columns) {
           const TileShape part{std::min(piece_.rows, depth - down),
                                std::min(piece_.columns, whole_columns - across)};
@@ -120,9 +121,26 @@ class RegisterProduct final : public BlockProduct {
   }
 
  private:
-  static constexpr int64_t kCachedSrc = 8192;  // values
-  static constexpr float kOne = 1;
-  static constexpr float kZero = 0;
+  static constexpr int64_t kStagedParameters = 32 * 1024;
+
+  // The kernel's tile of src stays in the first-level cache, unless a break in the weights' streams costs more.
+  int64_t deepest(int64_t rows) const { return factors_.runs_along_k() && rows <= kStreamedRows ? 32 * 1024 : 2048; }
+
+  void read_src(const Matrix& src, const Region& region, char* workspace) const {
+    const auto [rows, depth] = region.shape;
+    src_.run(src, region, workspace + src_offset_, workspace + reader_offset_);
+    for (int64_t row = 0; has_words(factors_) && row < rows; ++row) {
+      float* const values = reinterpret_cast<float*>(workspace + src_offset_) + row * src_pitch_;
+      if (factors_.weights.zero_point) {
+        float* const sums = reinterpret_cast<float*>(workspace + src_sums_offset_) + row * runs_;
+        const int64_t whole = depth / run_;
+        sum_.reset(sums, runs_);
+        sum_.along_rows(values, run_, whole, run_, sums);
+        if (depth % run_ != 0) sum_.along_rows(values + whole * run_, run_, 1, depth % run_, sums + whole);
+      }
+      kernel_.reorder_a(values, depth);
+    }
+  }
 
   void multiply(const Block& block, const Region& piece, const float* src, char* workspace,
                 float* sums) const {
@@ -131,8 +149,9 @@ class RegisterProduct final : public BlockProduct {
     const int64_t along_k = weights.strides.from_end(1);
     const int64_t along_n = weights.strides.back();
     const Origin origin = factors_.in_panel(block.weights, piece.column).elements;
-    kernel_.multiply(
-        {.type = weights.type,
+    Region next = piece;
+    factors_.runs_along_k() || factors_.panel_stride ? next.column += piece.shape.columns : next.row += piece.shape.rows;
+    kernel_.multiply({.type = weights.type,
          .a = src,
          .a_row = src_pitch_,
          .b = origin.address + (origin.element + piece.row * along_k + piece.column * along_n) * bits / 8,
@@ -143,8 +162,9 @@ class RegisterProduct final : public BlockProduct {
          .n = piece.shape.columns,
          .k = piece.shape.rows,
          .run = run_,
-         .scales = scales_.read(block.weights.scales, piece, workspace),
-         .zero_points = zero_points_.read(block.weights.zero_points, piece, workspace)});
+         .scales = scales_.read(block.weights.scales, piece, next, workspace),
+         .zero_points = zero_points_.read(block.weights.zero_points, piece, next, workspace),
+ .a_sums = reinterpret_cast<const float*>(workspace + src_sums_offset_), .a_sums_row = runs_});
   }
 
   Factors factors_;
@@ -153,15 +173,18 @@ class RegisterProduct final : public BlockProduct {
   int64_t pitch_;
   int64_t whole_k_;
   int64_t depth_;
+  int64_t runs_;  // in that
   int64_t src_pitch_;
   TileShape piece_;
   ValueReader src_;
   ScratchpadLayout workspace_;
   int64_t src_offset_;
   int64_t reader_offset_;
+  int64_t src_sums_offset_;
   StagedParameter scales_;
   StagedParameter zero_points_;
   std::optional<PanelProduct> rest_;
+  FoldKernels sum_ = fold_kernels(fuseprim_f32, Fold::sum);
 };
 
 }  // namespace
@@ -175,11 +198,11 @@ bool takes_registers(const Factors& factors) {
   Dims others = weights.strides;
   others.from_end(along_k ? 1 : 0) = 0;
   if (factors.sums != fuseprim_f32 || (!along_k && weights.strides.back() != 1) ||
-      !std::ranges::all_of(others, starts_bytes) || (along_k && bits > 8 && weights.scales))
+      !std::ranges::all_of(others, starts_bytes) )
     return false;
   const WideningKernel kernel = kernel_of(factors);
   if (kernel.multiply == nullptr || (along_k ? factors.k : factors.n) < kernel.unit) return false;
-  return along_k ? run_of(factors) % kernel.unit == 0 : run_of(factors) >= kGroup / 2;
+  return along_k && !has_words(factors) ? run_of(factors) % kernel.unit == 0 : run_of(factors) >= kGroup / 2;
 }
 
 std::unique_ptr<const BlockProduct> plan_registers(const Factors& factors, TileShape block) {
