@@ -30,7 +30,8 @@ TEST_F(CpuWidening, FewRowsReadEachTypeInRegisters) {
 
 TEST_F(CpuWidening, LongSumsTakeSeveralSteps) {
   for (const data_type type : {u4, s8}) {
-    EXPECT_TRUE(solves(matmul_problem({{1, 33000}}, in_groups(column_major(33000, 5, type), {16, 1}), {{1, 5}})));
+    EXPECT_TRUE(
+        solves(matmul_problem({{1, 33000}}, in_groups(column_major(33000, 5, type), {16, 1}), {{1, 5}})));
     for (const Tensor& layout : {column_major(2200, 66, type), Tensor{{2200, 66}, type}})
       EXPECT_TRUE(solves(matmul_problem({{5, 2200}, bf16}, in_groups(layout, {512, 1}), {{5, 66}})));
   }
@@ -38,13 +39,15 @@ TEST_F(CpuWidening, LongSumsTakeSeveralSteps) {
 }
 
 TEST_F(CpuWidening, WideWeightsSpanSeveralBlocks) {
-  EXPECT_TRUE(solves(matmul_problem({{2, 128}}, in_groups(column_major(128, 1100, u4), {32, 48}), {{2, 1100}})));
+  EXPECT_TRUE(
+      solves(matmul_problem({{2, 128}}, in_groups(column_major(128, 1100, u4), {32, 48}), {{2, 1100}})));
   EXPECT_TRUE(solves(matmul_problem({{1, 16}}, in_groups({{16, 8300}, u4}, {8, 1}), {{1, 8300}})));
   EXPECT_TRUE(solves(matmul_problem({{3, 70}}, in_groups(packed({{70, 600}, u8}), {32, 1}), {{3, 600}})));
 }
 
 TEST_F(CpuWidening, Bf16PanelsTakeGroupsOnBothSides) {
-  for (const Tensor& layout : {column_major(550, 70, u4), Tensor{{550, 70}, s8}, packed({{550, 70}, f8_e4m3})}) {
+  for (const Tensor& layout :
+       {column_major(550, 70, u4), Tensor{{550, 70}, s8}, packed({{550, 70}, f8_e4m3})}) {
     const Tensor src = in_groups({{51, 550}, f8_e4m3}, {2, 128}, f32);
     EXPECT_TRUE(solves(matmul_problem(src, in_groups(layout, {64, 3}), {{51, 70}})));
   }
@@ -59,10 +62,12 @@ TEST_F(CpuWidening, ManyRowsSpanSeveralBlocks) {
 TEST_F(CpuWidening, EachGroupTakesTheMethodForItsRows) {
   const Tensor ends = holding({5}, {1, 1, 9, 400, 470}, s32);
   const Tensor weights = in_groups({{5, 128, 20}, u4, {2560, 1, 128}}, {32, 1});
-  EXPECT_TRUE(solves(grouped_matmul_problem({{480, 128}, bf16}, weights, ends, {{480, 20}}, Tensor{{5, 20}})));
+  EXPECT_TRUE(
+      solves(grouped_matmul_problem({{480, 128}, bf16}, weights, ends, {{480, 20}}, Tensor{{5, 20}})));
   for (const data_type type : {bf16, f32}) {
-    EXPECT_TRUE(solves(grouped_gradient_problem({{140, 250}, type}, {{140, 270}, type}, holding({2}, {3, 134}, s64),
-                                                {{2, 250, 270}}, Tensor{{2, 270}})));
+    EXPECT_TRUE(
+        solves(grouped_gradient_problem({{140, 250}, type}, {{140, 270}, type}, holding({2}, {3, 134}, s64),
+                                        {{2, 250, 270}}, Tensor{{2, 270}})));
   }
 }
 

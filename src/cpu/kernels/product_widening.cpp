@@ -67,13 +67,19 @@ struct ParameterFetcher {
 // Fetches lines of b one after the other. Memory is fastest in that order, whichever way a tile reads them.
 class LineFetcher {
  public:
-  LineFetcher(const char* first, int64_t length, int64_t pitch) : next_(first), end_(first + length), pitch_(pitch), gap_(pitch - length) {}
+  // It starts `skipped` bytes into the lines, and each advance takes `step` more.
+  LineFetcher(const char* first, int64_t length, int64_t pitch, int64_t skipped, int64_t step)
+      : next_(first + skipped / length * pitch + skipped % length),
+        end_(first + skipped / length * pitch + length),
+        pitch_(pitch),
+        gap_(pitch - length),
+        step_(step) {}
 
-  template <int kBytes>
+  template <int kLongestStep>
   HWY_INLINE void advance() {
 #pragma GCC unroll 8
-    for (int byte = 0; byte < kBytes; byte += kCacheLine) fetch(next_ + byte);
-    next_ += kBytes;
+    for (int byte = 0; byte < kLongestStep; byte += kCacheLine) fetch(next_ + byte);
+    next_ += step_;
     if (HWY_LIKELY(next_ < end_)) return;
     next_ += gap_;
     end_ += pitch_;
@@ -84,9 +90,8 @@ class LineFetcher {
   const char* end_;
   int64_t pitch_;
   int64_t gap_;
+  int64_t step_;
 };
-
-
 
 // Inner products of a few rows with a few columns at a time. Scales apply to the sums of each run.
 template <class Format>
@@ -95,7 +100,7 @@ struct AlongK {
   static constexpr bool kHasWords = Format::kBits == 4;
 
   static WideningKernel get() {
-    WideningKernel kernel{&by_rows<AlongK, Format>, Format::kStep};
+    WideningKernel kernel{&by_rows<AlongK, Format>, Format::kStep, kMaxRows};
     if constexpr (kHasWords) kernel.reorder_a = &Format::reorder;
     return kernel;
   }
@@ -112,7 +117,9 @@ struct AlongK {
     for (int64_t number = 0; number < tiles + product.n % kColumns; ++number) {
       // A ragged end goes column by column, each in all places of the tile.
       const int64_t spread = number >= tiles ? 0 : kInStreams<kRows> ? tiles : 1;
-      const int64_t column = spread == 0 ? (kColumns - 1) * tiles + number : kInStreams<kRows> ? number : kColumns * number;
+      const int64_t column = spread == 0         ? (kColumns - 1) * tiles + number
+                             : kInStreams<kRows> ? number
+                                                 : kColumns * number;
       parameters.fetch_share();
       tile<kRows, kColumns, kSubtracts>(product, format, row, column, spread);
     }
@@ -142,9 +149,10 @@ struct AlongK {
                                      : hn::IfThenElseZero(hn::FirstN(d, runs - run), hn::Set(d, *values));
         };
         for_each_sum<kColumns, kRows>([&](int column, int row) FUSEPRIM_INLINE_LAMBDA {
-          const Floats sums = load_first(d, product.a_sums + (first_row + row) * product.a_sums_row + run, runs - run);
-          totals[row][column] = hn::NegMulAdd(sums * read(product.zero_points, column), read(product.scales, column),
-                                              totals[row][column]);
+          const Floats sums =
+              load_first(d, product.a_sums + (first_row + row) * product.a_sums_row + run, runs - run);
+          totals[row][column] = hn::NegMulAdd(sums * read(product.zero_points, column),
+                                              read(product.scales, column), totals[row][column]);
         });
       }
     }
@@ -160,22 +168,29 @@ struct AlongK {
     const char* b = product.b + first_column * product.b_pitch;
     const int64_t length = product.k * Format::kBits / 8;
     const char* const last = b + length;
-    LineFetcher next(b + round_up(ceil_div(kPrefetchBytes, length), kColumns) * product.b_pitch, length, product.b_pitch);
-    for (int64_t scale = 0, zero_point = 0; b < last; scale += scales_step, zero_point += product.zero_points.run_step) {
+    // If b is read several times, all passes share in fetching the columns after it.
+    const int64_t lead =
+        product.m == kRows
+            ? (first_column + round_up(ceil_div(kPrefetchBytes, length), kColumns)) * length
+            : product.n * length + (first_row * product.n + first_column * kRows) * length / product.m;
+    LineFetcher next(product.b, length, product.b_pitch, lead,
+                     ceil_div(kColumns * Format::kStepBytes * kRows, product.m));
+    for (int64_t scale = 0, zero_point = 0; b < last;
+         scale += scales_step, zero_point += product.zero_points.run_step) {
       const char* const end = std::min(b + span * Format::kBits / 8, last);
-      
+
       Floats sums[kRows][kColumns];
       clear(sums);
       do {
- if constexpr (!kInStreams<kRows>) {
+        if constexpr (!kInStreams<kRows>) {
           next.advance<kColumns * Format::kStepBytes>();
         } else if constexpr (kRows > 1 || Format::kBits == 8) {
           // With less to compute, the processor's own prefetching is faster.
-          for_each_sum<kColumns, ceil_div(Format::kStepBytes, kCacheLine)>([&](int column, int line) FUSEPRIM_INLINE_LAMBDA {
-            fetch(b + column * pitch + kStreamLead + line * kCacheLine);
-          });
+          for_each_sum<kColumns, ceil_div(Format::kStepBytes, kCacheLine)>(
+              [&](int column, int line)
+                  FUSEPRIM_INLINE_LAMBDA { fetch(b + column * pitch + kStreamLead + line * kCacheLine); });
         }
-decltype(Format::start(b)) cursors[kColumns];
+        decltype(Format::start(b)) cursors[kColumns];
 #pragma GCC unroll 4
         for (int column = 0; column < kColumns; ++column) cursors[column] = Format::start(b + column * pitch);
         repeat<Format::kPasses, /*kUnrolls=*/kRows <= 2 || !kHas32Registers>([&]() FUSEPRIM_INLINE_LAMBDA {
@@ -184,9 +199,10 @@ decltype(Format::start(b)) cursors[kColumns];
             const typename Format::Vectors values = format.read(cursors[column]);
             for_each_sum<Format::kVectors, kRows>([&](int vector, int row) FUSEPRIM_INLINE_LAMBDA {
               Floats value = values[vector];
-              if constexpr (kSubtracts) value -= hn::Set(d, of_column(product.zero_points, column)[zero_point]);
-              sums[row][column] =
-                  hn::MulAdd(hn::LoadU(d, a + row * product.a_row + vector * kFloats), value, sums[row][column]);
+              if constexpr (kSubtracts)
+                value -= hn::Set(d, of_column(product.zero_points, column)[zero_point]);
+              sums[row][column] = hn::MulAdd(hn::LoadU(d, a + row * product.a_row + vector * kFloats), value,
+                                             sums[row][column]);
             });
           }
           a += Format::kVectors * kFloats;
@@ -195,8 +211,9 @@ decltype(Format::start(b)) cursors[kColumns];
       } while (b < end);
       for_each_sum<kColumns, kRows>([&](int column, int row) FUSEPRIM_INLINE_LAMBDA {
         const float* const scales = of_column(product.scales, column) + scale;
-        const Floats factors = kHasWords && scales_step > 1 ? hn::TableLookupLanes(hn::LoadU(d, scales), run_of_lane)
-                                                            : hn::Set(d, *scales);
+        const Floats factors = kHasWords && scales_step > 1
+                                   ? hn::TableLookupLanes(hn::LoadU(d, scales), run_of_lane)
+                                   : hn::Set(d, *scales);
         totals[row][column] = hn::MulAdd(sums[row][column], factors, totals[row][column]);
       });
     }
@@ -216,7 +233,7 @@ struct AlongN {
   static constexpr int64_t kColumns = kVectors * kFloats;
   static constexpr int64_t kBytes = kColumns * Format::kBits / 8;
 
-  static WideningKernel get() { return {&by_rows<AlongN, Format>, kColumns}; }
+  static WideningKernel get() { return {&by_rows<AlongN, Format>, kColumns, kMaxRows}; }
 
   template <int kRows, bool kSubtracts>
   static void run(const WideningProduct& given, int64_t first_row) {
@@ -226,8 +243,9 @@ struct AlongN {
     // Memory is fastest with few rows at a time, and the arithmetic with many.
     constexpr int64_t kDistantRows = kRows > 1 || Format::kBits == 4 ? 32 : Format::kBits == 8 ? 4 : 1;
     const int64_t at_once = product.b_pitch <= 4 * kCacheLine ? 128 : kDistantRows;
-    ParameterFetcher parameters(product, first_row, ceil_div(product.k, std::min(at_once, product.run)) * (product.n / kColumns));
- for (Slab<kRows> slab{.row = first_row}; slab.first < product.k; ++slab.run) {
+    ParameterFetcher parameters(product, first_row,
+                                ceil_div(product.k, std::min(at_once, product.run)) * (product.n / kColumns));
+    for (Slab<kRows> slab{.row = first_row}; slab.first < product.k; ++slab.run) {
       for (const int64_t end = std::min(slab.first + product.run, product.k); slab.first < end;
            slab.first += slab.depth) {
         slab.depth = std::min(at_once, end - slab.first);
@@ -238,8 +256,17 @@ struct AlongN {
             sums += load_first(d, a + index, slab.depth - index);
           slab.a_sums[row] = hn::ReduceSum(d, sums);
         }
-        LineFetcher next(product.b + (slab.first + slab.depth) * product.b_pitch, product.n * Format::kBits / 8, product.b_pitch);
-for (int64_t column = 0; column < product.n; column += kColumns) { parameters.fetch_share(); tile<kRows, kSubtracts>(product, format, slab, column, next); }
+        // If b is read several times, all passes share in fetching the rows after it.
+        const int64_t length = product.n * Format::kBits / 8;
+        const int64_t lead =
+            product.m == kRows
+                ? (slab.first + slab.depth) * length
+                : product.k * length + (first_row * product.k + slab.first * kRows) * length / product.m;
+        LineFetcher next(product.b, length, product.b_pitch, lead, ceil_div(kBytes * kRows, product.m));
+        for (int64_t column = 0; column < product.n; column += kColumns) {
+          parameters.fetch_share();
+          tile<kRows, kSubtracts>(product, format, slab, column, next);
+        }
       }
     }
   }
@@ -255,7 +282,8 @@ for (int64_t column = 0; column < product.n; column += kColumns) { parameters.fe
   };
 
   template <int kRows, bool kSubtracts>
-  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Slab<kRows>& slab, int64_t column, LineFetcher& next) {
+  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Slab<kRows>& slab,
+                              int64_t column, LineFetcher& next) {
     const Tag<float> d;
     const auto parameter = [&](const WideningProduct::Parameter& given, int vector) FUSEPRIM_INLINE_LAMBDA {
       return hn::LoadU(d, given.values + slab.run * given.run_step + column + vector * kFloats);
@@ -264,15 +292,16 @@ for (int64_t column = 0; column < product.n; column += kColumns) { parameters.fe
     clear(sums);
     const float* a = product.a + slab.row * product.a_row + slab.first;
     const char* b = product.b + slab.first * product.b_pitch + column * Format::kBits / 8;
-    
+
     for (const float* const end = a + slab.depth; a < end; ++a, b += product.b_pitch) {
-next.advance<kBytes>();
+      next.advance<kBytes>();
 #pragma GCC unroll 4
       for (int step = 0; step < kColumns / Format::kStep; ++step) {
         const typename Format::Vectors values = format.read(b + step * Format::kStepBytes);
         for_each_sum<Format::kVectors, kRows>([&](int part, int row) FUSEPRIM_INLINE_LAMBDA {
           const int vector = step * Format::kVectors + part;
-          const Floats value = kSubtracts ? values[part] - parameter(product.zero_points, vector) : values[part];
+          const Floats value =
+              kSubtracts ? values[part] - parameter(product.zero_points, vector) : values[part];
           sums[row][vector] = hn::MulAdd(hn::Set(d, a[row * product.a_row]), value, sums[row][vector]);
         });
       }
@@ -281,7 +310,8 @@ next.advance<kBytes>();
       Floats sum = with_factor<Format>(Format::in_order(sums[row][vector]));
       if (Format::kBits == 4 && product.zero_points.values != nullptr)
         sum = hn::NegMulAdd(hn::Set(d, slab.a_sums[row]), parameter(product.zero_points, vector), sum);
-      const Floats scale = product.scales.values != nullptr ? parameter(product.scales, vector) : hn::Set(d, 1);
+      const Floats scale =
+          product.scales.values != nullptr ? parameter(product.scales, vector) : hn::Set(d, 1);
       float* const c = product.c + (slab.row + row) * product.c_row + column + vector * kFloats;
       hn::StoreU(hn::MulAdd(sum, scale, hn::LoadU(d, c)), d, c);
     });

@@ -25,15 +25,15 @@ struct Format {
   static constexpr int kBits = kElementBits;
   static constexpr int kStep = kElements;
   static constexpr int kPasses = kPassesOfStep;
- static constexpr int kVectors = kStep / kFloats / kPasses;
+  static constexpr int kVectors = kStep / kFloats / kPasses;
   static constexpr int kStepBytes = kStep * kBits / 8;
   static constexpr float kFactor = 1;
   static constexpr bool kIsInt8 = false;
   using Vectors = std::array<Floats, kVectors>;
 
   static HWY_INLINE const char* start(const char* from) { return from; }
- // Puts the lanes of a vector of neighbouring elements in their order.
- static HWY_INLINE Floats in_order(Floats values) { return values; }
+  // Puts the lanes of a vector of neighbouring elements in their order.
+  static HWY_INLINE Floats in_order(Floats values) { return values; }
 };
 
 template <DataType kType>
@@ -62,13 +62,7 @@ struct WholeBytes : Format<bits_of(kType), size_of(kType) == 1 ? 16 : 32> {
     if constexpr (kType == fuseprim_f32) {
       return load<float>(from);
     } else if constexpr (size_of(kType) == 2) {
-      return from_halves < kType == fuseprim_f16 ? Storage::f16 : Storage::bf16 > (load<uint16_t>(from));
-    } else if constexpr (kType == fuseprim_e8m0) {
-      const Tag<uint32_t> du;
-      const auto codes = hn::PromoteTo(du, load<uint8_t>(from));
-      // The top bit of the mantissa makes 2^-127 of the first code, and NaN of the last.
-      const auto is_at_end = hn::Or(codes == hn::Zero(du), codes == hn::Set(du, 255));
-      return hn::BitCast(d, hn::ShiftLeft<23>(codes) | hn::IfThenElseZero(is_at_end, hn::Set(du, 1 << 22)));
+      return from_halves<kType == fuseprim_f16 ? Storage::f16 : Storage::bf16>(load<uint16_t>(from));
     } else {
       using Byte = std::conditional_t<kType == fuseprim_s8, int8_t, uint8_t>;
       return hn::ConvertTo(d, hn::PromoteTo(Tag<int32_t>{}, load<Byte>(from)));
@@ -84,8 +78,8 @@ struct F8 : Format<8, 2 * kFloats> {
 
   HWY_INLINE Vectors read(const char* from) const {
     const hn::Rebind<hwy::float16_t, Tag<float>> half;
-    const auto halves = f8_as_f16<kMantissaBits>(
-        hn::LoadU(hn::Half<Tag<uint8_t>>{}, reinterpret_cast<const uint8_t*>(from)));
+    const auto halves =
+        f8_as_f16<kMantissaBits>(hn::LoadU(hn::Half<Tag<uint8_t>>{}, reinterpret_cast<const uint8_t*>(from)));
     return {hn::PromoteTo(Tag<float>{}, hn::LowerHalf(half, halves)),
             hn::PromoteTo(Tag<float>{}, hn::UpperHalf(half, halves))};
   }
@@ -143,7 +137,8 @@ class NibbleTable {
 };
 
 HWY_INLINE Vector<uint32_t> shuffled_bytes(Vector<uint8_t> bytes, const std::array<uint8_t, 16>& sources) {
-  return hn::BitCast(Tag<uint32_t>{}, hn::TableLookupBytes(bytes, hn::LoadDup128(Tag<uint8_t>{}, sources.data())));
+  return hn::BitCast(Tag<uint32_t>{},
+                     hn::TableLookupBytes(bytes, hn::LoadDup128(Tag<uint8_t>{}, sources.data())));
 }
 
 #endif

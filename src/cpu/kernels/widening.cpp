@@ -69,8 +69,7 @@ struct ToBf16 {
 
 Widen find_widen(DataType from, DataType to) {
   if (to == fuseprim_bf16) return with_format<ToBf16>(from);
-  if (to != fuseprim_f32) return nullptr;
-  return from == fuseprim_e8m0 ? ToF32<WholeBytes<fuseprim_e8m0>>::get() : with_format<ToF32>(from);
+  return to == fuseprim_f32 ? with_format<ToF32>(from) : nullptr;
 }
 
 #else

@@ -72,12 +72,12 @@ struct WideningProduct {
   // Of each run of each row. The zero points of a 4-bit b that is dense along K need them.
   const float* a_sums;
   int64_t a_sums_row;
-  
 };
 
 struct WideningKernel {
   void (*multiply)(const WideningProduct&);
   int64_t unit;  // of the size along which b is dense
+  int64_t rows;  // that one pass over b serves
   // If set, a's rows must pass through this first.
   void (*reorder_a)(float* values, int64_t count) = nullptr;
 };

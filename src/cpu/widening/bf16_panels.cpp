@@ -35,7 +35,8 @@ class Bf16Panels final : public BlockProduct {
         src_pitch_(depth_ + Amx::kDepth),
         rows_(round_up(block.rows, Amx::kRows)),
         src_(factors.src, {block.rows, depth_}, fuseprim_bf16, src_pitch_),
- upcoming_(factors.weights, {depth_, kPanelColumns}, fuseprim_f32, kPanelColumns) { const Operand& weights = factors.weights;
+        upcoming_(factors.weights, {depth_, kPanelColumns}, fuseprim_f32, kPanelColumns) {
+    const Operand& weights = factors.weights;
     if (factors.runs_along_k() && weights.type != fuseprim_bf16) {
       lines_.emplace(transposed(weights), TileShape{kGroup, depth_}, fuseprim_bf16, src_pitch_);
     } else if (weights.type != fuseprim_bf16) {
@@ -181,7 +182,7 @@ class Bf16Panels final : public BlockProduct {
   int64_t src_pitch_;
   int64_t rows_;
   ElementReader src_;
-  ValueReader upcoming_;  // only tells where the weights lie
+  ValueReader upcoming_;                // only tells where the weights lie
   std::optional<ElementReader> lines_;  // of the weights, along the axis on which they are dense
   std::optional<ParameterReader> zero_points_;
   std::optional<ParameterReader> scales_;

@@ -54,8 +54,8 @@ int64_t rows_in_registers(const Factors& factors);
 TileShape largest_block(const Factors& factors, int64_t rows);
 TileShape block_unit(const Factors& factors);
 
-// Of the sums of a block.
-inline int64_t sums_pitch(TileShape block) { return round_up(block.columns, kGroup); }
+// Of the sums of a block. An odd number of cache lines spreads their rows over the cache's sets.
+inline int64_t sums_pitch(TileShape block) { return (ceil_div(block.columns, kGroup) | 1) * kGroup; }
 inline int64_t sums_bytes(TileShape block, DataType type) {
   return round_up(block.rows, kGroup) * sums_pitch(block) * size_of(type);
 }

@@ -47,7 +47,8 @@ int64_t run_in(int64_t group);
 // Fetches all that the weights' next panel is read from, while the kernel multiplies this one.
 class PanelFetcher {
  public:
-  PanelFetcher(const Factors& factors, const ValueReader& weights, const Block& block, Region panel, int64_t shares);
+  PanelFetcher(const Factors& factors, const ValueReader& weights, const Block& block, Region panel,
+               int64_t shares);
 
   void fetch_share() {
     for (Fetcher& fetcher : fetchers_) fetcher.fetch_share();

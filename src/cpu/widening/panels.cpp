@@ -5,15 +5,18 @@
 
 namespace fuseprim::impl::cpu::widening {
 
-PanelFetcher::PanelFetcher(const Factors& factors, const ValueReader& weights, const Block& block, Region panel, int64_t shares) {
+PanelFetcher::PanelFetcher(const Factors& factors, const ValueReader& weights, const Block& block,
+                           Region panel, int64_t shares) {
   panel.column += kPanelColumns;
   if (panel.column >= block.region.column + block.region.shape.columns) {
     panel.row += panel.shape.rows;
     panel.column = block.region.column;
   }
   if (panel.row >= factors.k) return;
-  panel.shape = {std::min(panel.shape.rows, factors.k - panel.row), std::min(kPanelColumns, factors.n - panel.column)};
-  std::ranges::transform(weights.footprints(factors.in_panel(block.weights, panel.column), panel), fetchers_.begin(),
+  panel.shape = {std::min(panel.shape.rows, factors.k - panel.row),
+                 std::min(kPanelColumns, factors.n - panel.column)};
+  std::ranges::transform(weights.footprints(factors.in_panel(block.weights, panel.column), panel),
+                         fetchers_.begin(),
                          [&](const Footprint& footprint) { return Fetcher(footprint, shares); });
 }
 

@@ -1,14 +1,11 @@
 #include "cpu/widening/readers.hpp"
 
-#include <bit>
 #include <cstring>
 
 #include "common/domain.hpp"
 
 namespace fuseprim::impl::cpu::widening {
 namespace {
-
-float e8m0_value(uint8_t code) { return code == 255 ? NAN : std::ldexp(1.0F, code - 127); }
 
 // Spreads values that each stand for a group over all the steps in it, in place.
 template <class Word>
@@ -53,10 +50,11 @@ ElementReader::ElementReader(const View& view, TileShape largest, DataType type,
       mover_(mover(size_of(type))) {
   const bool has_lines = column_ == 1 || (row_ == 1 && column_ != 0 && from_ != to_);
   if (has_lines && (column_ == 1 ? row_ : column_) * bits_ % 8 == 0) widen_ = widen_kernel(from_, to_);
-  if (widen_ != nullptr || is_narrow(from_) || from_ == to_) return;
-  map_.emplace(conversion({largest.rows, largest.columns},
-                          {.slot = 0, .type = from_, .strides = {row_, column_}},
-                          {.slot = 1, .type = to_, .strides = {pitch, 1}}));
+  if (bits_ != 4 && (widen_ != nullptr || from_ == to_)) return;
+  // The first axis steps into a byte.
+  map_.emplace(conversion({2, largest.rows, largest.columns},
+                          {.slot = 0, .type = from_, .strides = {1, row_, column_}},
+                          {.slot = 1, .type = to_, .strides = {0, pitch, 1}}));
 }
 
 void ElementReader::run(const Origin& origin, const Region& region, char* to) const {
@@ -70,20 +68,22 @@ Footprint ElementReader::footprint(const Origin& origin, const Region& region) c
   if (row_ != 1 && column_ != 1) return {};
   const auto [lines, length] = column_ == 1 ? region.shape : region.transposed().shape;
   const int64_t pitch = column_ == 1 ? row_ : column_;
-  const char* const data = origin.address + (origin.element + region.row * row_ + region.column * column_) * bits_ / 8;
+  const char* const data =
+      origin.address + (origin.element + region.row * row_ + region.column * column_) * bits_ / 8;
   if (pitch == length) return {data, bytes_of(from_, lines * length), 1};
   return {data, bytes_of(from_, length), lines, pitch * bits_ / 8};
 }
 
 void ElementReader::read(const char* address, int64_t first, TileShape shape, char* to) const {
   char* const start = const_cast<char*>(address) + (bits_ == 4 ? first >> 1 : first * (bits_ / 8));
-  if (widen_ != nullptr && (bits_ != 4 || first % 2 == 0)) return widen(start, shape, to);
+  const int64_t half = bits_ == 4 ? first & 1 : 0;
+  if (widen_ != nullptr && half == 0) return widen(start, shape, to);
   if (from_ == to_)
     return mover_({start, row_ * size_, column_ * size_}, {to, pitch_ * size_, size_}, shape.rows,
                   shape.columns);
-  if (!map_) return look_up(address, first, shape, to);
+
   void* const slots[] = {start, to};
-  map_->run(slots, {}, shape);
+  map_->run(slots, {half}, shape);
 }
 
 void ElementReader::widen(const char* first, TileShape shape, char* to) const {
@@ -108,23 +108,6 @@ void ElementReader::widen(const char* first, TileShape shape, char* to) const {
   }
 }
 
-// Narrow types, one element at a time.
-void ElementReader::look_up(const char* address, int64_t first, TileShape shape, char* to) const {
-  const auto* const bytes = reinterpret_cast<const uint8_t*>(address);
-  const std::array<float, 16>& values = nibble_values(from_);
-  const auto fill = [&](auto* target, const auto& converted) {
-    for (int64_t row = 0; row < shape.rows; ++row) {
-      for (int64_t column = 0, at = first + row * row_; column < shape.columns; ++column, at += column_) {
-        target[row * pitch_ + column] =
-            converted(bits_ == 4 ? values[bytes[at >> 1] >> 4 * (at & 1) & 15] : e8m0_value(bytes[at]));
-      }
-    }
-  };
-  if (to_ == fuseprim_f32) return fill(reinterpret_cast<float*>(to), std::identity());
-  if (to_ == fuseprim_f64) return fill(reinterpret_cast<double*>(to), std::identity());
-  fill(reinterpret_cast<uint16_t*>(to), [](float value) { return std::bit_cast<uint32_t>(value) >> 16; });
-}
-
 int64_t group_of(const Operand& operand, const std::optional<View>& parameter, int back) {
   if (!parameter || parameter->strides.from_end(back) == 0) return kOneGroup;
   return operand.group(operand.strides.size() - 1 - back);
@@ -143,8 +126,6 @@ void ParameterReader::run(const Origin& origin, const Region& region, char* to) 
   for (int64_t row = 0; row < region.shape.rows; ++row, to += pitch_ * size_)
     read(origin, {origin.rows[region.row + row], region.column, {1, region.shape.columns}}, to);
 }
-
-
 
 Region ParameterReader::groups_in(const Region& region) const {
   const auto count = [](int64_t first, int64_t steps, int64_t step, int64_t group) {
@@ -208,7 +189,8 @@ void ValueReader::run(const Matrix& matrix, const Region& region, char* to, char
 }
 
 std::array<Footprint, 3> ValueReader::footprints(const Matrix& matrix, const Region& region) const {
-  const Region steps{region.row, region.column, {ceil_div(region.shape.rows, row_group_), region.shape.columns}};
+  const Region steps{
+      region.row, region.column, {ceil_div(region.shape.rows, row_group_), region.shape.columns}};
   return {elements_.footprint(matrix.elements, region),
           zero_points_ ? zero_points_->footprint(matrix.zero_points, steps) : Footprint{},
           scales_ ? scales_->footprint(matrix.scales, steps) : Footprint{}};

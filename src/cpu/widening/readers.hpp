@@ -39,12 +39,11 @@ class ElementReader {
 
   void run(const Origin& origin, const Region& region, char* to) const;
   // Empty unless its rows or its columns are dense.
- Footprint footprint(const Origin& origin, const Region& region) const;
+  Footprint footprint(const Origin& origin, const Region& region) const;
 
  private:
   void read(const char* address, int64_t first, TileShape shape, char* to) const;
   void widen(const char* first, TileShape shape, char* to) const;
-  void look_up(const char* address, int64_t first, TileShape shape, char* to) const;
 
   DataType from_;
   DataType to_;
@@ -74,7 +73,9 @@ class ParameterReader {
 
   // The region starts at an element, and its shape counts steps.
   void run(const Origin& origin, const Region& region, char* to) const;
-  Footprint footprint(const Origin& origin, const Region& region) const { return values_.footprint(origin, groups_in(region)); }
+  Footprint footprint(const Origin& origin, const Region& region) const {
+    return values_.footprint(origin, groups_in(region));
+  }
 
  private:
   // Of the parameter itself.

@@ -6,7 +6,9 @@
 namespace fuseprim::impl::cpu::widening {
 namespace {
 
-bool has_words(const Factors& factors) { return factors.runs_along_k() && bits_of(factors.weights.type) == 4; }
+bool has_words(const Factors& factors) {
+  return factors.runs_along_k() && bits_of(factors.weights.type) == 4;
+}
 
 int64_t run_of(const Factors& factors) {
   const int64_t group = group_of(factors.weights, 1);
@@ -22,7 +24,7 @@ class StagedParameter {
  public:
   StagedParameter(const Factors& factors, const std::optional<View> Operand::* which, TileShape piece,
                   ScratchpadLayout& workspace)
- : runs_along_k_(factors.runs_along_k()), run_(run_of(factors)) {
+      : runs_along_k_(factors.runs_along_k()), run_(run_of(factors)) {
     const std::optional<View>& view = factors.weights.*which;
     if (!view) return;
     const bool moves = view->strides.from_end(1) != 0;
@@ -40,7 +42,8 @@ class StagedParameter {
     offset_ = workspace.reserve((runs * piece.columns + kGroup) * size_of(fuseprim_f32));
   }
 
-  WideningProduct::Parameter read(const Origin& origin, const Region& piece, const Region& next, char* workspace) const {
+  WideningProduct::Parameter read(const Origin& origin, const Region& piece, const Region& next,
+                                  char* workspace) const {
     if (!reader_) return given_;
     reader_->run(origin, steps_in(piece), workspace + offset_);
     return {reinterpret_cast<const float*>(workspace + offset_), given_.run_step, given_.column_step,
@@ -71,16 +74,15 @@ class RegisterProduct final : public BlockProduct {
         run_(run_of(factors)),
         pitch_(sums_pitch(block)),
         whole_k_(factors.runs_along_k() ? factors.k / kernel_.unit * kernel_.unit : factors.k),
-        depth_(even_piece(whole_k_, deepest(block.rows), has_words(factors) ? std::max(run_, kernel_.unit) : run_)),
- runs_(ceil_div(depth_, run_)),
+        depth_(even_piece(whole_k_, deepest(block.rows),
+                          has_words(factors) ? std::max(run_, kernel_.unit) : run_)),
+        runs_(ceil_div(depth_, run_)),
         src_pitch_(round_up(depth_, kGroup) + kGroup),
-        piece_(factors.runs_along_k() ? TileShape{depth_, std::min(pitch_, round_up(kStagedParameters / runs_, kGroup))}
-               : factors.panel_stride ? TileShape{depth_, kPanelColumns}
-                                      : TileShape{run_, pitch_}),
+        piece_(piece_for(block.rows)),
         src_(factors.src, {block.rows, depth_}, fuseprim_f32, src_pitch_),
         src_offset_(workspace_.reserve(block.rows * src_pitch_ * size_of(fuseprim_f32))),
         reader_offset_(workspace_.reserve(src_.workspace_bytes())),
- src_sums_offset_(workspace_.reserve(block.rows * runs_ * size_of(fuseprim_f32))),
+        src_sums_offset_(workspace_.reserve(block.rows * runs_ * size_of(fuseprim_f32))),
         scales_(factors, &Operand::scales, piece_, workspace_),
         zero_points_(factors, &Operand::zero_point, piece_, workspace_) {
     if ((factors.runs_along_k() ? factors.k : factors.n) % kernel_.unit != 0)
@@ -103,7 +105,7 @@ class RegisterProduct final : public BlockProduct {
     for (int64_t first = 0; whole_columns != 0 && first < whole_k_; first += depth_) {
       const int64_t depth = std::min(depth_, whole_k_ - first);
       read_src(block.src, {row, first, {shape.rows, depth}}, workspace);
- for (int64_t down = 0; down < depth; down += piece_.rows) {
+      for (int64_t down = 0; down < depth; down += piece_.rows) {
         for (int64_t across = 0; across < whole_columns; across += piece_.columns) {
           const TileShape part{std::min(piece_.rows, depth - down),
                                std::min(piece_.columns, whole_columns - across)};
@@ -123,8 +125,23 @@ class RegisterProduct final : public BlockProduct {
  private:
   static constexpr int64_t kStagedParameters = 32 * 1024;
 
-  // The kernel's tile of src stays in the first-level cache, unless a break in the weights' streams costs more.
-  int64_t deepest(int64_t rows) const { return factors_.runs_along_k() && rows <= kStreamedRows ? 32 * 1024 : 2048; }
+  // The kernel's tile of src stays in the first-level cache, unless a break in the weights' streams costs
+  // more.
+  int64_t deepest(int64_t rows) const {
+    return factors_.runs_along_k() && rows <= kStreamedRows ? 32 * 1024 : 2048;
+  }
+
+  TileShape piece_for(int64_t rows) const {
+    // A piece that the kernel reads several times must stay in the second-level cache, beside the next.
+    constexpr int64_t kCachedBytes = 128 * 1024;
+    const int64_t cached =
+        rows <= kernel_.rows ? kOneGroup : 8 * kCachedBytes / bits_of(factors_.weights.type);
+    if (factors_.runs_along_k())
+      return {depth_,
+              std::min(pitch_, round_up(std::min(kStagedParameters / runs_, cached / depth_), kGroup))};
+    if (factors_.panel_stride) return {depth_, kPanelColumns};
+    return {run_ % (2 * kGroup) == 0 && run_ * pitch_ > cached ? 2 * kGroup : run_, pitch_};
+  }
 
   void read_src(const Matrix& src, const Region& region, char* workspace) const {
     const auto [rows, depth] = region.shape;
@@ -150,8 +167,10 @@ class RegisterProduct final : public BlockProduct {
     const int64_t along_n = weights.strides.back();
     const Origin origin = factors_.in_panel(block.weights, piece.column).elements;
     Region next = piece;
-    factors_.runs_along_k() || factors_.panel_stride ? next.column += piece.shape.columns : next.row += piece.shape.rows;
-    kernel_.multiply({.type = weights.type,
+    factors_.runs_along_k() || factors_.panel_stride ? next.column += piece.shape.columns
+                                                     : next.row += piece.shape.rows;
+    kernel_.multiply(
+        {.type = weights.type,
          .a = src,
          .a_row = src_pitch_,
          .b = origin.address + (origin.element + piece.row * along_k + piece.column * along_n) * bits / 8,
@@ -164,7 +183,8 @@ class RegisterProduct final : public BlockProduct {
          .run = run_,
          .scales = scales_.read(block.weights.scales, piece, next, workspace),
          .zero_points = zero_points_.read(block.weights.zero_points, piece, next, workspace),
- .a_sums = reinterpret_cast<const float*>(workspace + src_sums_offset_), .a_sums_row = runs_});
+         .a_sums = reinterpret_cast<const float*>(workspace + src_sums_offset_),
+         .a_sums_row = runs_});
   }
 
   Factors factors_;
@@ -198,7 +218,7 @@ bool takes_registers(const Factors& factors) {
   Dims others = weights.strides;
   others.from_end(along_k ? 1 : 0) = 0;
   if (factors.sums != fuseprim_f32 || (!along_k && weights.strides.back() != 1) ||
-      !std::ranges::all_of(others, starts_bytes) )
+      !std::ranges::all_of(others, starts_bytes))
     return false;
   const WideningKernel kernel = kernel_of(factors);
   if (kernel.multiply == nullptr || (along_k ? factors.k : factors.n) < kernel.unit) return false;

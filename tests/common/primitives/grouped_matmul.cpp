@@ -142,7 +142,7 @@ Problem wild_product(Generator& draw) {
     src = wild_operand(draw, src, /*is_weights=*/false);
     weights = wild_operand(draw, weights, /*is_weights=*/true);
   }
-  weights.any_layout = draw.chance(0.2) && !is_narrow(weights.type);
+  weights.any_layout = draw.chance(0.2);
   std::optional<Tensor> bias;
   if (draw.chance(0.5)) {
     const dims sizes = draw.broadcast_from({count, n});

@@ -72,7 +72,7 @@ Tensor Layer::weights(const dims& batch) const {
   const dim line = runs_along_k_ ? k : n;
   Tensor weights{sizes, weights_type_,
                  matrix_strides(sizes, runs_along_k_, round_up(line, draw_.chance(0.8) ? 32 : 2))};
-  weights.any_layout = draw_.chance(0.2) && !is_narrow(weights_type_);
+  weights.any_layout = draw_.chance(0.2);
   if (draw_.chance(bits_of(weights_type_) >= 16 ? 0.85 : 0.05)) return weights;
   dims groups{draw_.chance(bits_of(weights_type_) == 8 ? 0.6 : 0.9) ? group_ : k, 1};
   if (is_f8(weights_type_) && draw_.chance(0.6)) groups = {128, 128};

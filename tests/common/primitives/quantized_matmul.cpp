@@ -9,8 +9,7 @@ namespace {
 Problem wild_matmul(Generator& draw) {
   const Problem plain = bare_matmul(draw, true);
   const Tensor src = wild_operand(draw, plain.tensors.at(arg::src), /*is_weights=*/false);
-  Tensor weights = wild_operand(draw, plain.tensors.at(arg::weights), /*is_weights=*/true);
-  weights.any_layout = weights.any_layout && !is_narrow(weights.type);
+  const Tensor weights = wild_operand(draw, plain.tensors.at(arg::weights), /*is_weights=*/true);
   const auto bias = plain.tensors.find(arg::bias);
   return matmul_problem(src, weights, plain.output(),
                         bias != plain.tensors.end() ? std::optional(bias->second) : std::nullopt);
