@@ -40,7 +40,8 @@ struct ConvolutionProblem {
   std::array<ConvolutionAxis, 3> axes;
 
   // The unknown's view is epilogue.dst(). In `input` and `output`, groups and channels split one axis evenly.
-  // Only in a forward pass do the two that are multiplied have zero points, which are s32 scalars.
+  // Only in a forward pass do the two that are multiplied have zero points, which are s32. Those of an integer
+  // product may vary: the data's along its first three axes, and the weights' with the result's channels.
   Operand input;    // over input_dims()
   Operand weights;  // over weights_dims()
   Operand output;   // over output_dims()
@@ -69,6 +70,7 @@ struct ConvolutionProblem {
   const Operand& data() const { return unknown == Unknown::input ? output : input; }
   const Operand& other_operand() const { return unknown == Unknown::weights ? output : weights; }
   bool has_zero_points() const { return data().zero_point || weights.zero_point; }
+  bool data_zero_point_varies_in_sum() const { return data().zero_point && data().zero_point->strides[2] != 0; }
   // s32, which wraps, for two 8-bit integer tensors; otherwise the epilogue's domain.
   DataType accumulator() const {
     return is_int8(data().type) && is_int8(other_operand().type) ? fuseprim_s32 : type_of(epilogue.domain);
@@ -77,6 +79,11 @@ struct ConvolutionProblem {
     return static_cast<double>(output_dims().product()) * static_cast<double>(input_channels * taps());
   }
 };
+
+// For lowering to a matmul, where zero points do not vary within a sum. They ride along as the epilogue's last
+// inputs while its loop is rearranged, and then go to the product's operands.
+Map epilogue_with_zero_points(const ConvolutionProblem& problem);
+void take_zero_points(MatmulProblem& product, const ConvolutionProblem& problem);
 
 Summary summarize(const ConvolutionProblem& problem);
 

@@ -91,7 +91,7 @@ View add_padded_input(Plan& plan, const ConvolutionProblem& problem) {
 void add_products(Plan& plan, const ConvolutionProblem& problem, View data, const View& weights,
                   const Modes& modes) {
   // The positions merge as far as they can, and the last of what remains is a side of the matrices.
-  Map epilogue = problem.epilogue;
+  Map epilogue = epilogue_with_zero_points(problem);
   data.strides = permuted(data.strides, {0, 1, 5, 2, 3, 4});
   std::vector<Dims*> tensors = epilogue.all_strides();
   tensors.push_back(&data.strides);
@@ -110,9 +110,8 @@ void add_products(Plan& plan, const ConvolutionProblem& problem, View data, cons
   epilogue.dims = around(positions, {problem.groups, result_channels(problem)});
 
   MatmulProblem matmul{.k = summed_channels(problem) * problem.taps(),
-                       .src = {data, problem.data().zero_point},
-                       .weights = {weights, problem.weights.zero_point},
-                       .epilogue = epilogue};
+                       .src = {data}, .weights = {weights}, .epilogue = epilogue};
+  take_zero_points(matmul, problem);
   matmul.weights.strides = joined(joined({weights.strides[0]}, Dims::filled(positions.size() - 1, 0)),
                                   {weights.strides[2], weights.strides[1]});
   if (is_product_of_planes(problem)) {
@@ -171,9 +170,7 @@ void add_unfolded_or_direct(Plan& plan, const ConvolutionProblem& problem, const
   Plan direct = plan.branch();
   add_unfolded(unfolded, problem, modes);
   add_direct(direct, problem);
-  const auto can_pad = [zero_point = problem.data().zero_point, type = problem.input.type](Slots slots) {
-    return is_in_range(zero_point, type, slots);
-  };
+  const auto can_pad = [problem](Slots slots) { return is_in_range(problem.data(), data_dims(problem), slots); };
   plan.add_choice(unfolded, can_pad, "direct sums if src's zero point lies outside its type", direct);
 }
 
@@ -204,7 +201,7 @@ bool prefers_unfolding(const ConvolutionProblem& problem) {
                              ? onednn::multiplies(fuseprim_s8)
                              : onednn::has_amx() && fits_bf16(data) && fits_bf16(weights) &&
                                    !problem.has_zero_points() && problem.accumulator() == fuseprim_f32;
-  return is_faster && problem.unknown == Unknown::output && problem.output_channels >= kFewestChannels &&
+  return is_faster && problem.unknown == Unknown::output && !problem.data_zero_point_varies_in_sum() && problem.output_channels >= kFewestChannels &&
          (is_pointwise(problem) || unfolded_bytes_per_image(problem) <= kMostUnfoldedBytes);
 }
 

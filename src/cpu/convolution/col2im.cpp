@@ -399,7 +399,7 @@ class Col2im {
 }  // namespace
 
 double col2im_cycles(const ConvolutionProblem& problem, Threads threads) {
-  if (problem.unknown != Unknown::input) return kNeverFastest;
+  if (problem.unknown != Unknown::input || weights_zero_point_varies(problem)) return kNeverFastest;
   return unpacking_cycles(problem) + choose_tiling(with_live_taps(with_plain_weights(problem)),
                                                    {problem, Lanes::channels},
                                                    threads.planned_for(work_of(problem)))
@@ -409,6 +409,7 @@ double col2im_cycles(const ConvolutionProblem& problem, Threads threads) {
 std::optional<Declined> add_col2im(Plan& plan, const ConvolutionProblem& problem, const Modes& /*modes*/) {
   if (problem.unknown != Unknown::input)
     return Declined{"it is for transposed convolutions and data gradients"};
+  if (weights_zero_point_varies(problem)) return Declined{"it takes one zero point for all the weights"};
   if (col2im_cycles(problem, threads_of(plan)) == kNeverFastest) return Declined{"the windows reach too far"};
   add_exactly(plan, problem, [&](Plan& branch) {
     const auto pass = std::make_shared<const Col2im>(

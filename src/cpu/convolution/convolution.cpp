@@ -1,8 +1,6 @@
 #include "cpu/convolution/convolution.hpp"
 
-#include <cstring>
 #include <numeric>
-#include <utility>
 
 #include "cpu/reduction/reduction.hpp"
 
@@ -12,6 +10,14 @@ namespace {
 constexpr double kCachedBytesPerThread = 512 * 1024;
 // Every post-op can bring an operand, its scales, its zero point and a condition.
 constexpr int kMaxSlots = 4 * (FUSEPRIM_MAX_POST_OPS + 8);
+
+std::vector<View> views_over_batch(const ConvolutionProblem& problem) {
+  std::vector<View> views{problem.input, problem.output};
+  if (const std::optional<View>& zero_point = problem.data().zero_point) views.push_back(*zero_point);
+  for (const std::vector<View>* more : {&problem.epilogue.inputs, &problem.epilogue.outputs})
+    views.insert(views.end(), more->begin(), more->end());
+  return views;
+}
 
 }  // namespace
 
@@ -33,11 +39,20 @@ Dims order_in_memory(const Dims& strides) {
   return order;
 }
 
-bool is_in_range(const std::optional<View>& zero_point, DataType type, Slots slots) {
-  if (!zero_point) return true;
-  int32_t value = 0;
-  std::memcpy(&value, zero_point->address(slots), sizeof value);
-  return type == fuseprim_s8 ? std::in_range<int8_t>(value) : std::in_range<uint8_t>(value);
+bool is_in_range(const Operand& operand, const Dims& dims, Slots slots) {
+  if (!operand.zero_point) return true;
+  const Dims& strides = operand.zero_point->strides;
+  const auto count = [&](int axis) { return strides[axis] == 0 ? 1 : dims[axis]; };
+  const auto* const first = reinterpret_cast<const uint32_t*>(operand.zero_point->address(slots));
+  const uint32_t bias = operand.type == fuseprim_s8 ? 128 : 0;
+  uint32_t bits = 0;
+  for (int64_t outer = 0; outer < count(0); ++outer) {
+    for (int64_t middle = 0; middle < count(1); ++middle) {
+      const uint32_t* const line = first + outer * strides[0] + middle * strides[1];
+      for (int64_t inner = 0; inner < count(2); ++inner) bits |= line[inner * strides[2]] + bias;
+    }
+  }
+  return bits < 256;
 }
 
 void add_bias_gradient(Plan& plan, const ConvolutionProblem& problem) {
@@ -48,7 +63,7 @@ void add_bias_gradient(Plan& plan, const ConvolutionProblem& problem) {
 int64_t images_at_once(const ConvolutionProblem& problem, double bytes_per_image, int threads) {
   // A round cannot move on within the scratchpad, where its own tensors are too.
   const auto moves_on = [](const View& view) { return view.slot == kScratchpadSlot && view.strides[0] != 0; };
-  if (std::ranges::any_of(problem.epilogue.outputs, moves_on)) return problem.batch;
+  if (std::ranges::any_of(views_over_batch(problem), moves_on)) return problem.batch;
   // Each round reads all the weights again.
   const double bytes =
       std::max(kCachedBytesPerThread * threads,
@@ -78,13 +93,9 @@ void add_for_images(Plan& plan, const ConvolutionProblem& problem, int64_t image
     steps.resize(std::max<size_t>(steps.size(), view.slot + 1));
     steps[view.slot] = stride * images * size_of(view.type);
   };
-  for (const View& view : problem.epilogue.inputs) note(view, view.strides[0]);
-  for (const View& view : problem.epilogue.outputs) note(view, view.strides[0]);
-  for (const View& view : {problem.input, problem.output}) note(view, view.strides[0]);
-  for (const auto& view :
-       {std::optional<View>(problem.weights), problem.data().zero_point, problem.weights.zero_point}) {
-    if (view) note(*view, 0);
-  }
+  for (const View& view : views_over_batch(problem)) note(view, view.strides[0]);
+  note(problem.weights, 0);
+  if (problem.weights.zero_point) note(*problem.weights.zero_point, 0);
   plan.make_room_for(round);
   plan.add(text("for every ", images, images == 1 ? " image: " : " images: ", round.summary()),
            [round, steps, rounds = problem.batch / images]() -> Launcher {

@@ -30,6 +30,9 @@ inline bool is_depthwise(const ConvolutionProblem& problem) {
 inline bool is_integer_product(const ConvolutionProblem& problem) {
   return problem.accumulator() == fuseprim_s32;
 }
+inline bool weights_zero_point_varies(const ConvolutionProblem& problem) {
+  return problem.weights.zero_point && !problem.weights.zero_point->is_scalar();
+}
 inline bool has_padding(const ConvolutionProblem& problem) {
   return std::ranges::any_of(problem.axes,
                              [](const auto& axis) { return axis.padding > 0 || axis.end_padding() > 0; });
@@ -48,8 +51,8 @@ inline const Dims kInputChannelsLast{0, 1, 3, 4, 5, 2};  // of weights
 // The axes by falling size of their strides.
 Dims order_in_memory(const Dims& strides);
 
-// Whether a zero point, if there is one, is a value of its 8-bit tensor's type.
-bool is_in_range(const std::optional<View>& zero_point, DataType type, Slots slots);
+// Whether all the zero points of an 8-bit tensor over `dims` are values of its type.
+bool is_in_range(const Operand& operand, const Dims& dims, Slots slots);
 
 // The pass that makes the bias gradient, if there is one.
 void add_bias_gradient(Plan& plan, const ConvolutionProblem& problem);

@@ -47,7 +47,7 @@ std::optional<Panels> plain_panels(const ConvolutionProblem& problem, const Meth
 
 bool reads_packed(const ConvolutionProblem& problem, const Method& method) {
   const BlockedLayout* const packed = packed_layout(problem);
-  return packed != nullptr && has_panels(problem, method, *packed);
+  return packed != nullptr && has_panels(problem, method, *packed) && !weights_zero_point_varies(problem);
 }
 
 // Leaves the problem with only the taps that the panels hold.
@@ -64,6 +64,7 @@ Panels add_panels(Plan& plan, ConvolutionProblem& problem, const Method& method)
   } else if (layout = *packed_layout(problem); view.type != type) {
     Operand flat = problem.weights;
     flat.strides = {1};
+    if (flat.zero_point) flat.zero_point->strides = {0};
     view = plan.scratchpad().reserve({layout.extent()}, type);
     add_maps(plan, "convert the weights", {method.converting({layout.extent()}, flat, view)});
   }
@@ -121,8 +122,8 @@ void add_exactly(Plan& plan, const ConvolutionProblem& problem, const std::funct
   add_usual(exact);
   add_with(wrapping, problem, Method::direct(problem, /*wraps=*/true));
   const auto is_exact = [problem](Slots slots) {
-    return is_in_range(problem.data().zero_point, problem.data().type, slots) &&
-           is_in_range(problem.weights.zero_point, problem.weights.type, slots);
+    return is_in_range(problem.data(), data_dims(problem), slots) &&
+           is_in_range(problem.weights, problem.weights_dims(), slots);
   };
   plan.add_choice(exact, is_exact, "in s64 if a zero point lies outside its tensor's type", wrapping);
 }

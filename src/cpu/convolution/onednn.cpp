@@ -217,8 +217,8 @@ std::optional<Declined> add_onednn(Plan& plan, const ConvolutionProblem& problem
     planned.add_to(is_guarded ? usual : branch);
     add_bias_gradient(branch, problem);
     if (!is_guarded) return true;
-    const auto is_safe = [=, zero_point = problem.data().zero_point, type = problem.input.type](Slots slots) {
-      return is_in_range(zero_point, type, slots) && (!has_safe_operands || has_safe_operands(slots));
+    const auto is_safe = [=, data = problem.data(), dims = data_dims(problem)](Slots slots) {
+      return is_in_range(data, dims, slots) && (!has_safe_operands || has_safe_operands(slots));
     };
     Plan direct = branch.branch();
     add_direct(direct, problem);

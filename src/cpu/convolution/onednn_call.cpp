@@ -86,6 +86,8 @@ const char* reason_to_avoid_onednn(const ConvolutionProblem& problem) {
     if (problem.unknown != Unknown::output || problem.weights.type != fuseprim_s8 ||
         problem.weights.zero_point)
       return "its 8-bit kernels are only for plain convolutions with symmetric s8 weights";
+    if (problem.data().zero_point && !problem.data().zero_point->is_scalar())
+      return "it takes one zero point for all of src";
     const bool needs_exact_sums =
         problem.epilogue.domain != Domain::f32 || (problem.data().zero_point && onednn::has_amx());
     if (needs_exact_sums && !sums_are_exact_in_f32(problem)) return "its 8-bit sums go through f32";

@@ -172,6 +172,7 @@ WindowReader::WindowReader(const Windows& windows, const Method& method) : Windo
   // Three more axes, of size 1, give the input at which a run starts.
   Operand from = input_;
   from.strides = joined(source_strides(), permuted(input_.strides, {3, 4, 5}));
+  if (from.zero_point) from.zero_point->strides = joined(from.zero_point->strides, {0, 0, 0});
   const View to{.slot = kBlockSlot, .type = type_of(method.domain), .strides = joined(strides_, {0, 0, 0})};
   const Dims sizes = joined(copied_sizes(), {1, 1, 1});
   copier_.emplace(method.converting(sizes, from, to), sizes);

@@ -71,23 +71,28 @@ void flip_signs(char* values, int64_t count) {
     hn::StoreU(hn::LoadU(d, bytes + index) ^ hn::Set(d, 0x80), d, bytes + index);
 }
 
-void subtract_terms(uint32_t* sums, int64_t pitch, std::span<const uint32_t> row_terms,
-                    std::span<const uint32_t> column_terms) {
+template <bool kMultiplies>
+void subtract(uint32_t* sums, int64_t pitch, std::span<const uint32_t> row_terms,
+              std::span<const uint32_t> column_terms) {
   const Tag<uint32_t> d;
   const int64_t whole = std::ssize(column_terms) / kWordLanes * kWordLanes;
   const size_t ragged = column_terms.size() - whole;
   const auto last_terms = load_first(d, column_terms.data() + whole, ragged);
   for (const uint32_t row_term : row_terms) {
     const auto term = hn::Set(d, row_term);
-    for (int64_t column = 0; column < whole; column += kWordLanes)
-      hn::StoreU(hn::LoadU(d, sums + column) - term - hn::LoadU(d, &column_terms[column]), d, sums + column);
-    if (ragged != 0)
-      hn::StoreN(load_first(d, sums + whole, ragged) - term - last_terms, d, sums + whole, ragged);
+    for (int64_t column = 0; column < whole; column += kWordLanes) {
+      const auto terms = hn::LoadU(d, &column_terms[column]);
+      hn::StoreU(hn::LoadU(d, sums + column) - (kMultiplies ? term * terms : term + terms), d, sums + column);
+    }
+    if (ragged != 0) {
+      hn::StoreN(load_first(d, sums + whole, ragged) - (kMultiplies ? term * last_terms : term + last_terms), d,
+                 sums + whole, ragged);
+    }
     sums += pitch;
   }
 }
 
-GroupingKernels find_grouping() { return {&group_rows, &flip_signs, &subtract_terms}; }
+GroupingKernels find_grouping() { return {&group_rows, &flip_signs, &subtract<false>, &subtract<true>}; }
 
 }  // namespace
 }  // namespace fuseprim::impl::cpu::HWY_NAMESPACE

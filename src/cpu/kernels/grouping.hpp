@@ -17,6 +17,8 @@ struct GroupingKernels {
   using Subtract = void (*)(uint32_t* sums, int64_t pitch, std::span<const uint32_t> row_terms,
                             std::span<const uint32_t> column_terms);
   Subtract subtract_terms;
+  // The same for the product of the two.
+  Subtract subtract_products;
 };
 GroupingKernels grouping_kernels();
 

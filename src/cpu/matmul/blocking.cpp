@@ -21,9 +21,22 @@ View add_sums_over_k(Plan& plan, View operand, Dims dims, int k_axis) {
   return sums;
 }
 
-uint32_t zero_point_at(const std::optional<View>& view, Slots slots) {
-  return view ? *reinterpret_cast<const uint32_t*>(view->address(slots)) : 0;
-}
+// Those of a block's rows or columns, which are `back` axes from the last.
+class ZeroPoints {
+ public:
+  ZeroPoints(const std::optional<View>& view, Slots slots, const Dims& origin, int back)
+      : first_(view ? reinterpret_cast<const uint32_t*>(address_at(*view, slots, origin)) : &kNone),
+        stride_(view ? view->strides.from_end(back) : 0) {}
+
+  bool vary() const { return stride_ != 0; }
+  uint32_t operator[](int64_t line) const { return first_[line * stride_]; }
+
+ private:
+  static constexpr uint32_t kNone = 0;
+
+  const uint32_t* first_;
+  int64_t stride_;
+};
 
 // Packed weights are only aligned like their own type.
 uint32_t wrapped_sum(const char* sums, int64_t index) {
@@ -103,14 +116,22 @@ void Finisher::correct(Slots slots, const Blocking::Block& block, char* products
   const Dims origin = block.origin();
   const TileShape shape = block.shape;
   const auto k = static_cast<uint32_t>(k_);
-  const uint32_t weights_zero_point = zero_point_at(weights_zero_point_, slots);
-  const uint32_t za = zero_point_at(src_zero_point_, slots) + shifts_.src;
-  const uint32_t zb = weights_zero_point + shifts_.weights;
+  const ZeroPoints of_src(src_zero_point_, slots, origin, 1);
+  const ZeroPoints of_weights(weights_zero_point_, slots, origin, 0);
+  const bool vary = of_src.vary() || of_weights.vary();
+  // Where they are the same for all of the block, each term is one row's or one column's.
+  const uint32_t za = vary ? 1 : of_src[0] + shifts_.src;
+  const uint32_t zb = vary ? 1 : of_weights[0] + shifts_.weights;
   const char* const row_sums = row_sums_ ? address_at(*row_sums_, slots, origin) : nullptr;
   const char* const column_sums = column_sums_ ? address_at(*column_sums_, slots, origin) : nullptr;
   constexpr int64_t kAtOnce = 512;
   std::array<uint32_t, kAtOnce> row_terms;
   std::array<uint32_t, kAtOnce> column_terms;
+  std::array<uint32_t, kAtOnce> factors;
+  const auto listed = [&](const ZeroPoints& zero_points, int64_t first, size_t count, int shift) {
+    for (size_t index = 0; index < count; ++index) factors[index] = zero_points[first + index] + shift;
+    return std::span(factors).first(count);
+  };
   for (int64_t row = 0; row < shape.rows; row += kAtOnce) {
     const size_t rows = std::min(kAtOnce, shape.rows - row);
     for (size_t index = 0; index < rows; ++index)
@@ -118,9 +139,15 @@ void Finisher::correct(Slots slots, const Blocking::Block& block, char* products
     for (int64_t column = 0; column < shape.columns; column += kAtOnce) {
       const size_t columns = std::min(kAtOnce, shape.columns - column);
       for (size_t index = 0; index < columns; ++index)
-        column_terms[index] = za * (wrapped_sum(column_sums, column + index) - k * weights_zero_point);
-      subtract_(reinterpret_cast<uint32_t*>(products) + row * pitch_ + column, pitch_,
-                {row_terms.data(), rows}, {column_terms.data(), columns});
+        column_terms[index] = za * (wrapped_sum(column_sums, column + index) - k * of_weights[column + index]);
+      uint32_t* const sums = reinterpret_cast<uint32_t*>(products) + row * pitch_ + column;
+      const std::span of_rows(row_terms.data(), rows);
+      const std::span of_columns(column_terms.data(), columns);
+      if (!vary) kernels_.subtract_terms(sums, pitch_, of_rows, of_columns);
+      if (vary && row_sums_)
+        kernels_.subtract_products(sums, pitch_, of_rows, listed(of_weights, column, columns, shifts_.weights));
+      if (vary && column_sums_)
+        kernels_.subtract_products(sums, pitch_, listed(of_src, row, rows, shifts_.src), of_columns);
     }
   }
 }

@@ -70,7 +70,7 @@ class Finisher {
   std::optional<View> weights_zero_point_;
   std::optional<View> row_sums_;
   std::optional<View> column_sums_;
-  GroupingKernels::Subtract subtract_ = grouping_kernels().subtract_terms;
+  GroupingKernels kernels_ = grouping_kernels();
 };
 
 }  // namespace fuseprim::impl::cpu

@@ -89,7 +89,8 @@ double Matmul::work() const {
 
 void Matmul::transpose() {
   std::swap(src, weights);
-  for (View* operand : {&src, &weights}) *operand = transposed(*operand);
+  for (Operand* operand : {&src, &weights})
+    operand->change_axes([](Dims& values, int64_t) { std::swap(values.from_end(0), values.from_end(1)); });
   epilogue.transpose();
 }
 

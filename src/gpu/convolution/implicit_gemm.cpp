@@ -14,7 +14,7 @@ const Dims kOfWeights{0, 1, 3, 4, 5, 2};
 const Dims kOfTransposedWeights{0, 2, 3, 4, 5, 1};
 
 GemmOperand tensor_of(Operand operand, const Dims& dims, const Dims& order) {
-  operand.strides = permuted(operand.strides, order);
+  operand.change_axes([&](Dims& values, int64_t) { values = permuted(values, order); });
   return {operand, permuted(dims, order), operand.zero_point};
 }
 
@@ -122,10 +122,15 @@ GemmConfig add_operands(KernelBuilder& kernel, const ImplicitGemm& gemm) {
       kernel.count_up_to(4 * std::min(term, int64_t{1} << 32));
     }
   }
+  const auto add_zero_point = [&](const GemmOperand& operand) {
+    Tensor tensor = kernel.add_tensor(operand.zero_point, operand.dims);
+    if (!operand.zero_point_varies()) tensor.access = Access::scalar;
+    return tensor;
+  };
   return {.data = kernel.add_tensor(gemm.data.view, gemm.data.dims),
           .other = kernel.add_tensor(gemm.other.view, gemm.other.dims),
-          .data_zero_point = kernel.add_tensor(gemm.data.zero_point),
-          .other_zero_point = kernel.add_tensor(gemm.other.zero_point),
+          .data_zero_point = add_zero_point(gemm.data),
+          .other_zero_point = add_zero_point(gemm.other),
           .accumulator = id_of(gemm.accumulator),
           .pass = gemm.pass,
           .first_axis = gemm.is_planar() ? 1 : 0};

@@ -12,6 +12,7 @@ struct GemmOperand {
   Dims dims;
   std::optional<View> zero_point;
 
+  bool zero_point_varies() const { return zero_point && !zero_point->is_scalar(); }
   double bytes() const { return static_cast<double>(dims.product()) * size_of(view.type); }
 };
 

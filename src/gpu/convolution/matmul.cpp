@@ -9,6 +9,7 @@ using Unknown = ConvolutionProblem::Unknown;
 constexpr int kVariants = 4;
 
 std::optional<Declined> check(const ConvolutionProblem& problem) {
+  if (problem.data_zero_point_varies_in_sum()) return Declined{"src's zero points vary within a sum"};
   for (const ConvolutionAxis& axis : problem.axes) {
     if (axis.padding > 0 || axis.end_padding() > 0) return Declined{"a window reaches into the padding"};
     if (axis.output > 1 && axis.reach() > axis.stride) return Declined{"the windows overlap"};
@@ -32,7 +33,7 @@ Dims joined(std::initializer_list<Dims> parts) {
 class AsProduct {
  public:
   AsProduct(const ConvolutionProblem& problem, ScratchpadLayout& scratchpad)
-      : problem_(problem), epilogue_(problem.epilogue) {
+      : problem_(problem), epilogue_(epilogue_with_zero_points(problem)) {
     const Dims pixels{1, 2, 3, 4};
     const Dims lines{5};
     const Dims patch{6, 7, 8, 9};
@@ -158,9 +159,8 @@ class AsProduct {
     a_.strides = permuted(a_.strides, joined({batch, {row, step}}));
     b_.strides = permuted(b_.strides, joined({batch, {step, column}}));
     product_ = {.k = permuted(dims_, depth_).product(),
-                .src = {a_, problem_.data().zero_point},
-                .weights = {b_, problem_.weights.zero_point},
-                .epilogue = epilogue_};
+                .src = {a_}, .weights = {b_}, .epilogue = epilogue_};
+    take_zero_points(product_, problem_);
   }
 
   const ConvolutionProblem& problem_;

@@ -91,31 +91,34 @@ void add_packed(Plan& plan, const Packing& packing, const Tiling& tiling) {
   packing.add_unfolding(plan);
 }
 
-// The gemm's sums with ones for one operand. They are the same along what only that operand has.
-View add_sums_with_ones(Plan& plan, ImplicitGemm gemm, GemmOperand ImplicitGemm::* replaced) {
-  GemmOperand& ones = gemm.*replaced;
+// The gemm's sums with `filler` for one operand. They are the same along what only that operand has.
+View add_sums_with(Plan& plan, ImplicitGemm gemm, GemmOperand ImplicitGemm::* replaced, const View& filler) {
+  const bool replaces_data = replaced == &ImplicitGemm::data;
   Dims dims = gemm.epilogue.dims;
-  ones.dims[kOuter] = 1;
-  dims[replaced == &ImplicitGemm::data ? kOuter : kInner] = 1;
+  if (filler.strides[kOuter] == 0) (gemm.*replaced).dims[kOuter] = dims[replaces_data ? kOuter : kInner] = 1;
   for (int index = kSpatial; ConvolutionAxis& axis : gemm.axes) {
     // Where no window leaves the data, all pixels meet the same taps.
-    if (replaced == &ImplicitGemm::data && gemm.pass == Pass::forward && axis.padding <= 0 &&
-        axis.end_padding() <= 0)
+    if (replaces_data && gemm.pass == Pass::forward && axis.padding <= 0 && axis.end_padding() <= 0)
       dims[index] = axis.output = 1;
     ++index;
   }
-  const Dims line{1, 1, 1, 1, 1, gemm.channels()};
-  ones.view = plan.scratchpad().reserve(line, fuseprim_s8);
-  add_map(plan, Map{line, ones.view}.starting_from(1));
-  ones.zero_point = gemm.data.zero_point = std::nullopt;
+  (gemm.*replaced).view = filler;
+  (gemm.*replaced).zero_point = gemm.data.zero_point = std::nullopt;
   gemm.epilogue = {dims, plan.scratchpad().reserve(dims, fuseprim_s32)};
-  if (gemm.other.zero_point) {
+  if (gemm.other.zero_point || !is_int8(filler.type)) {
     add_general(plan, gemm);
   } else {
     const Packing packing(plan, gemm, {gemm.data.view.type, gemm.other.view.type});
     add_packed(plan, packing, ranked_tilings(facts_of(plan), packing).front());
   }
   return gemm.epilogue.dst();
+}
+
+View add_ones(Plan& plan, int64_t channels) {
+  const Dims line{1, 1, 1, 1, 1, channels};
+  const View ones = plan.scratchpad().reserve(line, fuseprim_s8);
+  add_map(plan, Map{line, ones}.starting_from(1));
+  return ones;
 }
 
 std::optional<Declined> add(Plan& plan, const ConvolutionProblem& problem, const Modes& modes) {
@@ -165,10 +168,14 @@ ImplicitGemm without_zero_points(Plan& plan, const ImplicitGemm& given) {
   ImplicitGemm gemm = given;
   // Each zero point, and the sums that it multiplies.
   const auto take = [&](GemmOperand ImplicitGemm::* operand) {
-    const std::optional<View> zero_point = std::exchange((gemm.*operand).zero_point, std::nullopt);
+    std::optional<View> zero_point = std::exchange((gemm.*operand).zero_point, std::nullopt);
     if (!zero_point) return std::pair(Value::constant(0), Value::constant(0));
+    // Those that vary within a sum stay inside it.
+    if (zero_point->strides[kInner] != 0)
+      return std::pair(Value::constant(1), gemm.epilogue.load(add_sums_with(plan, given, operand, *zero_point)));
+    if (operand == &ImplicitGemm::other) std::swap(zero_point->strides[kOuter], zero_point->strides[kInner]);
     return std::pair{gemm.epilogue.load(*zero_point),
-                     gemm.epilogue.load(add_sums_with_ones(plan, given, operand))};
+                     gemm.epilogue.load(add_sums_with(plan, given, operand, add_ones(plan, gemm.channels())))};
   };
   const auto [data_point, weights_sums] = take(&ImplicitGemm::data);
   const auto [weights_point, data_sums] = take(&ImplicitGemm::other);

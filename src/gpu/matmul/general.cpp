@@ -22,12 +22,13 @@ MatmulProblem with_shared_weights_innermost(MatmulProblem problem) {
   for (int axis = 0; axis < problem.batch().size(); ++axis) order.push_back(axis);
   std::ranges::stable_partition(
       order, [&](int64_t axis) { return problem.weights.strides[static_cast<int>(axis)] != 0; });
-  std::vector<Dims*> permuted = problem.epilogue.all_strides();
-  permuted.insert(permuted.end(), {&problem.epilogue.dims, &problem.src.strides, &problem.weights.strides});
-  for (Dims* values : permuted) {
-    const Dims old = *values;
-    std::ranges::transform(order, values->begin(), [&](int64_t axis) { return old[static_cast<int>(axis)]; });
-  }
+  const auto reorder = [&](Dims& values, int64_t /*filler*/ = 0) {
+    const Dims old = values;
+    std::ranges::transform(order, values.begin(), [&](int64_t axis) { return old[static_cast<int>(axis)]; });
+  };
+  reorder(problem.epilogue.dims);
+  for (Dims* strides : problem.epilogue.all_strides()) reorder(*strides);
+  for (Operand* operand : {&problem.src, &problem.weights}) operand->change_axes(reorder);
   return problem;
 }
 
@@ -139,6 +140,9 @@ MatmulProblem slice(MatmulProblem problem, int axis, int64_t begin, int64_t size
   const int n_axis = problem.epilogue.dims.size() - 1;
   if (axis != n_axis) problem.src.slice(axis, begin, size);
   if (axis != n_axis - 1) problem.weights.slice(axis, begin, size);
+  for (Operand* operand : {&problem.src, &problem.weights}) {
+    if (operand->zero_point) operand->zero_point->slice(axis, begin, size);
+  }
   problem.epilogue = problem.epilogue.slice(axis, begin, size);
   return problem;
 }

@@ -35,7 +35,9 @@ Dims MatrixOperand::dims(const Dims& batch, int64_t k, bool expanded) const {
 
 Operands::Operands(const MatmulProblem& problem, std::pair<DataType, DataType> multiplied_as)
     : src{problem.src, problem.m(), problem.src.zero_point, multiplied_as.first},
-      weights{transposed(problem.weights), problem.n(), problem.weights.zero_point, multiplied_as.second} {}
+      weights{transposed(problem.weights), problem.n(), problem.weights.zero_point, multiplied_as.second} {
+  if (weights.zero_point) weights.zero_point = transposed(*weights.zero_point);
+}
 
 View add_packing(Plan& plan, const MatrixOperand& operand, const Dims& dims, int64_t stored_lines) {
   Dims stored = dims;
@@ -63,14 +65,13 @@ void add_compensation(Plan& plan, const Operands& operands, int64_t k, Map& epil
   const Value zero = Value::constant(0);
   Node node{Op::compensate, {Value{}, Value::constant(static_cast<double>(k))}};
   const auto add_terms = [&](const MatrixOperand& operand, const MatrixOperand& other) {
-    Value sums = zero;
-    if (is_offset(other)) {
-      const View view = add_line_sums(plan, operand, batch, k);
-      sums = epilogue.load(&operand == &operands.weights ? transposed(view) : view);
-    }
+    const auto load = [&](const View& view) {
+      return epilogue.load(&operand == &operands.weights ? transposed(view) : view);
+    };
     node.arguments.insert(node.arguments.end(),
-                          {sums, Value::constant(operand.shift()),
-                           operand.zero_point ? epilogue.load(*operand.zero_point) : zero});
+                          {is_offset(other) ? load(add_line_sums(plan, operand, batch, k)) : zero,
+                           Value::constant(operand.shift()),
+                           operand.zero_point ? load(*operand.zero_point) : zero});
   };
   add_terms(operands.src, operands.weights);
   add_terms(operands.weights, operands.src);

@@ -9,7 +9,7 @@ namespace fuseprim::impl::gpu {
 struct MatrixOperand {
   View view;
   int64_t lines;
-  std::optional<View> zero_point;
+  std::optional<View> zero_point;  // over the same dims
   DataType multiplied_as;
 
   // Its dims, with 1 for the batch dimensions that it is broadcast along unless `expanded`.

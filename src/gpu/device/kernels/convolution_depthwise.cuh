@@ -6,7 +6,7 @@ struct Weights {
   Accumulator at[kConfig.kernel_y][kConfig.kernel_x][kValues];
 
   Weights(const Geometry& geometry, const Loop& loop, const Place& corner) {
-    const Accumulator zero_point = zero_point_of<kConfig.other_zero_point>(loop);
+    const OtherZeroPoints zero_points(loop);
 #pragma unroll
     for (int index = 0; index < kConfig.kernel_y * kConfig.kernel_x * kChannels; ++index) {
       const int y = index / kChannels / kConfig.kernel_x;
@@ -17,7 +17,7 @@ struct Weights {
           load_other(loop.address<kConfig.other>() + place.offset(geometry.other_strides), geometry);
 #pragma unroll
       for (int element = 0; element < kWidth; ++element)
-        at[y][x][channel + element] = shifted(run[element], zero_point);
+        at[y][x][channel + element] = shifted(run[element], zero_points.at(corner.at[kGroup] + element, corner.at[kInner]));
     }
   }
 };
@@ -32,7 +32,12 @@ FP_KERNEL(parameters) {
   follow_previous_kernel();
   Strip strip(parameters, corner);
   const Weights weights(parameters.geometry, loop, corner);
-  const Accumulator zero_point = zero_point_of<kConfig.data_zero_point>(loop);
+  Accumulator zero_points[kValues];
+#pragma unroll
+  for (int element = 0; element < kValues; ++element) {
+    zero_points[element] =
+        DataZeroPoints(loop).at(corner.at[kGroup] + element / kChannels, corner.at[kOuter], element % kChannels);
+  }
   Inputs kept{};
   kept.load<Which::repeating>(loop, run_at(corner));
 
@@ -40,7 +45,7 @@ FP_KERNEL(parameters) {
 #pragma unroll 1
   for (Index step = 0; step < strip.steps(); ++step) {
     StepValues values;
-    strip.advance(values, zero_point);
+    strip.advance(values, zero_points);
     const int finished = step >= kOpen - 1 ? strip.columns : 0;
     Run runs[kColumns];
     Inputs inputs[kColumns];

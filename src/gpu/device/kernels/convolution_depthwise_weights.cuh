@@ -26,7 +26,7 @@ inline void add_strip(TapAccumulators& accumulators, const Parameters& parameter
 #pragma unroll 1
   for (Index step = 0; step < strip.steps(); ++step) {
     StepValues values;
-    strip.advance(values, 0);
+    strip.advance(values, {});
 #pragma unroll
     for (int index = 0; index < kColumns * kWidth; ++index) {
       const int column = index / kWidth;

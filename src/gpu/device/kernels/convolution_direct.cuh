@@ -11,8 +11,9 @@ struct Walk {
   const Data* data;
   const Other* weights[kLines];  // lines past the end repeat the last
   Offset window_spacing;
-  Accumulator data_zero_point;
-  Accumulator weights_zero_point;
+  Index group, image;
+  DataZeroPoints data_zero_points;
+  Accumulator weights_zero_points[kLines][kWidth];
   Window windows[3];
   Accumulator accumulators[kPixels][kLines][kWidth];
 
@@ -29,8 +30,12 @@ struct Walk {
             geometry);
 #pragma unroll
         for (int element = 0; element < kWidth; ++element)
-          others[line][element] = shifted(run[element], weights_zero_point);
+          others[line][element] = shifted(run[element], weights_zero_points[line][element]);
       }
+      Accumulator zero_points[kWidth];
+#pragma unroll
+      for (int element = 0; element < kWidth; ++element)
+        zero_points[element] = data_zero_points.at(group + element, image, channel);
 #pragma unroll
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const Offset position = x + pixel * window_spacing;
@@ -44,7 +49,7 @@ struct Walk {
 #pragma unroll
         for (int index = 0; index < kLines * kWidth; ++index) {
           accumulators[pixel][index / kWidth][index % kWidth] +=
-              shifted(run[index % kWidth], kConfig.data_zero_point && exists ? data_zero_point : 0) *
+              shifted(run[index % kWidth], kConfig.data_zero_point && exists ? zero_points[index % kWidth] : 0) *
               others[index / kWidth][index % kWidth];
         }
       }
@@ -83,12 +88,17 @@ FP_KERNEL(parameters) {
   Walk walk{.geometry = geometry,
             .data = loop.address<kConfig.data>(),
             .window_spacing = static_cast<Offset>(parameters.window_spacing),
-            .data_zero_point = zero_point_of<kConfig.data_zero_point>(loop),
-            .weights_zero_point = zero_point_of<kConfig.other_zero_point>(loop)};
+            .group = first.at[kGroup],
+            .image = first.at[kOuter],
+            .data_zero_points = DataZeroPoints(loop)};
+  const OtherZeroPoints zero_points(loop);
 #pragma unroll
   for (int line = 0; line < kLines; ++line) {
-    walk.weights[line] = loop.address<kConfig.other>() +
-                         (first.at[kInner] + smaller(line, lines - 1)) * geometry.other_strides[kOuter];
+    const Index own = first.at[kInner] + smaller(line, lines - 1);
+    walk.weights[line] = loop.address<kConfig.other>() + own * geometry.other_strides[kOuter];
+#pragma unroll
+    for (int element = 0; element < kWidth; ++element)
+      walk.weights_zero_points[line][element] = zero_points.at(walk.group + element, own);
   }
 #pragma unroll
   for (int axis = kConfig.first_axis; axis < 3; ++axis)

@@ -18,7 +18,8 @@ struct OperandStep {
   static constexpr int kCount = kGivesRows ? kPatchRows : kPatchColumns;
 
   const Type* start;
-  Accumulator zero_point;
+  ZeroPoints<kIsData ? kConfig.data_zero_point : kConfig.other_zero_point> zero_points;
+  Accumulator shifts[kCount];
   Term lines[kCount];
   Type values[kCount];  // as they are, so that nothing waits for them yet
   bool exists[kCount];
@@ -28,8 +29,7 @@ struct OperandStep {
     return (kAlongDepth ? threadIdx.x / kSide : threadIdx.x % kSide) + index * kSide;
   }
 
-  OperandStep(const Tile& tile, const Type* start, Accumulator zero_point)
-      : start(start), zero_point(zero_point) {
+  OperandStep(const Tile& tile, const Type* start) : start(start), zero_points(tile.parameters.loop) {
 #pragma unroll
     for (int index = 0; index < kCount; ++index)
       lines[index] = kIsData ? tile.data_line(line(index)) : tile.other_line(line(index));
@@ -42,6 +42,7 @@ struct OperandStep {
       const Spot spot = kIsData ? tile.in_data(lines[index], step) : tile.in_other(lines[index], step);
       exists[index] = spot.exists;
       values[index] = spot.exists ? start[spot.offset] : Type{};
+      shifts[index] = zero_points.kVary && !spot.exists ? 0 : zero_points.at(tile.group(), lines[index].outer, step.channel);
     }
   }
 
@@ -50,7 +51,7 @@ struct OperandStep {
     Accumulator* row = kGivesRows ? panels.rows.at[depth()] : panels.columns.at[depth()];
 #pragma unroll
     for (int index = 0; index < kCount; ++index)
-      row[line(index)] = kIsShifted && !exists[index] ? 0 : shifted(values[index], zero_point);
+      row[line(index)] = kIsShifted && !exists[index] ? 0 : shifted(values[index], shifts[index]);
   }
 };
 
@@ -62,10 +63,8 @@ FP_KERNEL(parameters) {
   ScalarTile<Accumulator, kTileColumns, kPatchRows, kPatchColumns> product;
 
   follow_previous_kernel();
-  OperandStep<Data, true, kConfig.data_along_depth> data(tile, loop.address<kConfig.data>(),
-                                                         zero_point_of<kConfig.data_zero_point>(loop));
-  OperandStep<Other, false, kConfig.other_along_depth> other(tile, loop.address<kConfig.other>(),
-                                                             zero_point_of<kConfig.other_zero_point>(loop));
+  OperandStep<Data, true, kConfig.data_along_depth> data(tile, loop.address<kConfig.data>());
+  OperandStep<Other, false, kConfig.other_along_depth> other(tile, loop.address<kConfig.other>());
   data.fetch(tile, tile.begin);
   other.fetch(tile, tile.begin);
   // With double buffering, one barrier keeps each step's writes from the reads before the last.

@@ -18,6 +18,7 @@ struct Shared {
 struct Row {
   Offset in_data, in_weights;
   Offset left, width;  // The width is 0 in the padding.
+  Accumulator data_zero_point, weights_zero_point;
 };
 
 // No load is in a branch, so that all of a turn's are on their way at once.
@@ -26,9 +27,7 @@ inline void stage(Accumulator* data, Accumulator* weights, int lane, const Row& 
   constexpr int kSpan = kConfig.span();
   constexpr int kAtOnce = kSpan < 20 * kLanes ? (kSpan + kLanes - 1) / kLanes : 16;
   const Loop& loop = parameters.loop;
-  const Accumulator data_zero_point = zero_point_of<kConfig.data_zero_point>(loop);
-  const Accumulator weights_zero_point = zero_point_of<kConfig.other_zero_point>(loop);
-#pragma unroll 1
+  #pragma unroll 1
   for (int turn = 0; turn < kSpan; turn += kAtOnce * kLanes) {
     Data values[kAtOnce];
     Other taps[kAtOnce];
@@ -45,9 +44,9 @@ inline void stage(Accumulator* data, Accumulator* weights, int lane, const Row& 
 #pragma unroll
     for (int index = 0; index < kAtOnce; ++index) {
       const int at = turn + index * kLanes + lane;
-      if (at < kSpan) data[at] = row.left + at < row.width ? shifted(values[index], data_zero_point) : 0;
+      if (at < kSpan) data[at] = row.left + at < row.width ? shifted(values[index], row.data_zero_point) : 0;
       if (index * kLanes < kConfig.taps && at < kConfig.taps)
-        weights[at] = shifted(taps[index], weights_zero_point);
+        weights[at] = shifted(taps[index], row.weights_zero_point);
     }
   }
 }
@@ -112,7 +111,8 @@ FP_KERNEL(parameters) {
     }
     in_data += times(rest, geometry.data_strides[kInner]);
     in_weights += times(rest, geometry.other_strides[kInner]);
-    stage(shared.data[moved], shared.weights[moved], lane, {in_data, in_weights, left, width}, parameters);
+    stage(shared.data[moved], shared.weights[moved], lane, {in_data, in_weights, left, width, DataZeroPoints(loop).at(place.at[kGroup], place.at[kOuter], rest),
+ OtherZeroPoints(loop).at(place.at[kGroup], place.at[kInner])}, parameters);
     __syncthreads();
     add_row(sums, shared.data[computed] + first_pixel * kConfig.stride, shared.weights[computed]);
     __syncthreads();

@@ -20,7 +20,7 @@ struct OperandStep {
   Index k_stride;
   bool is_along_k;
   int lines;
-  Accumulator zero_point;
+  Accumulator zero_points[kLoads] = {};
   Type values[kLoads] = {};  // as they are, so that nothing waits for them yet
 
   OperandStep(const Loop& loop, const SmallOperand& operand, const Place& at, int lines)
@@ -28,8 +28,13 @@ struct OperandStep {
         line_stride(loop.strides[kTensor.number][kLineAxis]),
         k_stride(operand.k_stride),
         is_along_k(operand.is_along_k.value != 0),
-        lines(lines),
-        zero_point(kZeroPoint ? *loop.address<kZeroPoint, s32>() : 0) {}
+        lines(lines) {
+#pragma unroll
+    for (int load = 0; kZeroPoint && load < kLoads; ++load) {
+      const Index offset = smaller(line_of(load), lines - 1) * loop.strides[kZeroPoint.number][kLineAxis];
+      zero_points[load] = loop.address<kZeroPoint, s32>(at)[offset];
+    }
+  }
 
   int line_of(int load) const {
     return is_along_k ? (load * kThreads + threadIdx.x) / kSide : threadIdx.x % kSide;
@@ -50,7 +55,7 @@ struct OperandStep {
   void publish(Square& square, Index remaining) const {
 #pragma unroll
     for (int load = 0; load < kLoads; ++load) {
-      const Accumulator value = static_cast<Accumulator>(to<Result>(values[load])) - zero_point;
+      const Accumulator value = static_cast<Accumulator>(to<Result>(values[load])) - zero_points[load];
       square.at[depth_of(load)][line_of(load)] = depth_of(load) < remaining ? value : 0;
     }
   }

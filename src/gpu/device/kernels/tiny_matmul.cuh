@@ -15,12 +15,16 @@ struct OperandStep {
 
   const Type* starts[kLines / kPiece.lines];
   Index k_stride;
-  Accumulator zero_point;
+  Accumulator zero_points[kLines] = {};
   Loaded pieces[kLines / kPiece.lines][kTinyStep / kPiece.depth];
 
   OperandStep(const Loop& loop, const SmallOperand& operand, const Place& corner, Index spacing, Index lines)
-      : k_stride(kPiece.depth > 1 ? 1 : Index{operand.k_stride}),
-        zero_point(kZeroPoint ? *loop.address<kZeroPoint, s32>() : 0) {
+      : k_stride(kPiece.depth > 1 ? 1 : Index{operand.k_stride}) {
+#pragma unroll
+    for (int line = 0; kZeroPoint && line < kLines; ++line) {
+      const Index offset = smaller(line * spacing, lines - 1) * loop.strides[kZeroPoint.number][kLineAxis];
+      zero_points[line] = loop.address<kZeroPoint, s32>(corner)[offset];
+    }
 #pragma unroll
     for (int line = 0; line < kLines; line += kPiece.lines) {
       starts[line / kPiece.lines] =
@@ -44,7 +48,7 @@ struct OperandStep {
   Accumulator at(int line, int step, bool exists) const {
     const Type value =
         pieces[line / kPiece.lines][step / kPiece.depth][line % kPiece.lines + step % kPiece.depth];
-    return static_cast<Accumulator>(to<Result>(value)) - (kZeroPoint && exists ? zero_point : 0);
+    return static_cast<Accumulator>(to<Result>(value)) - (kZeroPoint && exists ? zero_points[line] : 0);
   }
 };
 

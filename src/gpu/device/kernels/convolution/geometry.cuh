@@ -49,10 +49,24 @@ struct Window {
   }
 };
 
-template <Tensor kZeroPoint>
-Accumulator zero_point_of(const Loop& loop) {
-  return kZeroPoint ? *loop.address<kZeroPoint, s32>() : 0;
-}
+// `outer` is the data's image, or the weights' line. Absent ones are 0.
+template <Tensor kTensor>
+class ZeroPoints {
+ public:
+  static constexpr bool kVary = kTensor.access != Access::scalar;
+
+  explicit ZeroPoints(const Loop& loop) : loop_(loop), first_(kTensor ? *loop.address<kTensor, s32>() : 0) {}
+
+  Accumulator at(Index group, Index outer, Index channel = 0) const {
+    return kVary ? *loop_.address<kTensor, s32>({{group, outer, 0, 0, 0, channel}}) : first_;
+  }
+
+ private:
+  const Loop& loop_;
+  Accumulator first_;
+};
+using DataZeroPoints = ZeroPoints<kConfig.data_zero_point>;
+using OtherZeroPoints = ZeroPoints<kConfig.other_zero_point>;
 
 template <class Type>
 Accumulator shifted(Type value, Accumulator zero_point) {

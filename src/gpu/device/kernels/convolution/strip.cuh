@@ -92,15 +92,15 @@ struct Strip {
   }
 
   // Gives this step's values, and starts the next one's on their way.
-  void advance(StepValues& values, Accumulator zero_point) {
+  void advance(StepValues& values, const Accumulator (&zero_points)[kValues]) {
 #pragma unroll
     for (int row = 0; row < kStepRows; ++row) {
 #pragma unroll
       for (int column = 0; column < kSpan; ++column) {
-        const Accumulator shift = kConfig.data_zero_point && has(row, column) ? zero_point : 0;
+        const bool shifts = kConfig.data_zero_point && has(row, column);
 #pragma unroll
         for (int element = 0; element < kValues; ++element)
-          values[row][column][element] = shifted(fetched[row][column][element], shift);
+          values[row][column][element] = shifted(fetched[row][column][element], shifts ? zero_points[element] : 0);
       }
     }
     y += kConfig.stride_y;

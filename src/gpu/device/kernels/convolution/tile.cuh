@@ -18,6 +18,7 @@ struct Term {
   Offset at[3] = {};
   bool exists = true;
   int count = kPiece;
+  Index outer = 0, channel = 0;  // which find its zero point
 };
 
 // A piece of an operand, of which `count` elements are there if it exists at all.
@@ -69,6 +70,7 @@ struct Tile {
       term.data += times(term.at[axis], geometry.data_strides[kSpatial + axis]);
       if (kFindsWeights) term.other += times(position, geometry.other_strides[kSpatial + axis]);
     }
+    term.outer = number;
     term.data += times(number, geometry.data_strides[kOuter]);
     if (kFindsWeights) term.other += times(number, geometry.other_strides[kOuter]);
     return term;
@@ -83,6 +85,7 @@ struct Tile {
     Term term;
     term.exists = number < limit;
     const Index channel = take_remainder(number, parameters.pieces) * kPiece;
+    term.channel = channel;
     term.count = valid_in_run(geometry.channels - channel, kPiece);
     term.data = kPiece > 1 ? channel : times(channel, geometry.data_strides[kInner]);
     if (!kFindsWeights) term.other = kPiece > 1 ? channel : times(channel, geometry.other_strides[kInner]);
@@ -113,6 +116,7 @@ struct Tile {
     Term term;
     term.other = times(group(), geometry.other_strides[kGroup]) +
                  times(line, geometry.other_strides[kFindsWeights ? kInner : kOuter]);
+    term.outer = line;
     term.exists = line < lines();
     if (kFindsWeights) term.count = valid_in_run(lines() - line, kPiece);
     return term;
