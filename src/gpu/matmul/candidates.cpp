@@ -26,6 +26,7 @@ void add_gated_candidates(Candidates& candidates) {
 
 void add_matmul_candidates(Candidates& candidates) {
   add_gated_candidates(candidates);
+  candidates.add(hopper_scaled_candidates());
   std::vector<Candidate<MatmulProblem>> special = hopper_candidates(/*factors=*/1);
   special.insert(special.end(), {small_candidate(),
                                  tiny_candidate(),

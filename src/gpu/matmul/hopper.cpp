@@ -27,28 +27,39 @@ std::optional<std::pair<DataType, DataType>> tensor_core_types(const MatmulProbl
   return size_of(converted.first) == 2 ? std::optional(converted) : std::nullopt;
 }
 
+// Each stage of a row needs one scale of src, and one of the weights for each band.
+bool has_whole_blocks(const MatrixOperand& operand, int lines) {
+  if (!operand.scales) return true;
+  const Dims& strides = operand.scales->view.strides;
+  return (strides.back() == 0 || operand.scales->depth % kStageDepthBytes == 0) &&
+         (strides.from_end(1) == 0 || operand.scales->lines % lines == 0);
+}
+
+bool has_whole_blocks(const Operands& operands) {
+  return has_whole_blocks(operands.src, 1) && has_whole_blocks(operands.weights, hopper::kBandColumns) &&
+         (!operands.up || has_whole_blocks(*operands.up, hopper::kBandColumns));
+}
+
 std::variant<Oriented, Declined> orient(const DeviceFacts& device, const MatmulProblem& problem,
                                         const Modes& modes, const HopperTile& tile) {
   if (device.architecture != 90) return Declined{"the device is no Hopper"};
   const auto types = tensor_core_types(problem, device, modes);
   if (!types) return Declined{"tensor cores do not multiply these types exactly"};
   if (!problem.has_like_factors()) return Declined{"a gate's weights must lie alike, with no zero points"};
+  if (tile.columns % (problem.factors() * hopper::kBandColumns) != 0)
+    return Declined{"a gate needs tiles of 128 or 256 columns"};
   Oriented oriented{Operands(problem, *types), problem.epilogue};
-  if (problem.up) {
-    View& up = oriented.operands.up.emplace(oriented.operands.weights).view;
-    up.slot = problem.up->slot;
-    up.offset = problem.up->offset;
-  }
+  if (!has_whole_blocks(oriented.operands))
+    return Declined{"blocks of scales must have multiples of 128 along K, and of 64 of the weights' columns"};
   Map& epilogue = oriented.epilogue;
   const int64_t row_stride = std::abs(epilogue.dst().strides.from_end(1));
-  if (problem.n() > 1 && !problem.up && row_stride != 0 &&
+  if (problem.n() > 1 && !problem.up && row_stride != 0 && has_whole_blocks(oriented.operands.src, hopper::kBandColumns) &&
       row_stride < std::abs(epilogue.dst().strides.back())) {
     std::swap(oriented.operands.src, oriented.operands.weights);
     epilogue.transpose();
   }
-  // f8 products are added up outside the tensor cores, which takes a second set of registers.
-  if (is_f8(types->first) && tile.accumulators_per_thread() + tile.columns / 2 > 192)
-    return Declined{"f8 needs a smaller tile"};
+  if (tile.promotion != hopper::Promotion::plain && (!is_f8(types->first) || tile.slabs > 1 || tile.columns == 64))
+    return Declined{"its variants are for f8, and for consumers with 64 rows of more than 64 columns"};
   const int64_t columns = epilogue.dims.back();
   const int tile_columns = tile.columns / problem.factors();
   if ((tile_columns > 64 && tile_columns >= 2 * columns) ||
@@ -59,7 +70,8 @@ std::variant<Oriented, Declined> orient(const DeviceFacts& device, const MatmulP
 }
 
 std::optional<Declined> add_hopper(Plan& plan, const MatmulProblem& problem, const Modes& modes,
-                                   const HopperTile& tile) {
+                                   HopperTile tile) {
+  tile.promotion = static_cast<hopper::Promotion>(modes.variant);
   auto outcome = orient(facts_of(plan), problem, modes, tile);
   if (auto* declined = std::get_if<Declined>(&outcome)) return std::move(*declined);
   auto& [operands, epilogue] = std::get<Oriented>(outcome);
@@ -118,6 +130,9 @@ double estimate_hopper(const Plan& plan, const MatmulProblem& problem, const Mod
   const auto outcome = orient(device, problem, modes, tile);
   if (std::holds_alternative<Declined>(outcome)) return kNeverFastest;
   const auto& [operands, epilogue] = std::get<Oriented>(outcome);
+  // Without scales the model is fitted to f8 tiles of one piece across.
+  if (is_f8(operands.src.multiplied_as) && !operands.has_scales() && tile.piece_columns() < tile.columns)
+    return kNeverFastest;
   const int64_t matrices = operands.weights.dims(problem.batch(), 1).product() / operands.weights.lines;
   const int64_t rows = epilogue.dims.product() / epilogue.dims.back() / matrices;
   const int64_t tiles = matrices * round_up(ceil_div(rows, tile.rows()), tile.cluster_size) *
@@ -173,6 +188,35 @@ std::vector<Candidate<MatmulProblem>> hopper_candidates(int factors) {
     candidates.push_back({.name = name,
                           .add = [tile](auto&... given) { return add_hopper(given..., tile); },
                           .estimate = [tile](auto&... given) { return estimate_hopper(given..., tile); },
+                          .variants = tile.slabs == 1 && tile.columns > 64 ? 3 : 1,
+                          .reduces = true});
+  }
+  return candidates;
+}
+
+std::vector<Candidate<QuantizedMatmulProblem>> hopper_scaled_candidates() {
+  const auto takes = [](const MatmulProblem& problem) {
+    const auto is_grouped_by_matrix = [](const Operand& operand) {
+      const int batch_axes = std::max(operand.groups.size() - 2, 0);
+      return operand.groups.first(batch_axes).product() == 1;
+    };
+    return is_f8(problem.src.type) && is_f8(problem.weights.type) && is_grouped_by_matrix(problem.src) &&
+           is_grouped_by_matrix(problem.weights) && (!problem.up || is_grouped_by_matrix(*problem.up));
+  };
+  std::vector<Candidate<QuantizedMatmulProblem>> candidates;
+  for (const Candidate<MatmulProblem>& plain : hopper_candidates(/*factors=*/1)) {
+    const auto add = [=](Plan& plan, const MatmulProblem& problem, const Modes& modes) {
+      return takes(problem) ? plain.add(plan, problem, modes)
+                            : Declined{"it takes two f8 operands, whose blocks of scales do not span matrices"};
+    };
+    const auto estimate = [=](const Plan& plan, const MatmulProblem& problem, const Modes& modes) {
+      return takes(problem) ? plain.estimate(plan, problem, modes) : kNeverFastest;
+    };
+    candidates.push_back({.name = plain.name,
+                          .add = add,
+                          .estimate = estimate,
+                          .variants = plain.variants,
+                          .is_for_aligned_pointers = true,
                           .reduces = true});
   }
   return candidates;

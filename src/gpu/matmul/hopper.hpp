@@ -37,5 +37,7 @@ double hopper_kernel_time(const DeviceFacts& device, const HopperTile& tile, con
 
 // Our own kernel for Hopper's tensor cores, with any epilogue inside: one candidate for each shape of tile.
 std::vector<Candidate<MatmulProblem>> hopper_candidates(int factors);
+// The same for f8 with scales in blocks.
+std::vector<Candidate<QuantizedMatmulProblem>> hopper_scaled_candidates();
 
 }  // namespace fuseprim::impl::gpu

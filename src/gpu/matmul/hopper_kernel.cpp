@@ -22,7 +22,15 @@ bool is_along_k(const MatrixOperand& operand, int64_t k) {
 void merge_batch(Operands& operands, Map& epilogue, int64_t k) {
   std::vector<Dims*> tensors = epilogue.all_strides();
   tensors.push_back(&operands.src.view.strides);
-  tensors.push_back(&operands.weights.view.strides);
+  const size_t of_src = tensors.size() - 1;
+  if (operands.src.scales) tensors.push_back(&operands.src.scales->view.strides);
+  const size_t with_rows = tensors.size();
+  const auto list_weights = [&](MatrixOperand& weights) {
+    tensors.push_back(&weights.view.strides);
+    if (weights.scales) tensors.push_back(&weights.scales->view.strides);
+  };
+  list_weights(operands.weights);
+  if (operands.up) list_weights(*operands.up);
   const int old_rank = epilogue.dims.size() - 2;
   std::vector<Dims> outer;
   std::vector<Dims*> outer_pointers;
@@ -33,16 +41,17 @@ void merge_batch(Operands& operands, Map& epilogue, int64_t k) {
   collapse(batch, outer_pointers);
 
   int64_t rows = operands.src.lines;
-  bool merges = outer.back().back() == 0 && rows * batch.back() <= kMostSide &&
-                (batch.back() == 1 || (is_along_k(operands.src, k) && outer[tensors.size() - 2].back() != 0));
-  for (size_t number = 0; number + 1 < tensors.size(); ++number) {
-    merges = merges &&
-             (batch.back() == 1 || rows == 1 || outer[number].back() == rows * tensors[number]->from_end(1));
+  const bool has_own_rows = is_along_k(operands.src, k) && outer[of_src].back() != 0 &&
+                            (!operands.src.scales || operands.src.scales->lines == 1);
+  bool merges = rows * batch.back() <= kMostSide && (batch.back() == 1 || has_own_rows);
+  for (size_t number = 0; number < tensors.size(); ++number) {
+    const int64_t step = outer[number].back();
+    merges = merges && (number >= with_rows ? step == 0 : batch.back() == 1 || rows == 1 || step == rows * tensors[number]->from_end(1));
   }
   const int rank = batch.size() - (merges ? 1 : 0);
   for (size_t number = 0; number < tensors.size(); ++number) {
     Dims strides = outer[number].first(rank);
-    const bool takes_batch_stride = merges && rows == 1 && number + 1 < tensors.size();
+    const bool takes_batch_stride = merges && rows == 1 && number < with_rows;
     strides.push_back(takes_batch_stride ? outer[number].back() : tensors[number]->from_end(1));
     strides.push_back(tensors[number]->back());
     *tensors[number] = strides;
@@ -54,21 +63,13 @@ void merge_batch(Operands& operands, Map& epilogue, int64_t k) {
   epilogue.dims.push_back(operands.weights.lines);
 }
 
-TensorMapLayout tensor_map_of(const MatrixOperand& operand, const Dims& batch, int64_t k, int tile_lines,
-                              bool shared) {
-  const int size = size_of(operand.view.type);
-  Dims dims = operand.dims(batch, k);
-  Dims strides = operand.view.strides;
-  std::array<int, 2> box{kStageDepthBytes / size, tile_lines};
-  if (!is_along_k(operand, k)) {
-    std::swap(dims.from_end(0), dims.from_end(1));
-    std::swap(strides.from_end(0), strides.from_end(1));
-    box[1] = box[0];
-  }
-  if (shared) box[1] /= 2;
-  return {.view = {operand.view.slot, operand.view.offset, operand.view.type, strides},
-          .dims = dims,
-          .box = {box[1], box[0]}};
+// One step of an operand that lies across K, from any line along K on. Both outer axes go along K, so a box
+// that starts before the second begins with as many lines of zeros.
+TensorMapLayout step_map_of(const MatrixOperand& operand, int64_t k) {
+  View view = operand.view;
+  const int size = size_of(view.type);
+  view.strides = {view.strides.back(), view.strides.back(), 1};
+  return {.view = view, .dims = {k, kStepBytes / size, operand.lines}, .box = {kStepBytes / size, kStageDepthBytes / size}};
 }
 
 // Orders the weights' lines so that the two columns in each 8 that a thread gets join up into runs of
@@ -161,11 +162,61 @@ RingShape shape_ring(int room, int stage_bytes, const HopperWalk& walk, int64_t 
   return {keeps ? static_cast<int>(whole) : stages, keeps};
 }
 
+HopperLaunch launching_with_scales(const MatmulArguments& arguments, const Operands& operands, const Dims& batch,
+                                   int64_t k) {
+  return [=](KernelBuilder& kernel, const Config& config, const TileCounts& counts, const Grid& grid,
+             const std::string& details) {
+    const auto add = [&](const std::optional<MatrixOperand>& operand) -> std::pair<Tensor, ScaleBlock> {
+      if (!operand || !operand->scales) return {{}, {1, 1}};
+      const auto& [view, lines, depth] = *operand->scales;
+      return {kernel.add_tensor(view, joined(batch, {ceil_div(operand->lines, lines), ceil_div(k, depth)})),
+              {lines, ceil_div(depth, kStageDepthBytes)}};
+    };
+    const auto [a_scales, a_block] = add(operands.src);
+    const auto [b_scales, b_block] = add(operands.weights);
+    const auto [up_scales, up_block] = add(operands.up);
+    kernel.launch(hopper_scaled_matmul_kernel, {config, {a_scales, b_scales, up_scales}},
+                  {counts, arguments, {a_block, b_block, up_block}}, grid, details);
+  };
+}
+
+const char* text_of(Promotion promotion) {
+  return promotion == Promotion::plain ? "" : promotion == Promotion::overlapped ? ", overlapped pieces" : ", src in registers";
+}
+
 }  // namespace
 
 bool could_keep_weights(const HopperTile& tile, int64_t stages) {
   return stages <= kMostRingBytes / ((tile.rows() + tile.columns) * kStageDepthBytes) +
                        (tile.cluster_size == 1 ? 1 : 0);
+}
+
+TensorMapLayout tensor_map_of(const MatrixOperand& operand, const Dims& batch, int64_t k, int tile_lines,
+                              bool shared) {
+  const int size = size_of(operand.view.type);
+  Dims dims = operand.dims(batch, k);
+  Dims strides = operand.view.strides;
+  std::array<int, 2> box{kStageDepthBytes / size, tile_lines};
+  if (!is_along_k(operand, k)) {
+    std::swap(dims.from_end(0), dims.from_end(1));
+    std::swap(strides.from_end(0), strides.from_end(1));
+    box[1] = box[0];
+  }
+  if (shared) box[1] /= 2;
+  return {.view = {operand.view.slot, operand.view.offset, operand.view.type, strides},
+          .dims = dims,
+          .box = {box[1], box[0]}};
+}
+
+TileOrder order_tiles(const HopperTile& tile, const Operands& operands, bool goes_across) {
+  const int64_t down = ceil_div(operands.src.lines, tile.rows() * tile.cluster_size);
+  const int64_t across = ceil_div(operands.weights.lines, tile.columns / operands.factors());
+  // Otherwise, about as many rows as the tiles in flight have columns.
+  const int64_t group_height = goes_across ? 1 : std::min<int64_t>(down, 2048 / tile.rows() / tile.cluster_size);
+  return {.tiles_per_matrix = down * across,
+          .tiles_per_group = group_height * across,
+          .tiles_down = down,
+          .group_height = group_height};
 }
 
 bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k) {
@@ -185,9 +236,7 @@ bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k) {
   return true;
 }
 
-template <class Own>
-std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& contract,
-                                         const Own& arguments, HopperTile tile, const Operands& operands,
+std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperLaunch& launch, HopperTile tile, const Operands& operands,
                                          int64_t k, Map epilogue, const HopperWalk& walk) {
   const DeviceFacts& device = facts_of(plan);
   const int rank = epilogue.dims.size();
@@ -213,8 +262,9 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
 
   const int stage_bytes = (tile.rows() + tile.columns) * kStageDepthBytes + 16;
   const int band_bytes = schedule->permutes ? 0 : 4 * kConsumers * kBandCells * size_of(fuseprim_f32);
+  const int other_bytes = band_bytes + (walk.feed.has_scales ? tile.scale_ring_bytes() : 0);
   const auto ring_for = [&](int64_t count) {
-    return shape_ring(device.shared_memory_per_block - band_bytes, stage_bytes, walk, count);
+    return shape_ring(device.shared_memory_per_block - other_bytes, stage_bytes, walk, count);
   };
   int64_t clusters = std::min<int64_t>(walk.tiles, device.multiprocessors / tile.cluster_size);
   // Deep weights are worth keeping even if a few multiprocessors then idle.
@@ -227,8 +277,11 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
     const TensorMapId whole = kernel.add_tensor_map(map);
     const bool along_k = is_along_k(operand, k);
     const View start{map.view.slot, map.view.offset, map.view.type};
-    return TmaOperand{id_of(operand.view.type), along_k, whole, along_k ? kernel.add_tensor_map(edge) : whole,
-                      walk.shape.repairs ? kernel.add_tensor(start) : Tensor{}};
+    const bool is_gathered = walk.feed.gathered == (&operand == &operands.src ? Gathered::a : Gathered::b);
+    return TmaOperand{id_of(operand.view.type), along_k, whole,
+                      walk.feed.is_ragged ? kernel.add_tensor_map(step_map_of(operand, k))
+                      : along_k ? kernel.add_tensor_map(edge) : whole,
+                      walk.shape.repairs || is_gathered ? kernel.add_tensor(start) : Tensor{}};
   };
   const auto describe_weights = [&](const MatrixOperand& weights) {
     const auto map_of = [&](int lines, int sharers) {
@@ -248,20 +301,18 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
       .accumulator = id_of(is_int8(type) ? fuseprim_s32 : fuseprim_f32),
       .promotes = is_f8(type)};
   kernel.set_loop(counted, width);
-  kernel.launch(contract, {tile, *schedule, ring, product, walk.shape},
-                {{.rows = operands.src.lines,
+  launch(kernel, {tile, *schedule, ring, product, walk.shape, walk.feed}, {.rows = operands.src.lines,
                   .stages = walk.stages,
                   .stages_per_tap = walk.stages_per_tap,
                   .tiles = walk.tiles,
                   .tiles_across_if_kept = folds.keeping_clusters != 0 ? tiles_across : 0},
-                 arguments},
                 {.blocks = clusters * tile.cluster_size,
                  .threads = (kConsumers + 1) * kWarpgroup,
                  .resident_blocks = 1,
-                 .shared_bytes = ring.stages * stage_bytes + band_bytes,
+                 .shared_bytes = ring.stages * stage_bytes + other_bytes,
                  .fixed_cluster_blocks = tile.cluster_size},
                 text("K ", k, ", tiles of ", tile.rows(), " x ", tile.columns,
-                     tile.is_ping_pong ? " ping-pong" : " cooperative", ", ", ring.stages,
+                     tile.is_ping_pong ? " ping-pong" : " cooperative", text_of(tile.promotion), ", ", ring.stages,
                      ring.keeps_weights ? " stages, weights kept" : " stages", ", clusters of ",
                      tile.cluster_size, schedule->permutes ? ", permuted" : ", staged", " runs of ", width,
                      walk.shape.stores_by_row ? " stored by row, " : ", ", schedule->bands_at_once,
@@ -270,50 +321,35 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperContract<Own>& 
   return std::nullopt;
 }
 
-template std::optional<Declined> add_hopper_tiles(Plan&, const HopperContract<ConvolutionArguments>&,
-                                                  const ConvolutionArguments&, HopperTile, const Operands&,
-                                                  int64_t, Map, const HopperWalk&);
-using WithIm2col = Joined<ConvolutionArguments, Im2colArguments>;
-template std::optional<Declined> add_hopper_tiles(Plan&, const HopperContract<WithIm2col>&, const WithIm2col&,
-                                                  HopperTile, const Operands&, int64_t, Map,
-                                                  const HopperWalk&);
-
 std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands operands, int64_t k,
                                           Map epilogue) {
   merge_batch(operands, epilogue, k);
-  if (operands.up) operands.up->view.strides = operands.weights.view.strides;
   const int rank = epilogue.dims.size();
   const Dims batch = epilogue.dims.first(rank - 2);
   if (rank > kMostRank) return Declined{"the batch does not merge into three dimensions"};
   if (std::max(k, std::ranges::max(epilogue.dims)) > kMostSide) return Declined{"a size is beyond 2^30"};
-  const int64_t rows = operands.src.lines;
-  const int64_t down = ceil_div(rows, tile.rows() * tile.cluster_size);
   const int64_t across = ceil_div(operands.weights.lines, tile.columns / operands.factors());
   const int64_t stages = ceil_div(k * size_of(operands.src.view.type), kStageDepthBytes);
   // Few weights stay in L2 in any order, and going across first lets a block keep its own.
   const bool goes_across = operands.weights.dims(batch, 1).product() == operands.weights.lines &&
                            could_keep_weights(tile, stages) &&
                            facts_of(plan).multiprocessors / tile.cluster_size % across == 0;
-  // Otherwise, about as many rows as the tiles in flight have columns.
-  const int64_t group_height =
-      goes_across ? 1 : std::min<int64_t>(down, 2048 / tile.rows() / tile.cluster_size);
   const auto steps_of = [](Dims strides) {
     for (int64_t& stride : strides) stride = stride == 0 ? 0 : 1;
     return strides;
   };
-  const MatmulArguments arguments{.tiles_per_matrix = down * across,
-                                  .tiles_per_group = group_height * across,
-                                  .tiles_down = down,
-                                  .group_height = group_height,
-                                  .a_steps = steps_of(operands.src.view.strides),
-                                  .b_steps = steps_of(operands.weights.view.strides)};
-  return add_hopper_tiles(plan, hopper_matmul_kernel, arguments, tile, operands, k, std::move(epilogue),
-                          {.tiles = batch.product() * down * across,
+  const MatmulArguments arguments{order_tiles(tile, operands, goes_across),
+                                  {.a_steps = steps_of(operands.src.view.strides),
+                                   .b_steps = steps_of(operands.weights.view.strides)}};
+  const HopperLaunch launch = operands.has_scales() ? launching_with_scales(arguments, operands, batch, k)
+                                                    : launching(hopper_matmul_kernel, arguments);
+  return add_hopper_tiles(plan, launch, tile, operands, k, std::move(epilogue),
+                          {.tiles = batch.product() * arguments.tiles_per_matrix.value,
                            .weights_period = goes_across ? across : 0,
                            .src = tensor_map_of(operands.src, batch, k, tile.rows(), false),
                            .weights_batch = batch,
                            .stages = stages,
-                           .goes_across = goes_across || across == 1});
+                           .goes_across = goes_across || across == 1, .feed = {.has_scales = operands.has_scales()}});
 }
 
 }  // namespace fuseprim::impl::gpu

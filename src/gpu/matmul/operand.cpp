@@ -21,6 +21,15 @@ View add_line_sums(Plan& plan, const MatrixOperand& operand, const Dims& batch, 
   return sums;
 }
 
+MatrixOperand lines_of(Operand operand, bool are_columns, int64_t lines, DataType multiplied_as) {
+  if (are_columns)
+    operand.change_axes([](Dims& values, int64_t) { std::swap(values.from_end(0), values.from_end(1)); });
+  MatrixOperand result{operand, lines, operand.zero_point, multiplied_as};
+  const int k_axis = operand.strides.size() - 1;
+  if (operand.scales) result.scales = {*operand.scales, operand.group(k_axis - 1), operand.group(k_axis)};
+  return result;
+}
+
 }  // namespace
 
 Dims MatrixOperand::dims(const Dims& batch, int64_t k, bool expanded) const {
@@ -34,9 +43,9 @@ Dims MatrixOperand::dims(const Dims& batch, int64_t k, bool expanded) const {
 }
 
 Operands::Operands(const MatmulProblem& problem, std::pair<DataType, DataType> multiplied_as)
-    : src{problem.src, problem.m(), problem.src.zero_point, multiplied_as.first},
-      weights{transposed(problem.weights), problem.n(), problem.weights.zero_point, multiplied_as.second} {
-  if (weights.zero_point) weights.zero_point = transposed(*weights.zero_point);
+    : src(lines_of(problem.src, /*are_columns=*/false, problem.m(), multiplied_as.first)),
+      weights(lines_of(problem.weights, /*are_columns=*/true, problem.n(), multiplied_as.second)) {
+  if (problem.up) up = lines_of(*problem.up, /*are_columns=*/true, problem.n(), multiplied_as.second);
 }
 
 View add_packing(Plan& plan, const MatrixOperand& operand, const Dims& dims, int64_t stored_lines) {

@@ -5,12 +5,19 @@
 
 namespace fuseprim::impl::gpu {
 
+// Over [batch..., blocks of lines, blocks along K].
+struct BlockScales {
+  View view;
+  int64_t lines, depth;  // of a block; 1 along an axis where they do not vary
+};
+
 // One side of a product, over [batch..., lines, k]: src's rows or the weights' columns.
 struct MatrixOperand {
   View view;
   int64_t lines;
   std::optional<View> zero_point;  // over the same dims
   DataType multiplied_as;
+  std::optional<BlockScales> scales;
 
   // Its dims, with 1 for the batch dimensions that it is broadcast along unless `expanded`.
   Dims dims(const Dims& batch, int64_t k, bool expanded = false) const;
@@ -27,6 +34,7 @@ struct Operands {
   std::optional<MatrixOperand> up;  // a gate's second weights
 
   int factors() const { return up ? 2 : 1; }
+  bool has_scales() const { return src.scales || weights.scales || (up && up->scales); }
 };
 
 // Copies an operand's `dims` into the scratchpad as the type that it is multiplied as, dense along K, in

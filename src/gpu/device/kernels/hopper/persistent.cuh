@@ -1,7 +1,7 @@
 // The persistent, warp-specialized kernel behind Hopper's matmul and convolutions. One thread loads stages
 // with TMA, and two warpgroups multiply them and run the epilogue.
 //
-// A kernel on it defines the two functions that are declared here.
+// A kernel on it defines the functions that are declared here: the first two, and the others if it needs them.
 #pragma once
 
 #include "kernels/hopper/epilogue.cuh"
@@ -18,10 +18,25 @@ inline void load_stages(Producer& producer, const Place& corner, const Parameter
 struct Shared {
   Stage stages[kStages];
   Ring ring;
+  [[no_unique_address]] SharedScales scales;
   Band bands[4 * kConsumers];  // If it permutes, the launch leaves no room for them.
 };
-static_assert(sizeof(Shared::stages) + sizeof(Ring) + (kConfig.permutes ? 0 : sizeof(Shared::bands)) <=
+static_assert(sizeof(Shared::stages) + sizeof(Ring) + (kConfig.has_scales ? sizeof(ScaleRing) : 0) +
+                  (kConfig.permutes ? 0 : sizeof(Shared::bands)) <=
               kSharedBytes);
+
+// For a ragged kernel. A whole warp calls it.
+TileDepth ragged_depth(Index tile, const Parameters& parameters);
+
+// The other warps of the producer's warpgroup bring what TMA cannot: scales, or gathered lines.
+constexpr int kHelpers = kWarpgroup - kWarp;
+constexpr int kGatherers = kConfig.gathered == Gathered::none ? 0 : kStageDepth;
+void help(Shared& shared, int helper, const Parameters& parameters);
+
+inline TileDepth depth_of(Index tile, const Parameters& parameters) {
+  if constexpr (kConfig.is_ragged) return ragged_depth(smaller<Index>(tile, parameters.tiles - 1), parameters);
+  return {static_cast<int>(parameters.stages)};
+}
 
 inline void produce(Shared& shared, const Parameters& parameters, const TensorMaps& maps) {
   Producer producer(shared.stages, shared.ring, maps);
@@ -34,35 +49,41 @@ inline void produce(Shared& shared, const Parameters& parameters, const TensorMa
 
 // In a ping-pong, each consumer skips the other's tiles and their stages.
 inline void consume(Shared& shared, int warp, const Parameters& parameters) {
-  const int stages = parameters.stages;
   const Index tiles = parameters.tiles;
   const int group = warp / 4;
   const int first_slab = kConfig.is_ping_pong ? 0 : group * kConfig.slabs;
   const PingPong<kConfig.is_ping_pong ? kConsumers : 1> ping_pong{group};
   RingPosition<kStages> at;
+  Scales scales(shared.scales, first_slab * kSlabRows + warp % 4 * 16 + accumulator_row(0));
+  const auto skip = [&](int stages) {
+    at.skip(stages);
+    scales.skip(stages);
+  };
   Index tile = Scheduler::first();
   if (kConfig.is_ping_pong && group == 1) {
+    skip(depth_of(tile, parameters).stages);
     tile += Scheduler::step();
-    at.skip(stages);
   }
   Accumulator accumulator;
   Folds folds;
   for (; tile < tiles; tile += (kConfig.is_ping_pong ? kConsumers : 1) * Scheduler::step()) {
+    const TileDepth depth = depth_of(tile, parameters);
+    const int skipped = kConfig.is_ping_pong ? depth_of(tile + Scheduler::step(), parameters).stages : 0;
     WarpTile part{corner_of(tile, parameters), parameters.rows};
     part.corner.at[kRank - 2] += first_slab * kSlabRows + threadIdx.x % kWarpgroup / 32 * 16;
 
     BandInputs inputs;
     if (kConfig.loads_ahead && !kConfig.promotes) inputs.load(part, 0, parameters.loop);
 
-    const int passes_at = tile + Scheduler::step() < tiles ? stages - 1 : -1;
+    const int passes_at = tile + Scheduler::step() < tiles ? depth.stages - 1 : -1;
     // Any earlier, and the operands streaming through L2 might push the inputs out again.
-    const int prefetches_at = max(stages - (kConfig.is_ping_pong ? 2 : 4), 0);
+    const int prefetches_at = max(depth.stages - (kConfig.is_ping_pong ? 2 : 4), 0);
     if (tile != Scheduler::first()) ping_pong.wait();
-    multiply_tile(accumulator, shared.stages, shared.ring, at, first_slab, parameters, [&](int stage) {
+    multiply_tile(accumulator, shared.stages, shared.ring, at, scales, first_slab, depth, parameters, [&](int stage) {
       if (stage == passes_at) ping_pong.pass();
       if (stage == prefetches_at) prefetch_inputs(part, parameters.loop);
     });
-    if (kConfig.is_ping_pong) at.skip(stages);
+    if (kConfig.is_ping_pong) skip(skipped);
 
     if (kConfig.loads_ahead && kConfig.promotes) inputs.load(part, 0, parameters.loop);
     finish_tile(accumulator, shared.bands[warp], part, inputs, folds, parameters);
@@ -90,7 +111,9 @@ FP_KERNEL(parameters, maps) {
   const int warp = from_first_lane(threadIdx.x / kWarp);
   if (threadIdx.x == 0) {
     for (const TensorMap& map : maps.at) prefetch(map);
-    shared.ring.initialize(1, 4 * (kConfig.is_ping_pong ? 1 : kConsumers));
+    constexpr int kReadingWarps = 4 * (kConfig.is_ping_pong ? 1 : kConsumers);
+    shared.ring.initialize(1 + kGatherers, kReadingWarps);
+    shared.scales.initialize(kHelpers, kReadingWarps);
     Mbarrier::fence_initialization();
   }
   synchronize_cluster();
@@ -98,6 +121,9 @@ FP_KERNEL(parameters, maps) {
   if (warp / 4 == kConsumers) {
     shrink_registers<24>();
     if (threadIdx.x == kConsumers * kWarpgroup) produce(shared, parameters, maps);
+    if constexpr (kConfig.has_scales || kGatherers > 0) {
+      if (warp % 4 > 0) help(shared, threadIdx.x % kWarpgroup - kWarp, parameters);
+    }
   } else {
     grow_registers<240>();
     consume(shared, warp, parameters);

@@ -63,6 +63,15 @@ class Producer {
     }
   }
 
+ // For a kernel that starts all the copies itself, in load(stage, maps, full).
+  template <class Load>
+  void fill_one(u32 bytes, const Load& load) {
+    const Mbarrier full = ring_.acquire(at_);
+    full.arrive_and_expect(bytes);
+    load(stages_[at_.index], maps_, full);
+    at_.advance();
+  }
+
  private:
   template <int kDims, int kReceivers>
   void load_weights(TileOfB& whole, const TmaCoordinates& at, Mbarrier full) const {
