@@ -1,3 +1,4 @@
+#include "gpu/grouped/gradient.hpp"
 #include "gpu/quantized/candidates.hpp"
 
 namespace fuseprim::impl::gpu {
@@ -8,6 +9,7 @@ void add_grouped_candidates(Candidates& candidates) {
   const auto estimate = [](const Plan& plan, const GroupedGradientProblem& problem, const Modes& /*modes*/) {
     return scalar_gradient_time(facts_of(plan), problem);
   };
+  candidates.add(gradient_candidates());
   candidates.add<GroupedGradientProblem>({{"scalar", always(add_scalar_gradient), estimate}});
 }
 

@@ -118,7 +118,7 @@ int output_registers(KernelBuilder& kernel, const HopperTile& tile, int bands) {
 // The most overlap that the registers beside the accumulators have room for. Skipping shared memory is only
 // worth it with all the overlap.
 std::optional<EpilogueSchedule> schedule_epilogue(KernelBuilder& kernel, const HopperTile& tile, int width,
-                                                  bool may_permute, const WalkShape& walk, int factors) {
+                                                  bool may_permute, const HopperWalk& walk, int factors) {
   const int instructions = instruction_estimate(kernel.epilogue());
   const int value_registers = size_of(type_of(kernel.epilogue().domain)) / 4;
   for (const EpilogueSchedule schedule :
@@ -127,10 +127,10 @@ std::optional<EpilogueSchedule> schedule_epilogue(KernelBuilder& kernel, const H
     if ((schedule.permutes && !may_permute) || (bands == 2 && (instructions > 48 || width < 4))) continue;
     const int needed = tile.accumulators_per_thread() + factors * bands * kValuesPerBand * value_registers +
                        output_registers(kernel, tile, bands) + (width < 4 ? 24 : 0) +
-                       (walk.repairs ? 24 : 0) +
-                       input_registers(kernel, width, bands, schedule.permutes || walk.stores_by_row) *
+                       (walk.shape.repairs ? 24 : 0) +
+                       input_registers(kernel, width, bands, schedule.permutes || walk.shape.stores_by_row) *
                            (schedule.loads_ahead ? 2 : 1);
-    if (needed <= (schedule.permutes ? 224 : 200)) return schedule;
+    if (needed + (schedule.permutes ? 16 : 40) <= walk.feed.consumer_registers()) return schedule;
   }
   return std::nullopt;
 }
@@ -255,7 +255,7 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperLaunch& launch,
   const int box_lines = tile_columns / tile.cluster_size;
   const std::optional<EpilogueSchedule> schedule =
       schedule_epilogue(kernel, tile, width, may_permute(kernel, operands.weights, walk, k, box_lines, width),
-                        walk.shape, operands.factors());
+                        walk, operands.factors());
   if (!schedule) return Declined{"the epilogue's inputs do not fit in the registers beside this tile"};
 
   const DataType type = operands.src.view.type;

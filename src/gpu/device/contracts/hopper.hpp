@@ -83,6 +83,10 @@ struct FeedShape {
   // Each tile has its own depth, and its first stage the odd rest. Edge maps then give a single step.
   Flag is_ragged = false;
   Gathered gathered = Gathered::none;  // its lines along K come by indices, and without TMA
+
+  // Of each thread. Warps that help the producer need more than it does.
+  constexpr int producer_registers() const { return has_scales || gathered != Gathered::none ? 40 : 24; }
+  constexpr int consumer_registers() const { return (504 - producer_registers()) / kConsumers; }
 };
 using Config = Joined<TileShape, EpilogueSchedule, RingShape, ProductConfig, WalkShape, FeedShape>;
 

@@ -32,7 +32,7 @@ inline f32 scale_of_band(int band, const Place& corner, int stage, const Paramet
 // Lines and stages past the end repeat the last.
 void help(Shared& shared, int helper, const Parameters& parameters) {
   constexpr int kSpacing = kHelpers / kChunkStages;
-  constexpr int kAtOnce = 3;
+  constexpr int kAtOnce = 6;
   const int own = helper / kChunkStages;
   const int stages = parameters.stages;
   RingPosition<kChunks> at;
@@ -51,6 +51,7 @@ void help(Shared& shared, int helper, const Parameters& parameters) {
 #pragma unroll
         for (int index = 0; index < kAtOnce; ++index)
           values[index] = of_rows.at(smaller<int>(corner.at[kRank - 2] + top + index * kSpacing, parameters.rows - 1));
+        pin(values);
 #pragma unroll
         for (int index = 0; index < kAtOnce; ++index) {
           if (top + index * kSpacing < kTileRows) cells[top + index * kSpacing] = values[index];

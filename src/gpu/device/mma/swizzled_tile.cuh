@@ -34,6 +34,8 @@ struct alignas(1024) SwizzledTile {
 
     u32 start;  // the low half of a descriptor: the address, and the bytes between slabs
 
+    Operand moved(int bytes) const { return {start + bytes / 16}; }
+
     // The high half has the swizzle, and the bytes between groups of 8 lines.
     MatrixDescriptor<kTransposed> at(int step, int block = 0) const {
       const u32 bytes = kTransposed ? 16 * step * kSwizzleBytes : step / 4 * kSlabBytes + step % 4 * 32;

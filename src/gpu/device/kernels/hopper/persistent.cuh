@@ -28,15 +28,12 @@ static_assert(sizeof(Shared::stages) + sizeof(Ring) + (kConfig.has_scales ? size
 // For a ragged kernel. A whole warp calls it.
 TileDepth ragged_depth(Index tile, const Parameters& parameters);
 
-// The other warps of the producer's warpgroup bring what TMA cannot: scales, or gathered lines.
+// The other warps of the producer's warpgroup do what TMA cannot: they bring scales or gathered lines, and check ends.
 constexpr int kHelpers = kWarpgroup - kWarp;
 constexpr int kGatherers = kConfig.gathered == Gathered::none ? 0 : kStageDepth;
 void help(Shared& shared, int helper, const Parameters& parameters);
 
-inline TileDepth depth_of(Index tile, const Parameters& parameters) {
-  if constexpr (kConfig.is_ragged) return ragged_depth(smaller<Index>(tile, parameters.tiles - 1), parameters);
-  return {static_cast<int>(parameters.stages)};
-}
+
 
 inline void produce(Shared& shared, const Parameters& parameters, const TensorMaps& maps) {
   Producer producer(shared.stages, shared.ring, maps);
@@ -49,7 +46,12 @@ inline void produce(Shared& shared, const Parameters& parameters, const TensorMa
 
 // In a ping-pong, each consumer skips the other's tiles and their stages.
 inline void consume(Shared& shared, int warp, const Parameters& parameters) {
+  const int usual_stages = parameters.stages;
   const Index tiles = parameters.tiles;
+  const auto depth_of = [&](Index tile) -> TileDepth {
+    if constexpr (kConfig.is_ragged) return ragged_depth(smaller(tile, tiles - 1), parameters);
+    return {usual_stages};
+  };
   const int group = warp / 4;
   const int first_slab = kConfig.is_ping_pong ? 0 : group * kConfig.slabs;
   const PingPong<kConfig.is_ping_pong ? kConsumers : 1> ping_pong{group};
@@ -61,14 +63,14 @@ inline void consume(Shared& shared, int warp, const Parameters& parameters) {
   };
   Index tile = Scheduler::first();
   if (kConfig.is_ping_pong && group == 1) {
-    skip(depth_of(tile, parameters).stages);
     tile += Scheduler::step();
+ skip(depth_of(Scheduler::first()).stages);
   }
   Accumulator accumulator;
   Folds folds;
   for (; tile < tiles; tile += (kConfig.is_ping_pong ? kConsumers : 1) * Scheduler::step()) {
-    const TileDepth depth = depth_of(tile, parameters);
-    const int skipped = kConfig.is_ping_pong ? depth_of(tile + Scheduler::step(), parameters).stages : 0;
+    const TileDepth depth = depth_of(tile);
+    const int skipped = kConfig.is_ping_pong ? depth_of(tile + Scheduler::step()).stages : 0;
     WarpTile part{corner_of(tile, parameters), parameters.rows};
     part.corner.at[kRank - 2] += first_slab * kSlabRows + threadIdx.x % kWarpgroup / 32 * 16;
 
@@ -119,13 +121,13 @@ FP_KERNEL(parameters, maps) {
   synchronize_cluster();
   follow_previous_kernel();
   if (warp / 4 == kConsumers) {
-    shrink_registers<24>();
+    shrink_registers<kConfig.producer_registers()>();
     if (threadIdx.x == kConsumers * kWarpgroup) produce(shared, parameters, maps);
-    if constexpr (kConfig.has_scales || kGatherers > 0) {
+    if constexpr (kConfig.has_scales || kConfig.is_ragged) {
       if (warp % 4 > 0) help(shared, threadIdx.x % kWarpgroup - kWarp, parameters);
     }
   } else {
-    grow_registers<240>();
+    grow_registers<kConfig.consumer_registers()>();
     consume(shared, warp, parameters);
   }
   // The other blocks may still be signalling this one's barriers.

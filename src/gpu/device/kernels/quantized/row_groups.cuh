@@ -23,11 +23,12 @@ struct RowGroups {
       ends().check(loop.address<kOf.bad_index>());
   }
 
+  Integer<kOf.indices> index_at(Index row) const {
+    return loop.address<kOf.indices, Integer<kOf.indices>>()[row * loop.strides[kOf.indices.number][kRank - 1]];
+  }
   // A bad index is reported, and gives the first row.
-  Index src_row(Index row) const {
-    if constexpr (!kOf.indices) return row;
-    const s64 index =
-        loop.address<kOf.indices, Integer<kOf.indices>>()[row * loop.strides[kOf.indices.number][kRank - 1]];
+  Index checked(s64 index) const {
     return larger<Index>(checked_place(index, limits.indices, loop.address<kOf.bad_index>()), 0);
   }
+  Index src_row(Index row) const { return kOf.indices ? checked(index_at(row)) : row; }
 };
