@@ -43,7 +43,7 @@ fuseprim_add_shards(emulated_samples 1 FILTER OtherSizes.* LABEL slow
 # With few multiprocessors, small problems give each block many tiles.
 fuseprim_add_shards(emulated_hopper 1 FILTER HopperKernels.*:WideningKernel.*:ChainKernels.*:AttentionKernels.*:RowKernels.LongRowsAre* LABEL slow
   ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=90 FUSEPRIM_EMULATED_MULTIPROCESSORS=2)
-fuseprim_add_shards(emulated_ampere 1 FILTER WideningKernel.Blocks*:WideningKernel.TakesSrc* LABEL slow
+fuseprim_add_shards(emulated_ampere 1 FILTER WideningKernel.Blocks*:WideningKernel.TakesSrc*:GradientKernels.* LABEL slow
   ENVIRONMENT ${emulated} FUSEPRIM_EMULATED_SM=80 FUSEPRIM_EMULATED_MULTIPROCESSORS=2)
 fuseprim_add_shards(more_emulated 4 FILTER Random.*_1/cuda LABEL slow
   ENVIRONMENT ${emulated} FUSEPRIM_TEST_PROBLEMS=1)

@@ -11,9 +11,39 @@ using Ids = std::array<int, 3>;  // by role
 
 dim entry(const dims& list, size_t axis, dim usual) { return list.empty() ? usual : list[axis]; }
 
+// Whether scales or zero points, in either form, vary along an axis from `first` on.
+bool varies(const Tensor& tensor, bool are_scales, int first) {
+  const Quantization* const given = tensor.quantization.get();
+  if (!(are_scales ? tensor.has_scales() : tensor.has_zero_points())) return false;
+  for (int axis = first; axis < tensor.rank(); ++axis) {
+    if (given == nullptr) {
+      if (((are_scales ? tensor.scales_mask : tensor.zero_point_mask) >> axis & 1) != 0 && tensor.sizes[axis] != 1) return true;
+      continue;
+    }
+    const Tensor& parameter = *(are_scales ? given->scales : given->zero_points);
+    const int own = axis - tensor.rank() + parameter.rank();
+    if (own >= 0 && parameter.sizes[own] != 1 && parameter.strides[own] != 0) return true;
+  }
+  return false;
+}
+
+// Of src and the weights: whether docs/reference/convolution.md has it dequantized first.
+std::array<bool, 2> dequantized_first(const Tensor& src, const Tensor& weights) {
+  const int summed = weights.rank() > src.rank() ? 2 : 1;
+  const auto has_integers = [](const Tensor& tensor, int first_summed) {
+    const bool has_real_zero_points = tensor.quantization && tensor.quantization->zero_points &&
+                                      !is_integer(tensor.quantization->zero_points->type);
+    return !has_real_zero_points && !varies(tensor, true, first_summed);
+  };
+  const std::array integers{has_integers(src, weights.sizes[summed] > 1 ? 1 : 2), has_integers(weights, summed)};
+  const bool is_exact = is_integer(src.type) && is_integer(weights.type) && integers[0] && integers[1] &&
+                        !varies(src, false, 2) && !varies(weights, false, summed);
+  return {!integers[0] || (!is_exact && varies(src, false, 0)), !integers[1] || (!is_exact && varies(weights, false, 0))};
+}
+
 class Convolution {
  public:
-  Convolution(const Inputs& inputs, const convolution_params& params, const Ids& ids)
+  Convolution(const Inputs& inputs, const convolution_params& params, const Ids& ids, std::array<bool, 2> dequantized)
       : unknown_(static_cast<Role>(std::ranges::find(ids, inputs.problem.output_id) - ids.begin())),
         first_(unknown_ == kSrc ? kDst : kSrc),
         second_(unknown_ == kWeights ? kDst : kWeights) {
@@ -27,7 +57,7 @@ class Convolution {
     dst_channels_ = sizes[kDst][1] / groups_;
     for (const Role role : {kSrc, kWeights, kDst}) {
       spatial_[role].assign(sizes[role].end() - count_, sizes[role].end());
-      if (role != unknown_) read(inputs, ids[role], values_[role]);
+      if (role != unknown_) read(inputs, ids[role], role != kDst && dequantized[role], values_[role]);
     }
     for (dim axis = 0; axis < count_; ++axis) list_meetings(params, axis);
   }
@@ -81,11 +111,15 @@ class Convolution {
  private:
   using Pair = std::pair<dim, dim>;
 
-  void read(const Inputs& inputs, int id, std::vector<double>& values) {
+  void read(const Inputs& inputs, int id, bool dequantizes, std::vector<double>& values) {
     const Buffer& buffer = inputs.buffer(id);
-    const Real zero_point = inputs.zero_point(id);
+    const auto zero_point = inputs.zero_points(id);
+    const auto scale = inputs.scales(id);
+    const auto rounded = [&](Real value) { return stored(inputs.arithmetic.type(), value); };
     for_each_index(buffer.tensor().sizes, [&](const dims& index) {
-      const double value = values.emplace_back(buffer.at(index) - zero_point);
+      Real element = buffer.at(index) - zero_point(index);
+      if (dequantizes) element = scale(index).nan ? kNaN : rounded(rounded(element) * scale(index).lo);
+      const double value = values.emplace_back(element);
       small_integers_ = small_integers_ && value == std::rint(value) && std::abs(value) <= 1024;
       all_finite_ = all_finite_ && std::isfinite(value);
     });
@@ -155,13 +189,23 @@ Reference reference(const Inputs& inputs, const convolution_params& params, cons
   for (const int id : ids) {
     if (id != problem.output_id) factors.push_back(&problem.tensors.at(id));
   }
-  const bool scaled = factors[0]->scales_mask != kNoMask || factors[1]->scales_mask != kNoMask;
+  const auto dequantized = problem.output_id == ids[kDst] ? dequantized_first(*factors[0], *factors[1]) : std::array{false, false};
+  std::array<data_type, 2> types{};
+  bool scaled = false;
+  for (const int number : {0, 1}) {
+    const data_type type = factors[number]->type;
+    types[number] = dequantized[number] || type == e8m0 ? f32 : type == f4_e2m1 ? f8_e4m3 : is_integer(type) ? s8 : type;
+    scaled = scaled || (factors[number]->has_scales() && !dequantized[number]);
+  }
+  const auto scales = [&](Role role) {
+    return dequantized[role] ? [](const dims&) { return Range::of(1); } : inputs.scales(ids[role]);
+  };
   return
-      [=, &inputs, convolution = Convolution(inputs, params, ids), src_scale = inputs.scales(ids[kSrc]),
-       weights_scale = inputs.scales(ids[kWeights]),
+      [=, &inputs, convolution = Convolution(inputs, params, ids, dequantized), src_scale = scales(kSrc),
+       weights_scale = scales(kWeights),
        bias = problem.tensors.contains(arg::bias) ? inputs.operand(arg::bias) : nullptr](const dims& index) {
         const auto [sum, may_be_nan] = convolution.at(index);
-        Range t = bounded_product(inputs, factors[0]->type, factors[1]->type, sum);
+        Range t = bounded_product(inputs, types[0], types[1], sum);
         t.nan = t.nan || may_be_nan;
         if (scaled) {
           t = scaled_product(inputs.arithmetic, t, src_scale(convolution.src_index(index)),
@@ -198,6 +242,8 @@ Problem convolution_problem(const convolution_params& params, const Tensor& src,
                             const Tensor& dst, const std::optional<Tensor>& bias) {
   Problem problem = problem_over(params, {arg::src, arg::weights, arg::dst}, {src, weights, dst}, kDst);
   if (bias) problem.tensors[arg::bias] = *bias;
+  if (src.has_zero_points() || weights.has_zero_points())
+    problem.operation.keeps_integers = dequantized_first(src, weights) == std::array{false, false};
   problem.operation.describe = [params](const engine& on, const Problem& given, const primitive_attr& attr) {
     return primitive_desc::convolution(on, params, given.desc(arg::src), given.desc(arg::weights),
                                        given.desc_if_given(arg::bias), given.desc(arg::dst), attr);

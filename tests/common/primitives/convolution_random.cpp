@@ -93,6 +93,22 @@ Tensor laid_out(Generator& draw, const Shape& shape, Tensor tensor) {
 
 data_type floating(data_type type) { return is_integer(type) ? f32 : part_of(type); }
 
+// Usually the scales factor out of the sums, and zero points go by channel at most.
+Tensor quantized(Generator& draw, Tensor tensor, int scales_mask, int zero_points_mask) {
+  if (draw.style() == Style::narrow && draw.chance(0.3)) return draw.quantized(tensor);
+  tensor = draw.quantized(tensor, scales_mask);
+  if (!is_int8(tensor.type) || !draw.chance(0.3)) return tensor;
+  const auto sizes_under = [&](int mask) {
+    dims sizes = tensor.sizes;
+    for (int axis = 0; axis < tensor.rank(); ++axis) sizes[axis] = (mask >> axis & 1) != 0 ? sizes[axis] : 1;
+    return sizes;
+  };
+  const dims sizes = sizes_under(draw.chance(0.6) ? zero_points_mask : draw.between(0, 3) & zero_points_mask);
+  Quantization drawn{.zero_points = draw.input(sizes, draw.chance(0.8) ? tensor.type : s32)};
+  if (tensor.has_scales()) drawn.scales = draw.input(sizes_under(tensor.scales_mask), draw.pick({f32, f32, f16}));
+  return with_quantization(tensor, drawn);
+}
+
 // Operands usually lie as dst does.
 Problem with_attributes(Generator& draw, const Shape& shape, const Problem& bare, bool complex) {
   Problem problem = draw.with_attributes(bare, complex);
@@ -110,10 +126,10 @@ Problem random_convolution(Generator& draw) {
   const Shape shape = random_shape(draw);
   const auto [src_type, weights_type, dst_type] = random_product_types(draw);
   const bool grouped = shape.weights.size() > shape.src.size();
-  const Tensor src = draw.quantized(laid_out(draw, shape, draw.input(shape.src, src_type)),
-                                    shape.weights[grouped ? 2 : 1] == 1 ? 3 : 1);
-  Tensor weights =
-      draw.quantized(laid_out(draw, shape, draw.input(shape.weights, weights_type)), grouped ? 3 : 1);
+  const Tensor src = quantized(draw, laid_out(draw, shape, draw.input(shape.src, src_type)),
+                               shape.weights[grouped ? 2 : 1] == 1 ? 3 : 1, 3);
+  const int of_outputs = grouped ? 3 : 1;
+  Tensor weights = quantized(draw, laid_out(draw, shape, draw.input(shape.weights, weights_type)), of_outputs, of_outputs);
   weights.any_layout = draw.chance(0.3);
   const Tensor dst = laid_out(draw, shape, draw.output(shape.dst, dst_type));
   std::optional<Tensor> bias;

@@ -142,6 +142,37 @@ TEST_P(Convolution, PadsWithRealZero) {
   EXPECT_TRUE(solves(problem.expect({8})));
 }
 
+TEST_P(Convolution, GivesEachChannelItsZeroPoint) {
+  Tensor src = holding({1, 2, 2}, {11, 12, 23, 24}, u8);
+  Tensor weights = holding({2, 2, 2}, {2, 2, 2, 3, 0, 0, 0, 0}, s8);
+  Tensor dst{{1, 2, 2}, s32};
+  src.has_zero_point = weights.has_zero_point = dst.has_zero_point = true;
+  src.zero_point_mask = dst.zero_point_mask = 1 << 1;
+  weights.zero_point_mask = 1 << 0;
+  Problem problem = convolution_problem({.padding_begin = {1}}, src, weights, dst);
+  problem.tensors[arg::zero_point(arg::src)] = holding({2}, {10, 20}, s32);
+  problem.tensors[arg::zero_point(arg::weights)] = holding({2}, {1, -2}, s32);
+  problem.tensors[arg::zero_point(arg::dst)] = holding({2}, {0, 100}, s32);
+  EXPECT_TRUE(solves(problem.expect({7, 14, 108, 120})));
+}
+
+TEST_P(Convolution, StaysExactWithZeroPointsForEachChannel) {
+  const auto less = [](const Tensor& tensor, const dims& sizes) {
+    return with_quantization(tensor, {.zero_points = holding(sizes, {0, 2}, u8)});
+  };
+  // The sums are odd, and past 2^24.
+  const Tensor src = holding({1, 301, 1}, {255}, u8);
+  EXPECT_TRUE(solves(convolution_problem({}, less(src, {301, 1}), less(holding({2, 301, 1}, {255}, u8), {2, 1, 1}), {{1, 2, 1}, s32})
+                         .expect({76455 * 255, 76455 * 253})));
+}
+
+TEST_P(Convolution, AppliesScalesThatVaryWithinASum) {
+  const Tensor src = with_quantization(holding({1, 3, 1}, {1, 2, 3}, s8), {.scales = holding({3, 1}, {1, 0.5, 2}, bf16)});
+  const Tensor weights = with_quantization(holding({1, 3, 1}, {5, 6, 7}, u4),
+                                           {.scales = holding({2, 1}, {1, 10}, f16), .zero_points = holding({2, 1}, {4, 0.5}), .groups = {2, 1}});
+  EXPECT_TRUE(solves(convolution_problem({}, src, weights, {{1, 1, 1}}).expect({393})));
+}
+
 TEST_P(Convolution, TakesBatchesPast65535) {
   EXPECT_TRUE(solves(convolution_problem({}, {{65537, 1, 1, 1}}, {{1, 1, 1, 1}}, {{65537, 1, 1, 1}})));
 }

@@ -35,9 +35,9 @@ void promote_tile(Accumulator& accumulator, const Stage (&stages)[kStages], cons
                   RingPosition<kStages>& at, Scales& reader, int first_slab, int count, const AfterStage& after_stage) {
   Piece pieces[kPiecesAhead + 1];
   [[maybe_unused]] RegisterOperand<TileOfA::Element, kStageDepth> a;
-  const auto load_a = [&](RingPosition<kStages> from) {
+  const auto load_a = [&](const auto& stage) {
     if constexpr (kIsInRegisters)
-      a.load(stages[from.index].a, first_slab * kSlabRows + threadIdx.x % kWarpgroup / kWarp * 16);
+      a.load(stage.a, first_slab * kSlabRows + threadIdx.x % kWarpgroup / kWarp * 16);
   };
   // These step along with the ring then, as the compiler would find shared memory's address anew for each stage.
   auto shared_a = stages[at.index].a.operand<false>(first_slab);
@@ -59,7 +59,7 @@ void promote_tile(Accumulator& accumulator, const Stage (&stages)[kStages], cons
 
   accumulator = {};
   if constexpr (kWaitsAhead) ring.wait(at);
-  load_a(at);
+  load_a(stages[at.index]);
 #pragma unroll 1
   for (int stage = 0; stage < count; ++stage, at.advance()) {
     if constexpr (!kWaitsAhead) ring.wait(at);
@@ -86,7 +86,7 @@ void promote_tile(Accumulator& accumulator, const Stage (&stages)[kStages], cons
       pin(piece);
       if (kIsInRegisters && is_last) pin(a);
       if (is_last) ring.release(at);
-      if (prepares) load_a(next);
+      if (prepares) load_a(stages[next.index]);
       add_piece(accumulator, piece, number, scales);
     }
     after_stage(stage);
