@@ -57,6 +57,13 @@ Problem with_zero_points(const Layer& layer, bool in_weights) {
   return problem;
 }
 
+Problem with_zero_points_by_channel(const Layer& layer) {
+  Problem problem = with_zero_points(layer, true);
+  problem.tensors[arg::src].zero_point_mask = 1 << 0 | 1 << 1;
+  problem.tensors[arg::weights].zero_point_mask = 1 << 0;
+  return problem;
+}
+
 TEST_F(KernelFamilies, ConvolutionsCompileOn_cuda) {
   const auto compile = [&](const char* name, Problem problem) {
     problem.promised_alignment = 16;
@@ -84,6 +91,8 @@ TEST_F(KernelFamilies, ConvolutionsCompileOn_cuda) {
   compile("direct", channels_first(Layer{f32, 16, 3, 3, 512}.forward()));
   compile("sliding", channels_first(Layer{f16, 64, 96, 96, 56, 31, 1, 96}.forward()));
   compile("general", Layer{f32, 64, 128, 128, 28}.forward());
+  for (const char* name : {"depthwise", "direct", "general"})
+    compile(name, with_zero_points_by_channel({u8, 64, 96, 96, 56, 3, 1, 96}));
 }
 
 // Small layers that lead the kernels down each of their paths.
@@ -94,6 +103,13 @@ TEST_F(ConvolutionKernels, TilesEndAnywhereOn_cuda) {
   EXPECT_TRUE(
       solves_with("mma", "convolution_mma", channels_first(Layer{bf16, 2, 11, 13, 9, 3, 2}.forward())));
   EXPECT_TRUE(solves_with("mma", "convolution_mma", Layer{f16, 3, 20, 12, 9, 3, 2}.weights_gradient()));
+}
+
+TEST_F(ConvolutionKernels, EachChannelHasItsZeroPointOn_cuda) {
+  EXPECT_TRUE(solves_with("mma", "convolution_general", with_zero_points_by_channel({u8, 2, 20, 12, 5, 3, 1, 2})));
+  EXPECT_TRUE(solves_with("depthwise", "runs of 4", with_zero_points_by_channel({s8, 2, 8, 16, 6, 3, 1, 8})));
+  EXPECT_TRUE(solves_with("sliding", "segments", with_zero_points_by_channel({u8, 2, 6, 4, 7, 5, 1, 2})));
+  EXPECT_TRUE(solves_with("matmul", "matmul", with_zero_points_by_channel({u8, 2, 3, 12, 4, 2, 2, 3})));
 }
 
 TEST_F(ConvolutionKernels, WideLayersFillTheirTilesOn_cuda) {

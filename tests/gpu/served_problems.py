@@ -249,6 +249,24 @@ def _(random):
     yield linear(size(random, 2, 30000), 4096, 4096, [("mul", dense(4096, dtype="f32"))], "s8")
 
 
+@served("linear_f8_blocks", 12)
+def _(random):
+    rows, inputs, outputs = size(random, 2, 30000), 4096, 7168
+    attr = fp.Attr().set_pointer_alignment(16)
+    by_row, by_block = dense(rows, inputs // 128, dtype="f32"), dense(inputs // 128, outputs // 128, dtype="f32")
+    attr.set_quantization(fp.Arg.SRC, fp.Quantization(by_row, groups=(1, 128)))
+    attr.set_quantization(fp.Arg.WEIGHTS, fp.Quantization(by_block, groups=(128, 128)))
+    src, weights = dense(rows, inputs, dtype="f8_e4m3"), laid_out((inputs, outputs), (1, 0), "f8_e4m3")
+    yield fp.PrimitiveDesc.matmul(fp.Engine("cuda"), src, weights, None, dense(rows, outputs), attr)
+
+
+@served("experts_weights_gradient", 4)
+def _(random):
+    rows = size(random, 2, 30000)
+    inputs = dense(rows, 2048), dense(rows, 1536), dense(128, dtype="s32"), None
+    yield create("grouped_matmul_backward_weights", *inputs, dense(128, 2048, 1536), dense(128, 1536))
+
+
 @served("linear_weights_gradient", 4)
 def _(random):
     rows = size(random, 2, 30000)

@@ -1,5 +1,6 @@
 #include "common/primitives/convolution.hpp"
 
+#include "common/primitives/factors.hpp"
 #include "common/primitives/product.hpp"
 
 namespace fuseprim::test {
@@ -11,34 +12,17 @@ using Ids = std::array<int, 3>;  // by role
 
 dim entry(const dims& list, size_t axis, dim usual) { return list.empty() ? usual : list[axis]; }
 
-// Whether scales or zero points, in either form, vary along an axis from `first` on.
-bool varies(const Tensor& tensor, bool are_scales, int first) {
-  const Quantization* const given = tensor.quantization.get();
-  if (!(are_scales ? tensor.has_scales() : tensor.has_zero_points())) return false;
-  for (int axis = first; axis < tensor.rank(); ++axis) {
-    if (given == nullptr) {
-      if (((are_scales ? tensor.scales_mask : tensor.zero_point_mask) >> axis & 1) != 0 && tensor.sizes[axis] != 1) return true;
-      continue;
-    }
-    const Tensor& parameter = *(are_scales ? given->scales : given->zero_points);
-    const int own = axis - tensor.rank() + parameter.rank();
-    if (own >= 0 && parameter.sizes[own] != 1 && parameter.strides[own] != 0) return true;
-  }
-  return false;
-}
-
 // Of src and the weights: whether docs/reference/convolution.md has it dequantized first.
 std::array<bool, 2> dequantized_first(const Tensor& src, const Tensor& weights) {
   const int summed = weights.rank() > src.rank() ? 2 : 1;
   const auto has_integers = [](const Tensor& tensor, int first_summed) {
-    const bool has_real_zero_points = tensor.quantization && tensor.quantization->zero_points &&
-                                      !is_integer(tensor.quantization->zero_points->type);
-    return !has_real_zero_points && !varies(tensor, true, first_summed);
+    return !has_real_zero_points(tensor) && scales_mask_of(tensor) >> first_summed == 0;
   };
   const std::array integers{has_integers(src, weights.sizes[summed] > 1 ? 1 : 2), has_integers(weights, summed)};
+  const std::array masks{zero_points_mask_of(src), zero_points_mask_of(weights)};
   const bool is_exact = is_integer(src.type) && is_integer(weights.type) && integers[0] && integers[1] &&
-                        !varies(src, false, 2) && !varies(weights, false, summed);
-  return {!integers[0] || (!is_exact && varies(src, false, 0)), !integers[1] || (!is_exact && varies(weights, false, 0))};
+                        masks[0] >> 2 == 0 && masks[1] >> summed == 0;
+  return {!integers[0] || (!is_exact && masks[0] != 0), !integers[1] || (!is_exact && masks[1] != 0)};
 }
 
 class Convolution {

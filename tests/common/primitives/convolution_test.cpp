@@ -215,8 +215,6 @@ TEST_P(Convolution, NamesTheNumbersThatDoNotFit) {
   EXPECT_TRUE(refuses(convolution_problem({}, src, weights, dst, Tensor{{5}}),
                       {"bias must have the dims [4], got [5]"}));
   EXPECT_TRUE(refuses(convolution_problem({}, {{6, 4}}, {{4, 4}}, {{6, 4}}), {"1 to 3 spatial dimensions"}));
-  EXPECT_TRUE(refuses(convolution_problem({}, {.sizes = src.sizes, .scales_mask = 2}, weights, dst),
-                      {"src scales", "summed over"}));
   EXPECT_TRUE(refuses(data_gradient_problem({}, {weights.sizes, s8}, dst, src), {"weights is s8"},
                       status::unimplemented));
 }

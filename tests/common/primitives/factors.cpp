@@ -5,10 +5,16 @@
 namespace fuseprim::test {
 namespace {
 
-// For a tensor that is aligned at the right with one of this rank.
-bool varies(const Tensor& parameter, int rank, int axis) {
-  axis -= rank - parameter.rank();
-  return axis >= 0 && parameter.sizes[axis] != 1 && parameter.strides[axis] != 0;
+int mask_of(const Tensor& factor, const std::optional<Tensor>& parameter) {
+  int mask = 0;
+  for (int axis = 0; parameter && axis < parameter->rank(); ++axis) {
+    if (parameter->sizes[axis] != 1 && parameter->strides[axis] != 0) mask |= 1 << (axis + factor.rank() - parameter->rank());
+  }
+  return mask;
+}
+
+int mask_of(const Tensor& factor, int given) {
+  return mask_of(factor, Tensor{factor.sizes, f32, dims(factor.rank(), 1)}) & std::max(given, 0);
 }
 
 Sum dot(Factor::Line left, Factor::Line right, dim k) {
@@ -26,24 +32,28 @@ Sum dot(Factor::Line left, Factor::Line right, dim k) {
 
 }  // namespace
 
-bool is_quantized(const Tensor& factor, int k_axis) {
-  if (is_narrow(factor.type)) return true;
-  const int rank = factor.rank();
+int scales_mask_of(const Tensor& factor) {
+  return factor.quantization ? mask_of(factor, factor.quantization->scales) : mask_of(factor, factor.scales_mask);
+}
+
+int zero_points_mask_of(const Tensor& factor) {
+  return factor.quantization ? mask_of(factor, factor.quantization->zero_points)
+                             : mask_of(factor, factor.has_zero_point ? factor.zero_point_mask : 0);
+}
+
+bool has_real_zero_points(const Tensor& factor) {
   const Quantization* const given = factor.quantization.get();
-  if (given != nullptr && ((given->scales && is_narrow(given->scales->type)) ||
-                           (given->zero_points && given->zero_points->type != s32)))
-    return true;
-  for (int axis = 0; axis < rank; ++axis) {
-    const auto masks = [&](int mask) { return (mask >> axis & 1) != 0 && factor.sizes[axis] != 1; };
-    const bool scales_vary = given != nullptr ? given->scales && varies(*given->scales, rank, axis)
-                                              : factor.has_scales() && masks(factor.scales_mask);
-    const bool zero_points_vary = given != nullptr
-                                      ? given->zero_points && varies(*given->zero_points, rank, axis)
-                                      : factor.has_zero_point && masks(factor.zero_point_mask);
-    const bool has_groups = given != nullptr && given->groups_over(factor.sizes)[axis] != 1;
-    if (zero_points_vary || (scales_vary && (axis == k_axis || has_groups))) return true;
+  return given != nullptr && given->zero_points && !is_integer(given->zero_points->type);
+}
+
+bool is_quantized(const Tensor& factor, int k_axis, bool is_integer_product) {
+  int whole_axes = 1 << k_axis;
+  if (const Quantization* const given = factor.quantization.get()) {
+    if (given->scales && is_narrow(given->scales->type)) return true;
+    for (int axis = 0; const dim group : given->groups_over(factor.sizes)) whole_axes |= (group != 1 ? 1 : 0) << axis++;
   }
-  return false;
+  return is_narrow(factor.type) || has_real_zero_points(factor) || (scales_mask_of(factor) & whole_axes) != 0 ||
+         (zero_points_mask_of(factor) & (is_integer_product ? 1 << k_axis : ~0)) != 0;
 }
 
 Factor::Factor(const Inputs& inputs, int id, int k_axis, bool is_quantized)

@@ -5,8 +5,13 @@
 
 namespace fuseprim::test {
 
+// The axes along which an operand's scales or zero points vary, in whichever form it has them.
+int scales_mask_of(const Tensor& factor);
+int zero_points_mask_of(const Tensor& factor);
+bool has_real_zero_points(const Tensor& factor);
+
 // Whether an operand makes its matmul a quantized product, as docs/reference/matmul.md defines that.
-bool is_quantized(const Tensor& factor, int k_axis);
+bool is_quantized(const Tensor& factor, int k_axis, bool is_integer_product);
 
 // An operand's values, as lines along K.
 class Factor {

@@ -114,6 +114,16 @@ TEST_P(Matmul, TakesWeightsForEachHead) {
       solves(matmul_problem({{3, 2, 5, 7}}, {{2, 7, 6}}, {{3, 2, 5, 6}}, Tensor{{3, 1, 1, 6}}).scale(2, {})));
 }
 
+TEST_P(Matmul, StaysExactWithZeroPointsByRowAndColumn) {
+  const auto less = [](const dims& sizes, const Tensor& zero_points) {
+    return with_quantization(holding(sizes, {255}, u8), {.zero_points = zero_points});
+  };
+  // The sums are odd, and past 2^24.
+  const Tensor src = less({2, 301}, holding({2, 1}, {0, 2}, u8));
+  EXPECT_TRUE(solves(matmul_problem(src, less({301, 2}, holding({2}, {4, -6}, s4)), {{2, 2}, s32})
+                         .expect({301 * 255 * 251, 301 * 255 * 261, 301 * 253 * 251, 301 * 253 * 261})));
+}
+
 TEST_P(Matmul, TakesAlternatingBroadcasts) {
   Problem quantized = matmul_problem({{3, 1, 2, 5, 7}, u8}, {{4, 1, 7, 6}, s8}, {{3, 4, 2, 5, 6}, s32});
   quantized.tensors.at(arg::weights).has_zero_point = true;
