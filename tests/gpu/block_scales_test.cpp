@@ -15,22 +15,26 @@ Tensor in_blocks(const Tensor& tensor, const dims& groups, data_type type = f32,
 Tensor weights_of(dim k, dim n) { return {{k, n}, f8_e4m3, {1, k}}; }
 
 Problem scaled(dim m, dim n, dim k, data_type dst = f32) {
-  return matmul_problem(in_blocks({{m, k}, f8_e4m3}, {1, 128}), in_blocks(weights_of(k, n), {128, 128}), {{m, n}, dst});
+  return matmul_problem(in_blocks({{m, k}, f8_e4m3}, {1, 128}), in_blocks(weights_of(k, n), {128, 128}),
+                        {{m, n}, dst});
 }
 
 TEST_F(KernelFamilies, BlockScalesCompileOn_cuda) {
   const Tensor residual{{1024, 1024}, bf16};
   expect_to_compile(scaled(1024, 1024, 4096, bf16).then(binary_alg::add, residual), primitive_kind::matmul);
-  expect_to_compile(gated(scaled(1024, 1024, 4096, bf16), {eltwise_alg::swish, 1}), primitive_kind::gated_matmul);
+  expect_to_compile(gated(scaled(1024, 1024, 4096, bf16), {eltwise_alg::swish, 1}),
+                    primitive_kind::gated_matmul);
 }
 
 TEST_F(HopperKernels, BlockScalesAreTheirChoiceForManyRowsOn_cuda) {
-  EXPECT_NE(scaled(4096, 4096, 4096, bf16).describe(engine_).plan().find("hopper_scaled_matmul"), std::string::npos);
+  EXPECT_NE(scaled(4096, 4096, 4096, bf16).describe(engine_).plan().find("hopper_scaled_matmul"),
+            std::string::npos);
 }
 
 TEST_F(HopperKernels, BlockScalesApplyToEachPieceOn_cuda) {
-  const Problem problem = matmul_problem(in_blocks({{70, 272}, f8_e5m2}, {1, 128}, bf16, /*is_transposed=*/true),
-                                         in_blocks(weights_of(272, 200), {128, 64}, e8m0), {{70, 200}});
+  const Problem problem =
+      matmul_problem(in_blocks({{70, 272}, f8_e5m2}, {1, 128}, bf16, /*is_transposed=*/true),
+                     in_blocks(weights_of(272, 200), {128, 64}, e8m0), {{70, 200}});
   EXPECT_TRUE(solves_with("hopper_128x256", "cooperative, 4 stages", problem));
   EXPECT_TRUE(solves_with("hopper_128x256 #1", "src in registers", problem));
   EXPECT_TRUE(solves_with("hopper_128x192 #2", "overlapped pieces", problem));
@@ -40,7 +44,8 @@ TEST_F(HopperKernels, BlockScalesFollowAPingPongOn_cuda) {
   // Each tile takes two chunks of scales, and one block has three tiles.
   EXPECT_TRUE(solves_with("hopper_64x64", "ping-pong", scaled(64 * 2 * multiprocessors() + 3, 8, 9 * 128)));
   const Tensor src = in_blocks({{2, 70, 512}, f8_e4m3}, {32, 256});
-  EXPECT_TRUE(solves_with("hopper_128x128", "ping-pong", matmul_problem(src, weights_of(512, 72), {{2, 70, 72}, bf16})));
+  EXPECT_TRUE(solves_with("hopper_128x128", "ping-pong",
+                          matmul_problem(src, weights_of(512, 72), {{2, 70, 72}, bf16})));
 }
 
 TEST_F(HopperKernels, BlockScalesServeBothWeightsOfAGateOn_cuda) {

@@ -106,7 +106,8 @@ TEST_F(ConvolutionKernels, TilesEndAnywhereOn_cuda) {
 }
 
 TEST_F(ConvolutionKernels, EachChannelHasItsZeroPointOn_cuda) {
-  EXPECT_TRUE(solves_with("mma", "convolution_general", with_zero_points_by_channel({u8, 2, 20, 12, 5, 3, 1, 2})));
+  EXPECT_TRUE(
+      solves_with("mma", "convolution_general", with_zero_points_by_channel({u8, 2, 20, 12, 5, 3, 1, 2})));
   EXPECT_TRUE(solves_with("depthwise", "runs of 4", with_zero_points_by_channel({s8, 2, 8, 16, 6, 3, 1, 8})));
   EXPECT_TRUE(solves_with("sliding", "segments", with_zero_points_by_channel({u8, 2, 6, 4, 7, 5, 1, 2})));
   EXPECT_TRUE(solves_with("matmul", "matmul", with_zero_points_by_channel({u8, 2, 3, 12, 4, 2, 2, 3})));

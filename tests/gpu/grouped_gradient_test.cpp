@@ -23,10 +23,14 @@ struct Experts {
     Tensor result{{count, k, n}};
     if (is_transposed) result.strides = {k * n, 1, k};
     std::vector<Real> indices;
-    for (dim row = 0; row < rows(); ++row) indices.push_back(row < ends.back() ? row * 37 % (2 * kTokens) - kTokens : 1e6);
-    const auto padded = [&](dim height, dim width) { return Tensor{{height, width}, type, {(width + 7) / 8 * 8, 1}}; };
-    return grouped_gradient_problem(padded(has_indices ? kTokens : rows(), k), padded(rows(), n), holding({count}, ends, s32), result,
-                                    diff_bias, has_indices ? std::optional(holding({rows()}, indices, s64)) : std::nullopt);
+    for (dim row = 0; row < rows(); ++row)
+      indices.push_back(row < ends.back() ? row * 37 % (2 * kTokens) - kTokens : 1e6);
+    const auto padded = [&](dim height, dim width) {
+      return Tensor{{height, width}, type, {(width + 7) / 8 * 8, 1}};
+    };
+    return grouped_gradient_problem(
+        padded(has_indices ? kTokens : rows(), k), padded(rows(), n), holding({count}, ends, s32), result,
+        diff_bias, has_indices ? std::optional(holding({rows()}, indices, s64)) : std::nullopt);
   }
 };
 
@@ -46,7 +50,8 @@ Problem between_nans(dim side) {
 TEST_F(KernelFamilies, GroupedGradientsCompileOn_cuda) {
   for (const bool has_indices : {false, true}) {
     const Experts experts{{100, 4000}, 512, 768, bf16, has_indices, /*is_transposed=*/false};
-    expect_to_compile(experts.gradient(Tensor{{2, 768}}).then_sum(), primitive_kind::grouped_matmul_backward_weights);
+    expect_to_compile(experts.gradient(Tensor{{2, 768}}).then_sum(),
+                      primitive_kind::grouped_matmul_backward_weights);
   }
 }
 
@@ -58,7 +63,8 @@ TEST_F(HopperKernels, GradientsTakeEachGroupsOwnDepthOn_cuda) {
 
 TEST_F(HopperKernels, GradientsGatherEitherOperandOn_cuda) {
   EXPECT_TRUE(solves_with("hopper_64x64", "ping-pong", Experts{kEnds, 67, 16, bf16, true}.gradient()));
-  EXPECT_TRUE(solves_with("hopper_128x256", "cooperative", Experts{{70, 90}, 132, 72, bf16, true, true}.gradient()));
+  EXPECT_TRUE(
+      solves_with("hopper_128x256", "cooperative", Experts{{70, 90}, 132, 72, bf16, true, true}.gradient()));
 }
 
 class GradientKernels : public PlannedKernels {
@@ -74,7 +80,8 @@ TEST_F(GradientKernels, WarpsMultiplyEachGroupsRowsOn_cuda) {
 
 TEST_F(GradientKernels, BiasesAreSumsOfColumnsOn_cuda) {
   EXPECT_TRUE(solves_with("scalar", "loads of 8", Experts{{0, 300, 301}, 1, 72}.gradient(Tensor{{3, 72}})));
-  EXPECT_TRUE(solves_with("scalar", "loads of 1", Experts{{70, 75}, 1, 35, f32}.gradient(Tensor{{2, 35}, bf16})));
+  EXPECT_TRUE(
+      solves_with("scalar", "loads of 1", Experts{{70, 75}, 1, 35, f32}.gradient(Tensor{{2, 35}, bf16})));
 }
 
 }  // namespace

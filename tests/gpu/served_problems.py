@@ -253,7 +253,10 @@ def _(random):
 def _(random):
     rows, inputs, outputs = size(random, 2, 30000), 4096, 7168
     attr = fp.Attr().set_pointer_alignment(16)
-    by_row, by_block = dense(rows, inputs // 128, dtype="f32"), dense(inputs // 128, outputs // 128, dtype="f32")
+    by_row, by_block = (
+        dense(rows, inputs // 128, dtype="f32"),
+        dense(inputs // 128, outputs // 128, dtype="f32"),
+    )
     attr.set_quantization(fp.Arg.SRC, fp.Quantization(by_row, groups=(1, 128)))
     attr.set_quantization(fp.Arg.WEIGHTS, fp.Quantization(by_block, groups=(128, 128)))
     src, weights = dense(rows, inputs, dtype="f8_e4m3"), laid_out((inputs, outputs), (1, 0), "f8_e4m3")

@@ -10,10 +10,10 @@ namespace {
 using Unknown = ConvolutionProblem::Unknown;
 using Split = std::function<Dims(const Dims&)>;
 
-void check_operand_type(int id, DataType type, bool takes_int8) {
-  if (!is_complex(type) && (!is_integer(type) || (takes_int8 && is_int8(type)))) return;
+void check_operand_type(int id, DataType type, bool takes_integers) {
+  if (!is_complex(type) && (!is_integer(type) || (takes_integers && is_int8(widened(type))))) return;
   fail(fuseprim_unimplemented, ArgName{id}, " is ", type, "; the operands are real floating-point types",
-       takes_int8 ? ", s8 or u8" : "");
+       takes_integers ? ", s8, u8, s4 or u4" : "");
 }
 
 View resplit(View view, const Dims& strides) {
@@ -51,51 +51,64 @@ std::optional<MapProblem> settle(ConvolutionProblem& problem, const MemoryDesc* 
   return as_map_problem(problem.epilogue.starting_from(0));
 }
 
-// For the two passes that read the weights.
+// For the two passes that read the weights. Any scales and zero points of `dequantized` apply to them first.
 Description finish(Describer& describer, const Device& device, const ConvolutionShape& shape,
-                   ConvolutionProblem problem, MemoryDesc weights) {
-  problem.weights.move_to(
-      {.type = weights.type, .strides = shape.split_weights(row_major_strides(weights.dims))});
+                   ConvolutionProblem problem, MemoryDesc weights, std::optional<Operand> dequantized = {}) {
+  require(
+      !dequantized || !weights.packed,
+      "weights that are dequantized first cannot be packed; ask for their layout with the same attributes");
+  const DataType type = dequantized && !is_double(weights.type) ? fuseprim_f32 : widened(weights.type);
+  problem.weights.move_to({.type = type, .strides = shape.split_weights(row_major_strides(weights.dims))});
   std::optional<MapProblem> map = settle(problem);
   if (weights.layout == fuseprim_layout_any) {
     weights = MemoryDesc::dense(weights.dims, weights.type);
-    if (!map) weights = device.choose_convolution_weights(problem, weights, describer.attributes().modes);
+    if (!map && !dequantized && type == weights.type)
+      weights = device.choose_convolution_weights(problem, weights, describer.attributes().modes);
   }
-  problem.weights.move_to(describer.weights(weights, fuseprim_convolution));
-  problem.weights.strides = shape.split_weights(problem.weights.strides);
+  View view = describer.weights(weights, fuseprim_convolution);
+  if (dequantized) {
+    dequantized->move_to(view);
+    view = describer.dequantized(*dequantized, weights.dims);
+  }
+  problem.weights.move_to(resplit(view, shape.split_weights(view.strides)));
   problem.packed_weights = weights.packed;
   if (map) return describer.finish(std::move(*map));
   return describer.finish(std::move(problem));
 }
 
-// Scales by a descriptor have none of their own.
-int mask_of(const Describer& describer, int id, const View& scales) {
-  int mask = std::max(describer.attributes().quantization_of(id).scales.mask, 0);
-  for (int axis = 0; axis < scales.strides.size(); ++axis) mask |= scales.strides[axis] != 0 ? 1 << axis : 0;
-  return mask;
-}
+// src or the weights of a forward pass, over the caller's dims.
+struct Factor {
+  Operand operand;
+  int first_summed;   // a sum runs over the axes from this one on
+  bool sums_nothing;  // so there may be no scale to read
 
-// Scales that do not vary within a sum factor out of it. These take them from the operand, as views over
-// dst.
-std::optional<View> src_scales(Describer& describer, const ConvolutionShape& shape, const MemoryDesc& src,
-                               Operand& operand) {
-  const std::optional<View> scales = std::exchange(operand.scales, std::nullopt);
-  if (!scales) return std::nullopt;
-  const int mask = mask_of(describer, FUSEPRIM_ARG_SRC, *scales);
-  require(mask < (shape.src_channels() == 1 ? 4 : 2), "src scales: mask ", Mask{mask},
-          " covers a dimension of src ", src.dims, " that is summed over");
-  return resplit(*scales, shape.split_src(scales->strides));
-}
+  static bool varies_from(const std::optional<View>& view, int axis) {
+    return view && std::any_of(view->strides.begin() + axis, view->strides.end(), std::identity{});
+  }
+  // Otherwise they factor out of the sum.
+  bool sums_scales() const {
+    return sums_nothing ? operand.scales.has_value() : varies_from(operand.scales, first_summed);
+  }
+  bool has_integers() const {
+    return !sums_scales() && (!operand.zero_point || is_integer(operand.zero_point->type));
+  }
+  // Whether it suits an integer product, whose zero points may vary before this axis.
+  bool is_exact(int axis) const {
+    return is_int8(operand.type) && has_integers() && !varies_from(operand.zero_point, axis);
+  }
+  // Only an integer product takes more than one zero point.
+  bool needs_dequantizing(bool is_integer_product) const {
+    return !has_integers() || (!is_integer_product && varies_from(operand.zero_point, 0));
+  }
+};
 
-std::optional<View> weights_scales(Describer& describer, const ConvolutionShape& shape,
-                                   const MemoryDesc& weights, Operand& operand) {
-  const std::optional<View> scales = std::exchange(operand.scales, std::nullopt);
-  if (!scales) return std::nullopt;
-  const int mask = mask_of(describer, FUSEPRIM_ARG_WEIGHTS, *scales);
-  require(mask >> shape.src_channel_axis() == 0, "weights scales: mask ", Mask{mask},
-          " covers a dimension of weights ", weights.dims, " that is summed over");
-  const Dims strides = shape.split_weights(scales->strides);
-  return resplit(*scales, {0, strides[0], strides[shape.problem().transposed ? 2 : 1], 0, 0, 0});
+// Leaves the operand over six dimensions with zero points of s32, and returns its scales.
+std::optional<View> take_scales(Describer& describer, Operand& operand, const Dims& dims,
+                                const Split& split) {
+  if (operand.zero_point)
+    operand.zero_point = describer.stager().converted(dims, *operand.zero_point, fuseprim_s32);
+  operand.change_axes([&](Dims& strides, int64_t) { strides = split(strides); });
+  return std::exchange(operand.scales, std::nullopt);
 }
 
 View per_channel(const View& bias, const ConvolutionShape& shape) {
@@ -108,16 +121,29 @@ Description describe_forward(Describer& describer, const Device& device,
   const MemoryDesc& dst = describer.output();
   const ConvolutionShape shape(params, {FUSEPRIM_ARG_SRC, src}, {FUSEPRIM_ARG_WEIGHTS, weights},
                                {FUSEPRIM_ARG_DST, dst});
-  check_operand_type(FUSEPRIM_ARG_SRC, src.type, /*takes_int8=*/true);
-  check_operand_type(FUSEPRIM_ARG_WEIGHTS, weights.type, /*takes_int8=*/true);
+  check_operand_type(FUSEPRIM_ARG_SRC, src.type, /*takes_integers=*/true);
+  check_operand_type(FUSEPRIM_ARG_WEIGHTS, weights.type, /*takes_integers=*/true);
   ConvolutionProblem problem = shape.problem();
   problem.unknown = problem.transposed ? Unknown::input : Unknown::output;
-  const View data = describer.input(FUSEPRIM_ARG_SRC, src);
-  src_of(problem) = describer.quantized(resplit(data, shape.split_src(data.strides)), FUSEPRIM_ARG_SRC, src);
+  describer.foresee(weights.type);
+  if (bias != nullptr) describer.foresee(bias->type);
+  const Factor data{describer.quantized(describer.input(FUSEPRIM_ARG_SRC, src), FUSEPRIM_ARG_SRC, src),
+                    shape.src_channels() == 1 ? 2 : 1, shape.src_channels() == 0};
   // Their view follows, once their layout is chosen.
-  problem.weights = describer.quantized({}, FUSEPRIM_ARG_WEIGHTS, weights);
-  const std::array scales{weights_scales(describer, shape, weights, problem.weights),
-                          src_scales(describer, shape, src, src_of(problem))};
+  const View unplaced{.type = widened(weights.type), .strides = Dims::filled(weights.rank(), 0)};
+  const Factor filters{describer.quantized(unplaced, FUSEPRIM_ARG_WEIGHTS, weights), shape.src_channel_axis(),
+                       data.sums_nothing};
+  const bool is_integer_product = data.is_exact(2) && filters.is_exact(filters.first_summed);
+  const bool dequantizes_weights = filters.needs_dequantizing(is_integer_product);
+  src_of(problem) = data.needs_dequantizing(is_integer_product)
+                        ? Operand{describer.dequantized(data.operand, src.dims)}
+                        : data.operand;
+  problem.weights = dequantizes_weights ? Operand{unplaced} : filters.operand;
+  std::array scales{take_scales(describer, problem.weights, weights.dims,
+                                [&](const Dims& strides) { return shape.split_weights(strides); }),
+                    take_scales(describer, src_of(problem), src.dims,
+                                [&](const Dims& strides) { return shape.split_src(strides); })};
+  if (std::optional<View>& of_weights = scales[0]) of_weights = problem.over_result(*of_weights);
   take_epilogue(problem, describer, [&](const Dims& strides) { return shape.split_dst(strides); });
 
   Map& epilogue = problem.epilogue;
@@ -130,7 +156,8 @@ Description describe_forward(Describer& describer, const Device& device,
     if (view) epilogue.prepend(fuseprim_binary_mul, epilogue.load(*view));
   }
   dst_of(problem) = {epilogue.dst()};
-  return finish(describer, device, shape, std::move(problem), weights);
+  return finish(describer, device, shape, std::move(problem), weights,
+                dequantizes_weights ? std::optional(filters.operand) : std::nullopt);
 }
 
 Description describe_data_gradient(Describer& describer, const Device& device,
@@ -138,8 +165,8 @@ Description describe_data_gradient(Describer& describer, const Device& device,
                                    const MemoryDesc& diff_dst) {
   const ConvolutionShape shape(params, {FUSEPRIM_ARG_DIFF_SRC, describer.output()},
                                {FUSEPRIM_ARG_WEIGHTS, weights}, {FUSEPRIM_ARG_DIFF_DST, diff_dst});
-  check_operand_type(FUSEPRIM_ARG_WEIGHTS, weights.type, /*takes_int8=*/false);
-  check_operand_type(FUSEPRIM_ARG_DIFF_DST, diff_dst.type, /*takes_int8=*/false);
+  check_operand_type(FUSEPRIM_ARG_WEIGHTS, weights.type, /*takes_integers=*/false);
+  check_operand_type(FUSEPRIM_ARG_DIFF_DST, diff_dst.type, /*takes_integers=*/false);
   ConvolutionProblem problem = shape.problem();
   problem.unknown = problem.transposed ? Unknown::output : Unknown::input;
   const View data = describer.input(FUSEPRIM_ARG_DIFF_DST, diff_dst);
@@ -173,8 +200,8 @@ Description describe_weights_gradient(Describer& describer, const fuseprim_convo
   const ConvolutionShape shape(params, {FUSEPRIM_ARG_SRC, src},
                                {FUSEPRIM_ARG_DIFF_WEIGHTS, describer.output()},
                                {FUSEPRIM_ARG_DIFF_DST, diff_dst});
-  check_operand_type(FUSEPRIM_ARG_SRC, src.type, /*takes_int8=*/false);
-  check_operand_type(FUSEPRIM_ARG_DIFF_DST, diff_dst.type, /*takes_int8=*/false);
+  check_operand_type(FUSEPRIM_ARG_SRC, src.type, /*takes_integers=*/false);
+  check_operand_type(FUSEPRIM_ARG_DIFF_DST, diff_dst.type, /*takes_integers=*/false);
   ConvolutionProblem problem = shape.problem();
   problem.unknown = Unknown::weights;
   const View data = describer.input(FUSEPRIM_ARG_SRC, src);
@@ -186,7 +213,7 @@ Description describe_weights_gradient(Describer& describer, const fuseprim_convo
   std::optional<MapProblem> map = settle(problem, diff_bias);
   if (diff_bias != nullptr) {
     require_dims(FUSEPRIM_ARG_DIFF_BIAS, *diff_bias, {diff_dst.dims[1]});
-    check_operand_type(FUSEPRIM_ARG_DIFF_BIAS, diff_bias->type, /*takes_int8=*/false);
+    check_operand_type(FUSEPRIM_ARG_DIFF_BIAS, diff_bias->type, /*takes_integers=*/false);
     add_bias_gradient(problem, describer.side_output(FUSEPRIM_ARG_DIFF_BIAS, *diff_bias), gradient,
                       diff_dst.dims);
   }

@@ -79,10 +79,14 @@ std::optional<View> take_scales(const Shape& shape, Operand& operand, int k_from
   return alone.scales;
 }
 
-bool is_quantized(const Operand& operand) {
+// An integer product is corrected for the zero points of each row and column, and any other has one
+// subtracted.
+bool is_quantized(const Operand& operand, int k_from_end, bool is_integer_product) {
+  if (is_narrow(operand.type) || operand.scales) return true;
   const std::optional<View>& zero_point = operand.zero_point;
-  return !operand.is_plain() || operand.scales ||
-         (zero_point && (zero_point->type != fuseprim_s32 || !zero_point->is_scalar()));
+  if (!zero_point) return false;
+  return !is_integer(zero_point->type) ||
+         (is_integer_product ? zero_point->strides.from_end(k_from_end) != 0 : !zero_point->is_scalar());
 }
 
 MemoryDesc resolve_layout(const Device& device, const MemoryDesc& src, const MemoryDesc& weights,
@@ -135,8 +139,10 @@ class ProductDescriber {
     describer_.apply_attributes();
     Map& epilogue = problem_.epilogue = describer_.epilogue();
     const std::array operands{problem_.src.type, problem_.weights.type};
-    const bool has_quantized = is_quantized(problem_.src) || is_quantized(problem_.weights) ||
-                               (problem_.up && is_quantized(*problem_.up));
+    const bool is_integer_product = std::ranges::all_of(operands, is_int8);
+    const bool has_quantized = is_quantized(problem_.src, 0, is_integer_product) ||
+                               is_quantized(problem_.weights, 1, is_integer_product) ||
+                               (problem_.up && is_quantized(*problem_.up, 1, is_integer_product));
     Producer product{.tensors = operands, .integer_valued = !problem_.up && !has_quantized};
     if (!problem_.has_zero_points())
       product.bound = static_cast<double>(shape_.k) * bound_of(operands[0]) * bound_of(operands[1]);
@@ -147,11 +153,22 @@ class ProductDescriber {
     epilogue.dims = shape_.widen_dst(epilogue.dims, 1);
     for (Dims* strides : epilogue.all_strides()) *strides = shape_.widen_dst(*strides);
     if (has_quantized) return describer_.finish(QuantizedMatmulProblem{std::move(problem_)});
+    spell_out_zero_points(problem_.src, {shape_.m, shape_.k});
+    spell_out_zero_points(problem_.weights, {shape_.k, shape_.n});
+    if (problem_.up) spell_out_zero_points(*problem_.up, {shape_.k, shape_.n});
     if (problem_.up) return describer_.finish(GatedMatmulProblem{std::move(problem_)});
     return describer_.finish(std::move(problem_));
   }
 
  private:
+  // As s32, and without groups.
+  void spell_out_zero_points(Operand& operand, const Dims& matrix) {
+    const Dims dims = joined(shape_.batch, matrix);
+    const Stager stager = describer_.stager();
+    operand = stager.without_groups(dims, operand);
+    if (operand.zero_point) operand.zero_point = stager.converted(dims, *operand.zero_point, fuseprim_s32);
+  }
+
   Describer& describer_;
   const Device& device_;
   const MemoryDesc& src_;

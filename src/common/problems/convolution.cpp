@@ -5,10 +5,8 @@ namespace fuseprim::impl {
 Map epilogue_with_zero_points(const ConvolutionProblem& problem) {
   Map epilogue = problem.epilogue;
   if (const std::optional<View>& view = problem.data().zero_point) epilogue.inputs.push_back(*view);
-  if (std::optional<View> view = problem.weights.zero_point) {
-    view->strides = {0, view->strides[0], view->strides[problem.transposed ? 2 : 1], 0, 0, 0};
-    epilogue.inputs.push_back(*view);
-  }
+  if (const std::optional<View>& view = problem.weights.zero_point)
+    epilogue.inputs.push_back(problem.over_result(*view));
   return epilogue;
 }
 

@@ -40,8 +40,9 @@ struct ConvolutionProblem {
   std::array<ConvolutionAxis, 3> axes;
 
   // The unknown's view is epilogue.dst(). In `input` and `output`, groups and channels split one axis evenly.
-  // Only in a forward pass do the two that are multiplied have zero points, which are s32. Those of an integer
-  // product may vary: the data's along its first three axes, and the weights' with the result's channels.
+  // Only in a forward pass do the two that are multiplied have zero points, which are s32. Those of an
+  // integer product may vary: the data's along its first three axes, and the weights' with the result's
+  // channels.
   Operand input;    // over input_dims()
   Operand weights;  // over weights_dims()
   Operand output;   // over output_dims()
@@ -66,11 +67,19 @@ struct ConvolutionProblem {
   }
   int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
 
+  // For a view over the weights that varies only with the channels of a forward pass's result.
+  View over_result(View view) const {
+    view.strides = {0, view.strides[0], view.strides[transposed ? 2 : 1], 0, 0, 0};
+    return view;
+  }
+
   // The two tensors that are multiplied.
   const Operand& data() const { return unknown == Unknown::input ? output : input; }
   const Operand& other_operand() const { return unknown == Unknown::weights ? output : weights; }
   bool has_zero_points() const { return data().zero_point || weights.zero_point; }
-  bool data_zero_point_varies_in_sum() const { return data().zero_point && data().zero_point->strides[2] != 0; }
+  bool data_zero_point_varies_in_sum() const {
+    return data().zero_point && data().zero_point->strides[2] != 0;
+  }
   // s32, which wraps, for two 8-bit integer tensors; otherwise the epilogue's domain.
   DataType accumulator() const {
     return is_int8(data().type) && is_int8(other_operand().type) ? fuseprim_s32 : type_of(epilogue.domain);
@@ -80,8 +89,8 @@ struct ConvolutionProblem {
   }
 };
 
-// For lowering to a matmul, where zero points do not vary within a sum. They ride along as the epilogue's last
-// inputs while its loop is rearranged, and then go to the product's operands.
+// For lowering to a matmul, where zero points do not vary within a sum. They ride along as the epilogue's
+// last inputs while its loop is rearranged, and then go to the product's operands.
 Map epilogue_with_zero_points(const ConvolutionProblem& problem);
 void take_zero_points(MatmulProblem& product, const ConvolutionProblem& problem);
 

@@ -110,7 +110,9 @@ void add_products(Plan& plan, const ConvolutionProblem& problem, View data, cons
   epilogue.dims = around(positions, {problem.groups, result_channels(problem)});
 
   MatmulProblem matmul{.k = summed_channels(problem) * problem.taps(),
-                       .src = {data}, .weights = {weights}, .epilogue = epilogue};
+                       .src = {data},
+                       .weights = {weights},
+                       .epilogue = epilogue};
   take_zero_points(matmul, problem);
   matmul.weights.strides = joined(joined({weights.strides[0]}, Dims::filled(positions.size() - 1, 0)),
                                   {weights.strides[2], weights.strides[1]});
@@ -170,7 +172,9 @@ void add_unfolded_or_direct(Plan& plan, const ConvolutionProblem& problem, const
   Plan direct = plan.branch();
   add_unfolded(unfolded, problem, modes);
   add_direct(direct, problem);
-  const auto can_pad = [problem](Slots slots) { return is_in_range(problem.data(), data_dims(problem), slots); };
+  const auto can_pad = [problem](Slots slots) {
+    return is_in_range(problem.data(), data_dims(problem), slots);
+  };
   plan.add_choice(unfolded, can_pad, "direct sums if src's zero point lies outside its type", direct);
 }
 
@@ -201,7 +205,8 @@ bool prefers_unfolding(const ConvolutionProblem& problem) {
                              ? onednn::multiplies(fuseprim_s8)
                              : onednn::has_amx() && fits_bf16(data) && fits_bf16(weights) &&
                                    !problem.has_zero_points() && problem.accumulator() == fuseprim_f32;
-  return is_faster && problem.unknown == Unknown::output && !problem.data_zero_point_varies_in_sum() && problem.output_channels >= kFewestChannels &&
+  return is_faster && problem.unknown == Unknown::output && !problem.data_zero_point_varies_in_sum() &&
+         problem.output_channels >= kFewestChannels &&
          (is_pointwise(problem) || unfolded_bytes_per_image(problem) <= kMostUnfoldedBytes);
 }
 

@@ -85,8 +85,8 @@ void subtract(uint32_t* sums, int64_t pitch, std::span<const uint32_t> row_terms
       hn::StoreU(hn::LoadU(d, sums + column) - (kMultiplies ? term * terms : term + terms), d, sums + column);
     }
     if (ragged != 0) {
-      hn::StoreN(load_first(d, sums + whole, ragged) - (kMultiplies ? term * last_terms : term + last_terms), d,
-                 sums + whole, ragged);
+      hn::StoreN(load_first(d, sums + whole, ragged) - (kMultiplies ? term * last_terms : term + last_terms),
+                 d, sums + whole, ragged);
     }
     sums += pitch;
   }

@@ -139,13 +139,15 @@ void Finisher::correct(Slots slots, const Blocking::Block& block, char* products
     for (int64_t column = 0; column < shape.columns; column += kAtOnce) {
       const size_t columns = std::min(kAtOnce, shape.columns - column);
       for (size_t index = 0; index < columns; ++index)
-        column_terms[index] = za * (wrapped_sum(column_sums, column + index) - k * of_weights[column + index]);
+        column_terms[index] =
+            za * (wrapped_sum(column_sums, column + index) - k * of_weights[column + index]);
       uint32_t* const sums = reinterpret_cast<uint32_t*>(products) + row * pitch_ + column;
       const std::span of_rows(row_terms.data(), rows);
       const std::span of_columns(column_terms.data(), columns);
       if (!vary) kernels_.subtract_terms(sums, pitch_, of_rows, of_columns);
       if (vary && row_sums_)
-        kernels_.subtract_products(sums, pitch_, of_rows, listed(of_weights, column, columns, shifts_.weights));
+        kernels_.subtract_products(sums, pitch_, of_rows,
+                                   listed(of_weights, column, columns, shifts_.weights));
       if (vary && column_sums_)
         kernels_.subtract_products(sums, pitch_, listed(of_src, row, rows, shifts_.src), of_columns);
     }

@@ -81,7 +81,8 @@ class Strips {
   // Without those for the epilogue or the gradient.
   int64_t registers() const {
     const int zero_points = gemm_.data.zero_point_varies() ? 1 : 0;
-    const int64_t held = (y().kernel * x().kernel + loads() + zero_points) * values() + open_rows() * columns_ * width_;
+    const int64_t held =
+        (y().kernel * x().kernel + loads() + zero_points) * values() + open_rows() * columns_ * width_;
     const int size = size_of(gemm_.data.view.type);
     const int64_t fetched = reads_vectors_ ? ceil_div(values() * size, 4) : values() * ceil_div(size, 4);
     return 28 + held * size_of(gemm_.accumulator) / 4 + loads() * fetched;

@@ -136,8 +136,8 @@ class HopperConvolution {
                                                  .dilations = listed(&ConvolutionAxis::dilation),
                                                  .padding = listed(&ConvolutionAxis::padding)};
     if (rows_ != Rows::pixels)
-      return add_hopper_tiles(plan, launching(hopper::hopper_convolution_kernel, arguments), tile, operands, k, loop_,
-                              walk);
+      return add_hopper_tiles(plan, launching(hopper::hopper_convolution_kernel, arguments), tile, operands,
+                              k, loop_, walk);
     std::ranges::transform(axes(), std::back_inserter(walk.src.windows), windows_of);
     const int count = shape_.im2col_axes;
     const hopper::Im2colArguments own{.pixels = joined({gemm_->batch()}, listed(&ConvolutionAxis::output)),
@@ -148,8 +148,8 @@ class HopperConvolution {
                                       .group_channels = stack_.group_channels,
                                       .data_dims = walk.src.dims,
                                       .data_strides = data.strides};
-    return add_hopper_tiles(plan, launching(hopper::hopper_convolution_im2col_kernel, {arguments, own}), tile, operands,
-                            k, loop_, walk);
+    return add_hopper_tiles(plan, launching(hopper::hopper_convolution_im2col_kernel, {arguments, own}), tile,
+                            operands, k, loop_, walk);
   }
 
  private:

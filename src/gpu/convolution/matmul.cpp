@@ -158,8 +158,7 @@ class AsProduct {
     epilogue_.permute(of_result);
     a_.strides = permuted(a_.strides, joined({batch, {row, step}}));
     b_.strides = permuted(b_.strides, joined({batch, {step, column}}));
-    product_ = {.k = permuted(dims_, depth_).product(),
-                .src = {a_}, .weights = {b_}, .epilogue = epilogue_};
+    product_ = {.k = permuted(dims_, depth_).product(), .src = {a_}, .weights = {b_}, .epilogue = epilogue_};
     take_zero_points(product_, problem_);
   }
 

@@ -172,10 +172,12 @@ ImplicitGemm without_zero_points(Plan& plan, const ImplicitGemm& given) {
     if (!zero_point) return std::pair(Value::constant(0), Value::constant(0));
     // Those that vary within a sum stay inside it.
     if (zero_point->strides[kInner] != 0)
-      return std::pair(Value::constant(1), gemm.epilogue.load(add_sums_with(plan, given, operand, *zero_point)));
+      return std::pair(Value::constant(1),
+                       gemm.epilogue.load(add_sums_with(plan, given, operand, *zero_point)));
     if (operand == &ImplicitGemm::other) std::swap(zero_point->strides[kOuter], zero_point->strides[kInner]);
-    return std::pair{gemm.epilogue.load(*zero_point),
-                     gemm.epilogue.load(add_sums_with(plan, given, operand, add_ones(plan, gemm.channels())))};
+    return std::pair{
+        gemm.epilogue.load(*zero_point),
+        gemm.epilogue.load(add_sums_with(plan, given, operand, add_ones(plan, gemm.channels())))};
   };
   const auto [data_point, weights_sums] = take(&ImplicitGemm::data);
   const auto [weights_point, data_sums] = take(&ImplicitGemm::other);

@@ -1,5 +1,5 @@
-#include "gpu/grouped/gradient.hpp"
 #include "gpu/quantized/candidates.hpp"
+#include "gpu/grouped/gradient.hpp"
 
 namespace fuseprim::impl::gpu {
 

@@ -26,7 +26,8 @@ struct Factor {
 
   bool is_readable(const Plan& plan, DataType type) const {
     const int64_t pitch = view.strides[0];
-    return view.type == type && plan.alignment_of(view) == kVectorBytes && (view.strides[1] == 1 || dims[1] == 1) &&
+    return view.type == type && plan.alignment_of(view) == kVectorBytes &&
+           (view.strides[1] == 1 || dims[1] == 1) &&
            (dims[0] == 1 || (pitch > 0 && pitch % kChunk == 0 && pitch <= kMostSide));
   }
   int64_t pitch() const { return dims[0] == 1 ? round_up(dims[1], kChunk) : view.strides[0]; }
@@ -76,7 +77,8 @@ struct Gradient {
   double packing_time(const Plan& plan) const {
     double time = 0;
     for (const Factor* factor : {&a, &b}) {
-      if (!factor->is_readable(plan, type)) time += kLaunchTime + 1.3 * memory_time(facts_of(plan), 2 * factor->bytes());
+      if (!factor->is_readable(plan, type))
+        time += kLaunchTime + 1.3 * memory_time(facts_of(plan), 2 * factor->bytes());
     }
     return time;
   }
@@ -85,7 +87,8 @@ struct Gradient {
   void add_packing(Plan& plan) {
     for (Factor* factor : {&a, &b}) {
       if (!factor->is_readable(plan, type)) {
-        const View copy = plan.scratchpad().reserve({factor->dims[0], round_up(factor->dims[1], kChunk)}, type);
+        const View copy =
+            plan.scratchpad().reserve({factor->dims[0], round_up(factor->dims[1], kChunk)}, type);
         add_map(plan, conversion(factor->dims, factor->view, copy));
         factor->view = copy;
       }
@@ -107,7 +110,8 @@ struct Gradient {
   Map epilogue;
 };
 
-std::optional<Declined> check_hopper(const Plan& plan, const GroupedGradientProblem& problem, const HopperTile& tile) {
+std::optional<Declined> check_hopper(const Plan& plan, const GroupedGradientProblem& problem,
+                                     const HopperTile& tile) {
   if (facts_of(plan).architecture != 90) return Declined{"the device is no Hopper"};
   if (std::optional<Declined> declined = check(problem)) return declined;
   const Dims dims = Gradient(problem).epilogue.dims;
@@ -136,8 +140,8 @@ std::optional<Declined> add_hopper(Plan& plan, const GroupedGradientProblem& pro
   // No box reaches past the last end, so the maps may be longer than their tensors.
   const int64_t k = std::max<int64_t>(problem.groups.rows, kStageDepth);
   const TileOrder order = order_tiles(tile, operands, /*goes_across=*/false);
-  const auto launch = [&](KernelBuilder& kernel, const Config& config, const TileCounts& counts, const Grid& grid,
-                          const std::string& details) {
+  const auto launch = [&](KernelBuilder& kernel, const Config& config, const TileCounts& counts,
+                          const Grid& grid, const std::string& details) {
     const auto [groups, arguments] = gradient.declare(kernel);
     kernel.launch(hopper_gradient_kernel, {config, groups}, {counts, order, arguments}, grid, details);
   };
@@ -158,12 +162,13 @@ double estimate_hopper(const Plan& plan, const GroupedGradientProblem& problem, 
   const double depth = gradient.mean_rows() + kStageDepth / kStageSteps / 2.0;
   const auto stages = static_cast<int64_t>(std::ceil(depth / kStageDepth));
   const double share = depth / static_cast<double>(stages * kStageDepth);
-  const HopperWork work{.tiles = tile.cluster_size * gradient.tiles(tile.rows() * tile.cluster_size, tile.columns),
-                        .type = gradient.type,
-                        .k = stages * kStageDepth,
-                        .read_bytes = gradient.a.bytes() + gradient.b.bytes(),
-                        .loading_share = share,
-                        .multiplied_share = share};
+  const HopperWork work{
+      .tiles = tile.cluster_size * gradient.tiles(tile.rows() * tile.cluster_size, tile.columns),
+      .type = gradient.type,
+      .k = stages * kStageDepth,
+      .read_bytes = gradient.a.bytes() + gradient.b.bytes(),
+      .loading_share = share,
+      .multiplied_share = share};
   return hopper_kernel_time(facts_of(plan), tile, work, gradient.epilogue) + gradient.packing_time(plan);
 }
 
@@ -174,13 +179,18 @@ std::optional<Declined> add_mma(Plan& plan, const GroupedGradientProblem& proble
   gradient.add_packing(plan);
   const Map& epilogue = gradient.epilogue;
   const int affordable = floor_power_of_two(400 / instruction_estimate(epilogue));
-  const int width = widest_vectors(plan, epilogue.dst(), 2, std::min({8, kVectorBytes / size_of(epilogue.dst().type), affordable}));
+  const int width = widest_vectors(plan, epilogue.dst(), 2,
+                                   std::min({8, kVectorBytes / size_of(epilogue.dst().type), affordable}));
   KernelBuilder kernel(plan, epilogue);
   kernel.access_by_rows(width);
-  const auto add = [&](const View& view) { return kernel.add_tensor(View{view.slot, view.offset, view.type}); };
-  const MmaConfig config{add(gradient.a.view), add(gradient.b.view), gradient.gathered, std::min(4, affordable / width)};
+  const auto add = [&](const View& view) {
+    return kernel.add_tensor(View{view.slot, view.offset, view.type});
+  };
+  const MmaConfig config{add(gradient.a.view), add(gradient.b.view), gradient.gathered,
+                         std::min(4, affordable / width)};
   const auto [groups, arguments] = gradient.declare(kernel);
-  const Dims tiles{epilogue.dims[0], ceil_div(epilogue.dims[1], kMmaSide), ceil_div(epilogue.dims[2], kMmaSide)};
+  const Dims tiles{epilogue.dims[0], ceil_div(epilogue.dims[1], kMmaSide),
+                   ceil_div(epilogue.dims[2], kMmaSide)};
   kernel.set_loop(tiles, width);
   kernel.launch(mma_gradient_kernel, {config, groups}, {{epilogue.dims[1]}, arguments},
                 {tiles.product(), kMmaThreads, kResidentBlocks, kMmaSide * kMmaPitch * size_of(fuseprim_f32)},
@@ -193,15 +203,18 @@ double estimate_mma(const Plan& plan, const GroupedGradientProblem& problem, con
   if (check(problem)) return kNeverFastest;
   const DeviceFacts& device = facts_of(plan);
   const Gradient gradient(problem);
-  const auto waves = static_cast<double>(ceil_div(gradient.tiles(kMmaSide, kMmaSide), device.multiprocessors));
+  const auto waves =
+      static_cast<double>(ceil_div(gradient.tiles(kMmaSide, kMmaSide), device.multiprocessors));
   // From Hopper on, these instructions reach about 60% of what an H100's own do.
   const double slowness = device.architecture == 90 ? 1.9 : device.architecture == 100 ? 3.8 : 1.4;
-  const double each = multiply_time(device, gradient.type, false,
-                                    (gradient.mean_rows() + 16) * kMmaSide * kMmaSide * device.multiprocessors);
+  const double each =
+      multiply_time(device, gradient.type, false,
+                    (gradient.mean_rows() + 16) * kMmaSide * kMmaSide * device.multiprocessors);
   const double computing = waves * (slowness * each + kTileTime);
   const double moving =
       1.2 * memory_time(device, gradient.a.bytes() + gradient.b.bytes() + epilogue_bytes(gradient.epilogue));
-  return kLaunchTime + std::max(computing, moving) + 0.2 * std::min(computing, moving) + gradient.packing_time(plan);
+  return kLaunchTime + std::max(computing, moving) + 0.2 * std::min(computing, moving) +
+         gradient.packing_time(plan);
 }
 
 std::optional<Declined> add_sums(Plan& plan, const GroupedGradientProblem& problem, const Modes& /*modes*/) {
@@ -209,7 +222,8 @@ std::optional<Declined> add_sums(Plan& plan, const GroupedGradientProblem& probl
   if (problem.src) return Declined{"it is for the bias's gradient"};
   View terms = problem.diff_dst;
   const int64_t pitch = terms.strides[0];
-  const int vector = widest_vectors(plan, terms, 1, static_cast<int>(std::gcd(kVectorBytes / size_of(terms.type), problem.n())));
+  const int vector = widest_vectors(
+      plan, terms, 1, static_cast<int>(std::gcd(kVectorBytes / size_of(terms.type), problem.n())));
   plan.rely_on_vectors(terms, vector);
   const int lanes = std::min(kWarp, kCacheLineBytes / size_of(terms.type) / vector);
   KernelBuilder kernel(plan, problem.epilogue);
@@ -237,14 +251,16 @@ std::vector<Candidate<GroupedGradientProblem>> gradient_candidates() {
   for (const auto& [name, tile] : kHopperTiles) {
     // A warp gathers whole lines, and the widest and the smallest tiles span the rest.
     if (tile.columns == 192 || (tile.cluster_size == 1 && tile.rows() != tile.columns)) continue;
-    candidates.push_back(
-        {.name = name,
-         .add = [tile](Plan& plan, const auto& problem, const Modes&) { return add_hopper(plan, problem, tile); },
-         .estimate = [tile](const Plan& plan, const auto& problem, const Modes&) { return estimate_hopper(plan, problem, tile); },
-         .is_for_aligned_pointers = true,
-         .reduces = true});
+    candidates.push_back({.name = name,
+                          .add = [tile](Plan& plan, const auto& problem,
+                                        const Modes&) { return add_hopper(plan, problem, tile); },
+                          .estimate = [tile](const Plan& plan, const auto& problem,
+                                             const Modes&) { return estimate_hopper(plan, problem, tile); },
+                          .is_for_aligned_pointers = true,
+                          .reduces = true});
   }
-  candidates.push_back({.name = "mma", .add = add_mma, .estimate = estimate_mma, .is_for_aligned_pointers = true});
+  candidates.push_back(
+      {.name = "mma", .add = add_mma, .estimate = estimate_mma, .is_for_aligned_pointers = true});
   candidates.push_back({"column_sums", add_sums, estimate_sums});
   return candidates;
 }

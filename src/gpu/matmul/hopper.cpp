@@ -53,12 +53,14 @@ std::variant<Oriented, Declined> orient(const DeviceFacts& device, const MatmulP
     return Declined{"blocks of scales must have multiples of 128 along K, and of 64 of the weights' columns"};
   Map& epilogue = oriented.epilogue;
   const int64_t row_stride = std::abs(epilogue.dst().strides.from_end(1));
-  if (problem.n() > 1 && !problem.up && row_stride != 0 && has_whole_blocks(oriented.operands.src, hopper::kBandColumns) &&
+  if (problem.n() > 1 && !problem.up && row_stride != 0 &&
+      has_whole_blocks(oriented.operands.src, hopper::kBandColumns) &&
       row_stride < std::abs(epilogue.dst().strides.back())) {
     std::swap(oriented.operands.src, oriented.operands.weights);
     epilogue.transpose();
   }
-  if (tile.promotion != hopper::Promotion::plain && (!is_f8(types->first) || tile.slabs > 1 || tile.columns == 64))
+  if (tile.promotion != hopper::Promotion::plain &&
+      (!is_f8(types->first) || tile.slabs > 1 || tile.columns == 64))
     return Declined{"its variants are for f8, and for consumers with 64 rows of more than 64 columns"};
   const int64_t columns = epilogue.dims.back();
   const int tile_columns = tile.columns / problem.factors();
@@ -206,8 +208,9 @@ std::vector<Candidate<QuantizedMatmulProblem>> hopper_scaled_candidates() {
   std::vector<Candidate<QuantizedMatmulProblem>> candidates;
   for (const Candidate<MatmulProblem>& plain : hopper_candidates(/*factors=*/1)) {
     const auto add = [=](Plan& plan, const MatmulProblem& problem, const Modes& modes) {
-      return takes(problem) ? plain.add(plan, problem, modes)
-                            : Declined{"it takes two f8 operands, whose blocks of scales do not span matrices"};
+      return takes(problem)
+                 ? plain.add(plan, problem, modes)
+                 : Declined{"it takes two f8 operands, whose blocks of scales do not span matrices"};
     };
     const auto estimate = [=](const Plan& plan, const MatmulProblem& problem, const Modes& modes) {
       return takes(problem) ? plain.estimate(plan, problem, modes) : kNeverFastest;

@@ -46,7 +46,9 @@ void merge_batch(Operands& operands, Map& epilogue, int64_t k) {
   bool merges = rows * batch.back() <= kMostSide && (batch.back() == 1 || has_own_rows);
   for (size_t number = 0; number < tensors.size(); ++number) {
     const int64_t step = outer[number].back();
-    merges = merges && (number >= with_rows ? step == 0 : batch.back() == 1 || rows == 1 || step == rows * tensors[number]->from_end(1));
+    merges = merges && (number >= with_rows
+                            ? step == 0
+                            : batch.back() == 1 || rows == 1 || step == rows * tensors[number]->from_end(1));
   }
   const int rank = batch.size() - (merges ? 1 : 0);
   for (size_t number = 0; number < tensors.size(); ++number) {
@@ -69,7 +71,9 @@ TensorMapLayout step_map_of(const MatrixOperand& operand, int64_t k) {
   View view = operand.view;
   const int size = size_of(view.type);
   view.strides = {view.strides.back(), view.strides.back(), 1};
-  return {.view = view, .dims = {k, kStepBytes / size, operand.lines}, .box = {kStepBytes / size, kStageDepthBytes / size}};
+  return {.view = view,
+          .dims = {k, kStepBytes / size, operand.lines},
+          .box = {kStepBytes / size, kStageDepthBytes / size}};
 }
 
 // Orders the weights' lines so that the two columns in each 8 that a thread gets join up into runs of
@@ -162,8 +166,8 @@ RingShape shape_ring(int room, int stage_bytes, const HopperWalk& walk, int64_t 
   return {keeps ? static_cast<int>(whole) : stages, keeps};
 }
 
-HopperLaunch launching_with_scales(const MatmulArguments& arguments, const Operands& operands, const Dims& batch,
-                                   int64_t k) {
+HopperLaunch launching_with_scales(const MatmulArguments& arguments, const Operands& operands,
+                                   const Dims& batch, int64_t k) {
   return [=](KernelBuilder& kernel, const Config& config, const TileCounts& counts, const Grid& grid,
              const std::string& details) {
     const auto add = [&](const std::optional<MatrixOperand>& operand) -> std::pair<Tensor, ScaleBlock> {
@@ -181,7 +185,9 @@ HopperLaunch launching_with_scales(const MatmulArguments& arguments, const Opera
 }
 
 const char* text_of(Promotion promotion) {
-  return promotion == Promotion::plain ? "" : promotion == Promotion::overlapped ? ", overlapped pieces" : ", src in registers";
+  return promotion == Promotion::plain        ? ""
+         : promotion == Promotion::overlapped ? ", overlapped pieces"
+                                              : ", src in registers";
 }
 
 }  // namespace
@@ -212,7 +218,8 @@ TileOrder order_tiles(const HopperTile& tile, const Operands& operands, bool goe
   const int64_t down = ceil_div(operands.src.lines, tile.rows() * tile.cluster_size);
   const int64_t across = ceil_div(operands.weights.lines, tile.columns / operands.factors());
   // Otherwise, about as many rows as the tiles in flight have columns.
-  const int64_t group_height = goes_across ? 1 : std::min<int64_t>(down, 2048 / tile.rows() / tile.cluster_size);
+  const int64_t group_height =
+      goes_across ? 1 : std::min<int64_t>(down, 2048 / tile.rows() / tile.cluster_size);
   return {.tiles_per_matrix = down * across,
           .tiles_per_group = group_height * across,
           .tiles_down = down,
@@ -236,8 +243,9 @@ bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k) {
   return true;
 }
 
-std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperLaunch& launch, HopperTile tile, const Operands& operands,
-                                         int64_t k, Map epilogue, const HopperWalk& walk) {
+std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperLaunch& launch, HopperTile tile,
+                                         const Operands& operands, int64_t k, Map epilogue,
+                                         const HopperWalk& walk) {
   const DeviceFacts& device = facts_of(plan);
   const int rank = epilogue.dims.size();
   const int64_t columns = epilogue.dims.back();
@@ -280,7 +288,8 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperLaunch& launch,
     const bool is_gathered = walk.feed.gathered == (&operand == &operands.src ? Gathered::a : Gathered::b);
     return TmaOperand{id_of(operand.view.type), along_k, whole,
                       walk.feed.is_ragged ? kernel.add_tensor_map(step_map_of(operand, k))
-                      : along_k ? kernel.add_tensor_map(edge) : whole,
+                      : along_k           ? kernel.add_tensor_map(edge)
+                                          : whole,
                       walk.shape.repairs || is_gathered ? kernel.add_tensor(start) : Tensor{}};
   };
   const auto describe_weights = [&](const MatrixOperand& weights) {
@@ -301,22 +310,23 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperLaunch& launch,
       .accumulator = id_of(is_int8(type) ? fuseprim_s32 : fuseprim_f32),
       .promotes = is_f8(type)};
   kernel.set_loop(counted, width);
-  launch(kernel, {tile, *schedule, ring, product, walk.shape, walk.feed}, {.rows = operands.src.lines,
-                  .stages = walk.stages,
-                  .stages_per_tap = walk.stages_per_tap,
-                  .tiles = walk.tiles,
-                  .tiles_across_if_kept = folds.keeping_clusters != 0 ? tiles_across : 0},
-                {.blocks = clusters * tile.cluster_size,
-                 .threads = (kConsumers + 1) * kWarpgroup,
-                 .resident_blocks = 1,
-                 .shared_bytes = ring.stages * stage_bytes + other_bytes,
-                 .fixed_cluster_blocks = tile.cluster_size},
-                text("K ", k, ", tiles of ", tile.rows(), " x ", tile.columns,
-                     tile.is_ping_pong ? " ping-pong" : " cooperative", text_of(tile.promotion), ", ", ring.stages,
-                     ring.keeps_weights ? " stages, weights kept" : " stages", ", clusters of ",
-                     tile.cluster_size, schedule->permutes ? ", permuted" : ", staged", " runs of ", width,
-                     walk.shape.stores_by_row ? " stored by row, " : ", ", schedule->bands_at_once,
-                     schedule->loads_ahead ? " bands loaded ahead" : " band"));
+  launch(kernel, {tile, *schedule, ring, product, walk.shape, walk.feed},
+         {.rows = operands.src.lines,
+          .stages = walk.stages,
+          .stages_per_tap = walk.stages_per_tap,
+          .tiles = walk.tiles,
+          .tiles_across_if_kept = folds.keeping_clusters != 0 ? tiles_across : 0},
+         {.blocks = clusters * tile.cluster_size,
+          .threads = (kConsumers + 1) * kWarpgroup,
+          .resident_blocks = 1,
+          .shared_bytes = ring.stages * stage_bytes + other_bytes,
+          .fixed_cluster_blocks = tile.cluster_size},
+         text("K ", k, ", tiles of ", tile.rows(), " x ", tile.columns,
+              tile.is_ping_pong ? " ping-pong" : " cooperative", text_of(tile.promotion), ", ", ring.stages,
+              ring.keeps_weights ? " stages, weights kept" : " stages", ", clusters of ", tile.cluster_size,
+              schedule->permutes ? ", permuted" : ", staged", " runs of ", width,
+              walk.shape.stores_by_row ? " stored by row, " : ", ", schedule->bands_at_once,
+              schedule->loads_ahead ? " bands loaded ahead" : " band"));
   add_totals(plan, folds.totals);
   return std::nullopt;
 }
@@ -338,9 +348,9 @@ std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands 
     for (int64_t& stride : strides) stride = stride == 0 ? 0 : 1;
     return strides;
   };
-  const MatmulArguments arguments{order_tiles(tile, operands, goes_across),
-                                  {.a_steps = steps_of(operands.src.view.strides),
-                                   .b_steps = steps_of(operands.weights.view.strides)}};
+  const MatmulArguments arguments{
+      order_tiles(tile, operands, goes_across),
+      {.a_steps = steps_of(operands.src.view.strides), .b_steps = steps_of(operands.weights.view.strides)}};
   const HopperLaunch launch = operands.has_scales() ? launching_with_scales(arguments, operands, batch, k)
                                                     : launching(hopper_matmul_kernel, arguments);
   return add_hopper_tiles(plan, launch, tile, operands, k, std::move(epilogue),
@@ -349,7 +359,8 @@ std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands 
                            .src = tensor_map_of(operands.src, batch, k, tile.rows(), false),
                            .weights_batch = batch,
                            .stages = stages,
-                           .goes_across = goes_across || across == 1, .feed = {.has_scales = operands.has_scales()}});
+                           .goes_across = goes_across || across == 1,
+                           .feed = {.has_scales = operands.has_scales()}});
 }
 
 }  // namespace fuseprim::impl::gpu

@@ -29,14 +29,15 @@ struct HopperWalk {
 };
 
 // Adds what else a kernel's contract has, and launches it.
-using HopperLaunch = std::function<void(KernelBuilder&, const hopper::Config&, const hopper::TileCounts&, const Grid&,
-                                        const std::string& details)>;
+using HopperLaunch = std::function<void(KernelBuilder&, const hopper::Config&, const hopper::TileCounts&,
+                                        const Grid&, const std::string& details)>;
 
 // For a contract that only adds arguments.
 template <class Own>
 HopperLaunch launching(const Contract<hopper::Config, Joined<hopper::TileCounts, Own>>& contract,
                        const std::type_identity_t<Own>& own) {
-  return [=](KernelBuilder& kernel, const hopper::Config& config, const hopper::TileCounts& counts, const Grid& grid,
+  return [=](KernelBuilder& kernel, const hopper::Config& config, const hopper::TileCounts& counts,
+             const Grid& grid,
              const std::string& details) { kernel.launch(contract, config, {counts, own}, grid, details); };
 }
 

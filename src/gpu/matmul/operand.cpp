@@ -77,10 +77,10 @@ void add_compensation(Plan& plan, const Operands& operands, int64_t k, Map& epil
     const auto load = [&](const View& view) {
       return epilogue.load(&operand == &operands.weights ? transposed(view) : view);
     };
-    node.arguments.insert(node.arguments.end(),
-                          {is_offset(other) ? load(add_line_sums(plan, operand, batch, k)) : zero,
-                           Value::constant(operand.shift()),
-                           operand.zero_point ? load(*operand.zero_point) : zero});
+    node.arguments.insert(
+        node.arguments.end(),
+        {is_offset(other) ? load(add_line_sums(plan, operand, batch, k)) : zero,
+         Value::constant(operand.shift()), operand.zero_point ? load(*operand.zero_point) : zero});
   };
   add_terms(operands.src, operands.weights);
   add_terms(operands.weights, operands.src);

@@ -15,10 +15,12 @@ dim entry(const dims& list, size_t axis, dim usual) { return list.empty() ? usua
 // Of src and the weights: whether docs/reference/convolution.md has it dequantized first.
 std::array<bool, 2> dequantized_first(const Tensor& src, const Tensor& weights) {
   const int summed = weights.rank() > src.rank() ? 2 : 1;
-  const auto has_integers = [](const Tensor& tensor, int first_summed) {
+  const auto has_integers = [&](const Tensor& tensor, int first_summed) {
+    if (weights.sizes[summed] == 0 && tensor.has_scales()) return false;
     return !has_real_zero_points(tensor) && scales_mask_of(tensor) >> first_summed == 0;
   };
-  const std::array integers{has_integers(src, weights.sizes[summed] > 1 ? 1 : 2), has_integers(weights, summed)};
+  const std::array integers{has_integers(src, weights.sizes[summed] > 1 ? 1 : 2),
+                            has_integers(weights, summed)};
   const std::array masks{zero_points_mask_of(src), zero_points_mask_of(weights)};
   const bool is_exact = is_integer(src.type) && is_integer(weights.type) && integers[0] && integers[1] &&
                         masks[0] >> 2 == 0 && masks[1] >> summed == 0;
@@ -27,7 +29,8 @@ std::array<bool, 2> dequantized_first(const Tensor& src, const Tensor& weights) 
 
 class Convolution {
  public:
-  Convolution(const Inputs& inputs, const convolution_params& params, const Ids& ids, std::array<bool, 2> dequantized)
+  Convolution(const Inputs& inputs, const convolution_params& params, const Ids& ids,
+              std::array<bool, 2> dequantized)
       : unknown_(static_cast<Role>(std::ranges::find(ids, inputs.problem.output_id) - ids.begin())),
         first_(unknown_ == kSrc ? kDst : kSrc),
         second_(unknown_ == kWeights ? kDst : kWeights) {
@@ -173,12 +176,16 @@ Reference reference(const Inputs& inputs, const convolution_params& params, cons
   for (const int id : ids) {
     if (id != problem.output_id) factors.push_back(&problem.tensors.at(id));
   }
-  const auto dequantized = problem.output_id == ids[kDst] ? dequantized_first(*factors[0], *factors[1]) : std::array{false, false};
+  const auto dequantized =
+      problem.output_id == ids[kDst] ? dequantized_first(*factors[0], *factors[1]) : std::array{false, false};
   std::array<data_type, 2> types{};
   bool scaled = false;
   for (const int number : {0, 1}) {
     const data_type type = factors[number]->type;
-    types[number] = dequantized[number] || type == e8m0 ? f32 : type == f4_e2m1 ? f8_e4m3 : is_integer(type) ? s8 : type;
+    types[number] = dequantized[number] || type == e8m0 ? f32
+                    : type == f4_e2m1                   ? f8_e4m3
+                    : is_integer(type)                  ? s8
+                                                        : type;
     scaled = scaled || (factors[number]->has_scales() && !dequantized[number]);
   }
   const auto scales = [&](Role role) {

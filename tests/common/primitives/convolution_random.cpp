@@ -105,7 +105,8 @@ Tensor quantized(Generator& draw, Tensor tensor, int scales_mask, int zero_point
   };
   const dims sizes = sizes_under(draw.chance(0.6) ? zero_points_mask : draw.between(0, 3) & zero_points_mask);
   Quantization drawn{.zero_points = draw.input(sizes, draw.chance(0.8) ? tensor.type : s32)};
-  if (tensor.has_scales()) drawn.scales = draw.input(sizes_under(tensor.scales_mask), draw.pick({f32, f32, f16}));
+  if (tensor.has_scales())
+    drawn.scales = draw.input(sizes_under(tensor.scales_mask), draw.pick({f32, f32, f16}));
   return with_quantization(tensor, drawn);
 }
 
@@ -129,7 +130,8 @@ Problem random_convolution(Generator& draw) {
   const Tensor src = quantized(draw, laid_out(draw, shape, draw.input(shape.src, src_type)),
                                shape.weights[grouped ? 2 : 1] == 1 ? 3 : 1, 3);
   const int of_outputs = grouped ? 3 : 1;
-  Tensor weights = quantized(draw, laid_out(draw, shape, draw.input(shape.weights, weights_type)), of_outputs, of_outputs);
+  Tensor weights =
+      quantized(draw, laid_out(draw, shape, draw.input(shape.weights, weights_type)), of_outputs, of_outputs);
   weights.any_layout = draw.chance(0.3);
   const Tensor dst = laid_out(draw, shape, draw.output(shape.dst, dst_type));
   std::optional<Tensor> bias;

@@ -162,14 +162,17 @@ TEST_P(Convolution, StaysExactWithZeroPointsForEachChannel) {
   };
   // The sums are odd, and past 2^24.
   const Tensor src = holding({1, 301, 1}, {255}, u8);
-  EXPECT_TRUE(solves(convolution_problem({}, less(src, {301, 1}), less(holding({2, 301, 1}, {255}, u8), {2, 1, 1}), {{1, 2, 1}, s32})
+  EXPECT_TRUE(solves(convolution_problem({}, less(src, {301, 1}),
+                                         less(holding({2, 301, 1}, {255}, u8), {2, 1, 1}), {{1, 2, 1}, s32})
                          .expect({76455 * 255, 76455 * 253})));
 }
 
 TEST_P(Convolution, AppliesScalesThatVaryWithinASum) {
-  const Tensor src = with_quantization(holding({1, 3, 1}, {1, 2, 3}, s8), {.scales = holding({3, 1}, {1, 0.5, 2}, bf16)});
-  const Tensor weights = with_quantization(holding({1, 3, 1}, {5, 6, 7}, u4),
-                                           {.scales = holding({2, 1}, {1, 10}, f16), .zero_points = holding({2, 1}, {4, 0.5}), .groups = {2, 1}});
+  const Tensor src =
+      with_quantization(holding({1, 3, 1}, {1, 2, 3}, s8), {.scales = holding({3, 1}, {1, 0.5, 2}, bf16)});
+  const Tensor weights = with_quantization(
+      holding({1, 3, 1}, {5, 6, 7}, u4),
+      {.scales = holding({2, 1}, {1, 10}, f16), .zero_points = holding({2, 1}, {4, 0.5}), .groups = {2, 1}});
   EXPECT_TRUE(solves(convolution_problem({}, src, weights, {{1, 1, 1}}).expect({393})));
 }
 

@@ -8,7 +8,8 @@ namespace {
 int mask_of(const Tensor& factor, const std::optional<Tensor>& parameter) {
   int mask = 0;
   for (int axis = 0; parameter && axis < parameter->rank(); ++axis) {
-    if (parameter->sizes[axis] != 1 && parameter->strides[axis] != 0) mask |= 1 << (axis + factor.rank() - parameter->rank());
+    if (parameter->sizes[axis] != 1 && parameter->strides[axis] != 0)
+      mask |= 1 << (axis + factor.rank() - parameter->rank());
   }
   return mask;
 }
@@ -33,7 +34,8 @@ Sum dot(Factor::Line left, Factor::Line right, dim k) {
 }  // namespace
 
 int scales_mask_of(const Tensor& factor) {
-  return factor.quantization ? mask_of(factor, factor.quantization->scales) : mask_of(factor, factor.scales_mask);
+  return factor.quantization ? mask_of(factor, factor.quantization->scales)
+                             : mask_of(factor, factor.scales_mask);
 }
 
 int zero_points_mask_of(const Tensor& factor) {
@@ -50,9 +52,11 @@ bool is_quantized(const Tensor& factor, int k_axis, bool is_integer_product) {
   int whole_axes = 1 << k_axis;
   if (const Quantization* const given = factor.quantization.get()) {
     if (given->scales && is_narrow(given->scales->type)) return true;
-    for (int axis = 0; const dim group : given->groups_over(factor.sizes)) whole_axes |= (group != 1 ? 1 : 0) << axis++;
+    for (int axis = 0; const dim group : given->groups_over(factor.sizes))
+      whole_axes |= (group != 1 ? 1 : 0) << axis++;
   }
-  return is_narrow(factor.type) || has_real_zero_points(factor) || (scales_mask_of(factor) & whole_axes) != 0 ||
+  return is_narrow(factor.type) || has_real_zero_points(factor) ||
+         (scales_mask_of(factor) & whole_axes) != 0 ||
          (zero_points_mask_of(factor) & (is_integer_product ? 1 << k_axis : ~0)) != 0;
 }
 

@@ -12,9 +12,11 @@ int k_axis_of(int id, const Tensor& factor) {
 }
 
 bool is_quantized_product(const std::map<int, Tensor>& tensors) {
-  const bool is_integer_product = is_int8(tensors.at(arg::src).type) && is_int8(tensors.at(arg::weights).type);
+  const bool is_integer_product =
+      is_int8(tensors.at(arg::src).type) && is_int8(tensors.at(arg::weights).type);
   return std::ranges::any_of(std::array{arg::src, arg::weights, arg::up_weights}, [&](int id) {
-    return tensors.contains(id) && is_quantized(tensors.at(id), k_axis_of(id, tensors.at(id)), is_integer_product);
+    return tensors.contains(id) &&
+           is_quantized(tensors.at(id), k_axis_of(id, tensors.at(id)), is_integer_product);
   });
 }
 
@@ -87,7 +89,8 @@ Tensor random_factor(Generator& draw, dims sizes, const dims& matrix, data_type 
   }
   const int lines = ~(1 << std::max(rank - k_from_end, 0));
   factor = draw.quantized(factor, lines);
-  if (factor.has_zero_point && draw.prefers_integers() && draw.chance(0.6)) factor.zero_point_mask = draw.mask(rank) & lines;
+  if (factor.has_zero_point && draw.prefers_integers() && draw.chance(0.6))
+    factor.zero_point_mask = draw.mask(rank) & lines;
   return factor;
 }
 

@@ -18,11 +18,13 @@ struct GradientArguments {
   Count a_pitch, b_pitch;
   GroupLimits groups;
 };
-FP_CONTRACT(grouped, hopper_gradient, Joined<Config, GroupsConfig>, Joined<TileCounts, TileOrder, GradientArguments>);
+FP_CONTRACT(grouped, hopper_gradient, Joined<Config, GroupsConfig>,
+            Joined<TileCounts, TileOrder, GradientArguments>);
 
 inline constexpr int kMmaSide = 128;  // of a tile
 inline constexpr int kMmaThreads = 128;
-inline constexpr int kMmaPitch = kMmaSide + 8;  // of a finished tile's rows in shared memory, which spreads banks
+inline constexpr int kMmaPitch =
+    kMmaSide + 8;  // of a finished tile's rows in shared memory, which spreads banks
 
 struct MmaConfig {
   Tensor a, b;

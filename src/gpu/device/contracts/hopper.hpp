@@ -16,8 +16,8 @@ inline constexpr int kBandRows = 8;
 inline constexpr int kBandColumns = 64;
 inline constexpr int kBandCells = kBandRows * (kBandColumns + 8);
 
-// Scales pass through shared memory a chunk of stages at a time. A stage has one for each row of the tile, and
-// then one for each 64 columns.
+// Scales pass through shared memory a chunk of stages at a time. A stage has one for each row of the tile,
+// and then one for each 64 columns.
 inline constexpr int kChunkStages = 8;
 inline constexpr int kChunks = 2;
 inline constexpr int kMostColumnScales = 4;
@@ -41,7 +41,9 @@ struct TileShape {
   constexpr int piece_columns() const {
     return promotion == Promotion::overlapped ? 64 : columns > 192 ? 128 : columns;
   }
-  constexpr int scale_ring_bytes() const { return kChunks * (16 + 4 * kChunkStages * (rows() + kMostColumnScales)); }
+  constexpr int scale_ring_bytes() const {
+    return kChunks * (16 + 4 * kChunkStages * (rows() + kMostColumnScales));
+  }
 };
 struct EpilogueSchedule {
   int bands_at_once;

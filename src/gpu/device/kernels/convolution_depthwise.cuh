@@ -17,7 +17,8 @@ struct Weights {
           load_other(loop.address<kConfig.other>() + place.offset(geometry.other_strides), geometry);
 #pragma unroll
       for (int element = 0; element < kWidth; ++element)
-        at[y][x][channel + element] = shifted(run[element], zero_points.at(corner.at[kGroup] + element, corner.at[kInner]));
+        at[y][x][channel + element] =
+            shifted(run[element], zero_points.at(corner.at[kGroup] + element, corner.at[kInner]));
     }
   }
 };
@@ -35,8 +36,8 @@ FP_KERNEL(parameters) {
   Accumulator zero_points[kValues];
 #pragma unroll
   for (int element = 0; element < kValues; ++element) {
-    zero_points[element] =
-        DataZeroPoints(loop).at(corner.at[kGroup] + element / kChannels, corner.at[kOuter], element % kChannels);
+    zero_points[element] = DataZeroPoints(loop).at(corner.at[kGroup] + element / kChannels, corner.at[kOuter],
+                                                   element % kChannels);
   }
   Inputs kept{};
   kept.load<Which::repeating>(loop, run_at(corner));

@@ -49,7 +49,8 @@ struct Walk {
 #pragma unroll
         for (int index = 0; index < kLines * kWidth; ++index) {
           accumulators[pixel][index / kWidth][index % kWidth] +=
-              shifted(run[index % kWidth], kConfig.data_zero_point && exists ? zero_points[index % kWidth] : 0) *
+              shifted(run[index % kWidth],
+                      kConfig.data_zero_point && exists ? zero_points[index % kWidth] : 0) *
               others[index / kWidth][index % kWidth];
         }
       }

@@ -42,7 +42,9 @@ struct OperandStep {
       const Spot spot = kIsData ? tile.in_data(lines[index], step) : tile.in_other(lines[index], step);
       exists[index] = spot.exists;
       values[index] = spot.exists ? start[spot.offset] : Type{};
-      shifts[index] = zero_points.kVary && !spot.exists ? 0 : zero_points.at(tile.group(), lines[index].outer, step.channel);
+      shifts[index] = zero_points.kVary && !spot.exists
+                          ? 0
+                          : zero_points.at(tile.group(), lines[index].outer, step.channel);
     }
   }
 

@@ -27,7 +27,7 @@ inline void stage(Accumulator* data, Accumulator* weights, int lane, const Row& 
   constexpr int kSpan = kConfig.span();
   constexpr int kAtOnce = kSpan < 20 * kLanes ? (kSpan + kLanes - 1) / kLanes : 16;
   const Loop& loop = parameters.loop;
-  #pragma unroll 1
+#pragma unroll 1
   for (int turn = 0; turn < kSpan; turn += kAtOnce * kLanes) {
     Data values[kAtOnce];
     Other taps[kAtOnce];
@@ -111,8 +111,11 @@ FP_KERNEL(parameters) {
     }
     in_data += times(rest, geometry.data_strides[kInner]);
     in_weights += times(rest, geometry.other_strides[kInner]);
-    stage(shared.data[moved], shared.weights[moved], lane, {in_data, in_weights, left, width, DataZeroPoints(loop).at(place.at[kGroup], place.at[kOuter], rest),
- OtherZeroPoints(loop).at(place.at[kGroup], place.at[kInner])}, parameters);
+    stage(
+        shared.data[moved], shared.weights[moved], lane,
+        {in_data, in_weights, left, width, DataZeroPoints(loop).at(place.at[kGroup], place.at[kOuter], rest),
+         OtherZeroPoints(loop).at(place.at[kGroup], place.at[kInner])},
+        parameters);
     __syncthreads();
     add_row(sums, shared.data[computed] + first_pixel * kConfig.stride, shared.weights[computed]);
     __syncthreads();

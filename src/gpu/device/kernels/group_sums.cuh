@@ -1,4 +1,5 @@
-// The bias's gradient of a grouped product. A block sums some columns over one group's rows, in a fixed order.
+// The bias's gradient of a grouped product. A block sums some columns over one group's rows, in a fixed
+// order.
 #include "expression/epilogue.cuh"
 #include "kernels/quantized/row_groups.cuh"
 
@@ -33,7 +34,8 @@ FP_KERNEL(parameters) {
         terms[index] = Terms::load_whole(first + (row + index * kRowLanes) * parameters.pitch);
     }
 #pragma unroll
-    for (int index = 0; index < kAtOnce * kVector; ++index) sums[index % kVector] += to<T>(terms[index / kVector][index % kVector]);
+    for (int index = 0; index < kAtOnce * kVector; ++index)
+      sums[index % kVector] += to<T>(terms[index / kVector][index % kVector]);
   }
 #pragma unroll
   for (int element = 0; element < kVector; ++element) parts[top][left + element] = sums[element];

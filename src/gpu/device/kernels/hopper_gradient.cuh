@@ -1,6 +1,6 @@
-// The weights' gradient of a grouped product on Hopper. A tile's depth is its group's rows. The first stage has
-// what whole stages leave over, in as few steps as hold it, behind lines of zeros. So no row of another group is
-// ever read.
+// The weights' gradient of a grouped product on Hopper. A tile's depth is its group's rows. The first stage
+// has what whole stages leave over, in as few steps as hold it, behind lines of zeros. So no row of another
+// group is ever read.
 #include "kernels/hopper/batched_tiles.cuh"
 #include "kernels/quantized/row_groups.cuh"
 #include "ptx/cp_async.cuh"
@@ -72,7 +72,8 @@ inline void gather(Shared& shared, int line, const Parameters& parameters) {
     const Place corner = corner_of(tile, parameters);
     const GroupRows rows(corner.at[0], parameters);
     const Index column = (kGathersA ? corner.at[1] : corner.inner()) + lane % kLineChunks * 8;
-    const int bytes = 2 * clamp<Index>((kGathersA ? parameters.rows : parameters.loop.row_length) - column, 0, 8);
+    const int bytes =
+        2 * clamp<Index>((kGathersA ? parameters.rows : parameters.loop.row_length) - column, 0, 8);
     const auto* const source = parameters.loop.address<kSource>() + (bytes > 0 ? column : 0);
     const int end = rows.start + rows.count;
     int own = rows.start + rows.first_stage_begin() + line;
@@ -90,10 +91,12 @@ inline void gather(Shared& shared, int line, const Parameters& parameters) {
       for (int from = lane / kLineChunks; from < kWarp; from += kWarp / kLineChunks) {
         const int its_row = static_cast<int>(from_lane(row, from));
         const int to = line - lane + from;
-        const auto* const chunk = kGathersA ? stage.a.chunk(to, lane % kLineChunks) : stage.b.chunk(to, lane % kLineChunks);
-        copy_part_async<16>(const_cast<TileOfA::Element*>(chunk),
-                            source + larger(its_row, 0) * (kGathersA ? parameters.a_pitch : parameters.b_pitch),
-                            its_row < 0 ? 0 : bytes);
+        const auto* const chunk =
+            kGathersA ? stage.a.chunk(to, lane % kLineChunks) : stage.b.chunk(to, lane % kLineChunks);
+        copy_part_async<16>(
+            const_cast<TileOfA::Element*>(chunk),
+            source + larger(its_row, 0) * (kGathersA ? parameters.a_pitch : parameters.b_pitch),
+            its_row < 0 ? 0 : bytes);
       }
       full.arrive_after_copies();
     }

@@ -1,5 +1,5 @@
-// Hopper's f8 matmul with scales in blocks. Neighbouring helpers take the stages of a chunk, so that they share
-// sectors whether the scales are dense along K or across it.
+// Hopper's f8 matmul with scales in blocks. Neighbouring helpers take the stages of a chunk, so that they
+// share sectors whether the scales are dense along K or across it.
 #include "kernels/hopper_matmul.cuh"
 #include "values/narrow.cuh"
 
@@ -10,14 +10,17 @@ struct ScalesOfLines {
   const ScaleBlock& block;
   const TypeOf<kTensor.type>* first;
 
-  ScalesOfLines(const Loop& loop, const ScaleBlock& block, Place corner, int stage) : loop(loop), block(block) {
+  ScalesOfLines(const Loop& loop, const ScaleBlock& block, Place corner, int stage)
+      : loop(loop), block(block) {
     corner.at[kRank - 2] = 0;
     corner.inner() = divide(stage, block.stages);
     first = loop.address<kTensor>(corner);
   }
 
   f32 at(int line) const {
-    return kTensor ? element_at<f32>(first, divide(line, block.lines) * loop.strides[kTensor.number][kRank - 2]) : 1;
+    return kTensor
+               ? element_at<f32>(first, divide(line, block.lines) * loop.strides[kTensor.number][kRank - 2])
+               : 1;
   }
 };
 
@@ -50,7 +53,8 @@ void help(Shared& shared, int helper, const Parameters& parameters) {
         f32 values[kAtOnce];
 #pragma unroll
         for (int index = 0; index < kAtOnce; ++index)
-          values[index] = of_rows.at(smaller<int>(corner.at[kRank - 2] + top + index * kSpacing, parameters.rows - 1));
+          values[index] =
+              of_rows.at(smaller<int>(corner.at[kRank - 2] + top + index * kSpacing, parameters.rows - 1));
         pin(values);
 #pragma unroll
         for (int index = 0; index < kAtOnce; ++index) {

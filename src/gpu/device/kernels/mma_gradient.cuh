@@ -1,5 +1,5 @@
-// The weights' gradient of a grouped product with mma.sync. A block takes one tile, whose depth is its group's
-// rows, and each warp a quarter of that. Lines past the group's end are zeros.
+// The weights' gradient of a grouped product with mma.sync. A block takes one tile, whose depth is its
+// group's rows, and each warp a quarter of that. Lines past the group's end are zeros.
 #include "expression/epilogue.cuh"
 #include "kernels/quantized/row_groups.cuh"
 #include "mma/swizzled_tile.cuh"
@@ -41,7 +41,8 @@ class Copier {
       const int line = 2 * pair + lane / 16;
       const Index own = start + number * kDepth + top + line;
       const Index row = kIsGathered ? from_lane(looked_up_, number % 4 * 8 + line) : smaller(own, end - 1);
-      copy_part_async<16>(const_cast<Half*>(panel.chunk(top + line, chunk())), first_ + row * pitch_, own < end ? bytes_ : 0);
+      copy_part_async<16>(const_cast<Half*>(panel.chunk(top + line, chunk())), first_ + row * pitch_,
+                          own < end ? bytes_ : 0);
     }
   }
 
@@ -64,10 +65,12 @@ inline void multiply(Accumulator& accumulator, const Stage& stage, int step) {
   warp_multiply<Half, Half>(
       accumulator,
       [&](auto& words, int band) {
-        ldmatrix<true>(words, shared_address(stage.a.chunk(line + 8 * upper, warp_top() / 8 + 2 * band + odd)));
+        ldmatrix<true>(words,
+                       shared_address(stage.a.chunk(line + 8 * upper, warp_top() / 8 + 2 * band + odd)));
       },
       [&](auto& words, int square) {
-        ldmatrix<true>(words, shared_address(stage.b.chunk(line + 8 * odd, warp_left() / 8 + 2 * square + upper)));
+        ldmatrix<true>(words,
+                       shared_address(stage.b.chunk(line + 8 * odd, warp_left() / 8 + 2 * square + upper)));
       });
 }
 
@@ -80,7 +83,9 @@ inline void finish_tile(const FinishedTile& sums, Place corner, const Parameters
   corner.inner() += column;
   const int valid = valid_in_run(loop.row_length - corner.inner());
   const int rows = valid > 0 ? valid_in_run(parameters.rows - corner.at[1], kMmaSide) : 0;
-  const auto run_at = [&](int row) { return Run{{{corner.at[0], corner.at[1] + row, corner.inner()}}, 0, valid}; };
+  const auto run_at = [&](int row) {
+    return Run{{{corner.at[0], corner.at[1] + row, corner.inner()}}, 0, valid};
+  };
 #pragma unroll 1
   for (int top = threadIdx.x / kLanes; top < rows; top += kConfig.rows_at_once * kSpacing) {
     Inputs inputs[kConfig.rows_at_once];
@@ -107,8 +112,10 @@ FP_KERNEL(parameters) {
   Place corner = Place::of(static_cast<Index>(blockIdx.x), loop.dims);
   corner.at[1] *= kMmaSide;
   corner.inner() *= kMmaSide;
-  Copier<kConfig.a, kConfig.gathered == Gathered::a> a(loop, corner.at[1], parameters.rows, parameters.a_pitch);
-  Copier<kConfig.b, kConfig.gathered == Gathered::b> b(loop, corner.inner(), loop.row_length, parameters.b_pitch);
+  Copier<kConfig.a, kConfig.gathered == Gathered::a> a(loop, corner.at[1], parameters.rows,
+                                                       parameters.a_pitch);
+  Copier<kConfig.b, kConfig.gathered == Gathered::b> b(loop, corner.inner(), loop.row_length,
+                                                       parameters.b_pitch);
 
   follow_previous_kernel();
   groups.check();
@@ -138,8 +145,8 @@ FP_KERNEL(parameters) {
   for (int row = 0; row < accumulator.kRowsEach; ++row) {
 #pragma unroll
     for (int column = 0; column < accumulator.kColumnsEach; column += 2) {
-      store_shared_pair(own + (8 * row * kMmaPitch + 4 * column) * sizeof(f32), bits_as<u32>(accumulator(row, column)),
-                        bits_as<u32>(accumulator(row, column + 1)));
+      store_shared_pair(own + (8 * row * kMmaPitch + 4 * column) * sizeof(f32),
+                        bits_as<u32>(accumulator(row, column)), bits_as<u32>(accumulator(row, column + 1)));
     }
   }
   __syncthreads();

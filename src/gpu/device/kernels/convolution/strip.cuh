@@ -100,7 +100,8 @@ struct Strip {
         const bool shifts = kConfig.data_zero_point && has(row, column);
 #pragma unroll
         for (int element = 0; element < kValues; ++element)
-          values[row][column][element] = shifted(fetched[row][column][element], shifts ? zero_points[element] : 0);
+          values[row][column][element] =
+              shifted(fetched[row][column][element], shifts ? zero_points[element] : 0);
       }
     }
     y += kConfig.stride_y;

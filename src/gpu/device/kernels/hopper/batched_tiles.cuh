@@ -1,4 +1,5 @@
-// The tiles of a batch of matrices, which the loop counts. The blocks of a cluster take them one above the other.
+// The tiles of a batch of matrices, which the loop counts. The blocks of a cluster take them one above the
+// other.
 #pragma once
 
 #include "kernels/hopper/persistent.cuh"

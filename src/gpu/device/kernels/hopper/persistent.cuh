@@ -1,7 +1,8 @@
 // The persistent, warp-specialized kernel behind Hopper's matmul and convolutions. One thread loads stages
 // with TMA, and two warpgroups multiply them and run the epilogue.
 //
-// A kernel on it defines the functions that are declared here: the first two, and the others if it needs them.
+// A kernel on it defines the functions that are declared here: the first two, and the others if it needs
+// them.
 #pragma once
 
 #include "kernels/hopper/epilogue.cuh"
@@ -28,12 +29,11 @@ static_assert(sizeof(Shared::stages) + sizeof(Ring) + (kConfig.has_scales ? size
 // For a ragged kernel. A whole warp calls it.
 TileDepth ragged_depth(Index tile, const Parameters& parameters);
 
-// The other warps of the producer's warpgroup do what TMA cannot: they bring scales or gathered lines, and check ends.
+// The other warps of the producer's warpgroup do what TMA cannot: they bring scales or gathered lines, and
+// check ends.
 constexpr int kHelpers = kWarpgroup - kWarp;
 constexpr int kGatherers = kConfig.gathered == Gathered::none ? 0 : kStageDepth;
 void help(Shared& shared, int helper, const Parameters& parameters);
-
-
 
 inline void produce(Shared& shared, const Parameters& parameters, const TensorMaps& maps) {
   Producer producer(shared.stages, shared.ring, maps);
@@ -64,7 +64,7 @@ inline void consume(Shared& shared, int warp, const Parameters& parameters) {
   Index tile = Scheduler::first();
   if (kConfig.is_ping_pong && group == 1) {
     tile += Scheduler::step();
- skip(depth_of(Scheduler::first()).stages);
+    skip(depth_of(Scheduler::first()).stages);
   }
   Accumulator accumulator;
   Folds folds;
@@ -81,10 +81,11 @@ inline void consume(Shared& shared, int warp, const Parameters& parameters) {
     // Any earlier, and the operands streaming through L2 might push the inputs out again.
     const int prefetches_at = max(depth.stages - (kConfig.is_ping_pong ? 2 : 4), 0);
     if (tile != Scheduler::first()) ping_pong.wait();
-    multiply_tile(accumulator, shared.stages, shared.ring, at, scales, first_slab, depth, parameters, [&](int stage) {
-      if (stage == passes_at) ping_pong.pass();
-      if (stage == prefetches_at) prefetch_inputs(part, parameters.loop);
-    });
+    multiply_tile(accumulator, shared.stages, shared.ring, at, scales, first_slab, depth, parameters,
+                  [&](int stage) {
+                    if (stage == passes_at) ping_pong.pass();
+                    if (stage == prefetches_at) prefetch_inputs(part, parameters.loop);
+                  });
     if (kConfig.is_ping_pong) skip(skipped);
 
     if (kConfig.loads_ahead && kConfig.promotes) inputs.load(part, 0, parameters.loop);

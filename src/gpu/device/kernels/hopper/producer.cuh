@@ -63,7 +63,7 @@ class Producer {
     }
   }
 
- // For a kernel that starts all the copies itself, in load(stage, maps, full).
+  // For a kernel that starts all the copies itself, in load(stage, maps, full).
   template <class Load>
   void fill_one(u32 bytes, const Load& load) {
     const Mbarrier full = ring_.acquire(at_);

@@ -1,5 +1,5 @@
-// The main loop for f8, whose products leave the tensor cores after each stage, and are added up in f32. While
-// one consumer adds a piece, the tensor cores have the other's.
+// The main loop for f8, whose products leave the tensor cores after each stage, and are added up in f32.
+// While one consumer adds a piece, the tensor cores have the other's.
 #pragma once
 
 #include "kernels/hopper/scales.cuh"
@@ -32,14 +32,16 @@ inline void add_piece(Accumulator& accumulator, const Piece& piece, int number, 
 
 template <class AfterStage>
 void promote_tile(Accumulator& accumulator, const Stage (&stages)[kStages], const Ring& ring,
-                  RingPosition<kStages>& at, Scales& reader, int first_slab, int count, const AfterStage& after_stage) {
+                  RingPosition<kStages>& at, Scales& reader, int first_slab, int count,
+                  const AfterStage& after_stage) {
   Piece pieces[kPiecesAhead + 1];
   [[maybe_unused]] RegisterOperand<TileOfA::Element, kStageDepth> a;
   const auto load_a = [&](const auto& stage) {
     if constexpr (kIsInRegisters)
       a.load(stage.a, first_slab * kSlabRows + threadIdx.x % kWarpgroup / kWarp * 16);
   };
-  // These step along with the ring then, as the compiler would find shared memory's address anew for each stage.
+  // These step along with the ring then, as the compiler would find shared memory's address anew for each
+  // stage.
   auto shared_a = stages[at.index].a.operand<false>(first_slab);
   auto shared_b = stages[at.index].b.operand<false>();
   const auto start = [&](int number) {

@@ -24,7 +24,8 @@ struct RowGroups {
   }
 
   Integer<kOf.indices> index_at(Index row) const {
-    return loop.address<kOf.indices, Integer<kOf.indices>>()[row * loop.strides[kOf.indices.number][kRank - 1]];
+    return loop
+        .address<kOf.indices, Integer<kOf.indices>>()[row * loop.strides[kOf.indices.number][kRank - 1]];
   }
   // A bad index is reported, and gives the first row.
   Index checked(s64 index) const {
