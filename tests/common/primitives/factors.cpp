@@ -49,14 +49,14 @@ bool has_real_zero_points(const Tensor& factor) {
 }
 
 bool is_quantized(const Tensor& factor, int k_axis, bool is_integer_product) {
+  if (is_narrow(factor.type) || has_real_zero_points(factor)) return true;
   int whole_axes = 1 << k_axis;
   if (const Quantization* const given = factor.quantization.get()) {
     if (given->scales && is_narrow(given->scales->type)) return true;
     for (int axis = 0; const dim group : given->groups_over(factor.sizes))
       whole_axes |= (group != 1 ? 1 : 0) << axis++;
   }
-  return is_narrow(factor.type) || has_real_zero_points(factor) ||
-         (scales_mask_of(factor) & whole_axes) != 0 ||
+  return (scales_mask_of(factor) & whole_axes) != 0 ||
          (zero_points_mask_of(factor) & (is_integer_product ? 1 << k_axis : ~0)) != 0;
 }
 
