@@ -15,12 +15,12 @@ constexpr bool kWaitsAhead = kPiecesAcross > 1 || kIsInRegisters;
 static_assert(kConfig.slabs == 1 || !kWaitsAhead);
 using Piece = AccumulatorTile<Result, 1, kPieceColumns>;
 
-inline void add_piece(Accumulator& accumulator, const Piece& piece, int number, const StageScales& scales) {
+void add_piece(auto& accumulator, const Piece& piece, int number, const StageScales& scales) {
   const int slab = number / kPiecesAcross;
 #pragma unroll
   for (int index = 0; index < kPieceColumns / 2; ++index) {
     const int fragment = number % kPiecesAcross * kPieceColumns / 8 + index / 4;
-    Result& sum = accumulator.fragments[slab][fragment][index % 4];
+    auto& sum = accumulator.fragments[slab][fragment][index % 4];
     const Result term = piece.fragments[0][index / 4][index % 4];
     if constexpr (kConfig.has_scales) {
       sum = fma(term, scales.of_rows[2 * slab + index % 4 / 2] * scales.of_columns[fragment / 8], sum);
