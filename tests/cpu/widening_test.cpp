@@ -28,6 +28,12 @@ TEST_F(CpuWidening, FewRowsReadEachTypeInRegisters) {
   }
 }
 
+TEST_F(CpuWidening, OneRowStreamsPlainWeights) {
+  for (const data_type type : {bf16, f16}) {
+    for (const dim k : {96, 4128}) EXPECT_TRUE(solves(matmul_problem({{1, k}}, column_major(k, 67, type), {{1, 67}})));
+  }
+}
+
 TEST_F(CpuWidening, LongSumsTakeSeveralSteps) {
   for (const data_type type : {u4, s8}) {
     EXPECT_TRUE(
@@ -41,7 +47,7 @@ TEST_F(CpuWidening, LongSumsTakeSeveralSteps) {
 TEST_F(CpuWidening, WideWeightsSpanSeveralBlocks) {
   EXPECT_TRUE(
       solves(matmul_problem({{2, 128}}, in_groups(column_major(128, 1100, u4), {32, 48}), {{2, 1100}})));
-  EXPECT_TRUE(solves(matmul_problem({{1, 16}}, in_groups({{16, 8300}, u4}, {8, 1}), {{1, 8300}})));
+  EXPECT_TRUE(solves(matmul_problem({{1, 16}}, in_groups({{16, 8400}, u4}, {8, 1}), {{1, 8400}})));
   EXPECT_TRUE(solves(matmul_problem({{3, 70}}, in_groups(packed({{70, 600}, u8}), {32, 1}), {{3, 600}})));
 }
 
@@ -56,7 +62,7 @@ TEST_F(CpuWidening, Bf16PanelsTakeGroupsOnBothSides) {
 
 TEST_F(CpuWidening, ManyRowsSpanSeveralBlocks) {
   for (const data_type type : {bf16, f32, f64})
-    EXPECT_TRUE(solves(matmul_problem({{390, 40}, type}, in_groups({{40, 260}, u4}, {32, 1}), {{390, 260}})));
+ EXPECT_TRUE(solves(matmul_problem({{390, 40}, type}, in_groups({{40, 260}, u4}, {32, 1}), {{390, 260}})));
 }
 
 TEST_F(CpuWidening, EachGroupTakesTheMethodForItsRows) {

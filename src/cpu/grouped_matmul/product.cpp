@@ -10,10 +10,10 @@ namespace {
 
 using namespace widening;
 
-// How the groups with few rows, or those with many, are cut into blocks and computed.
+// How the groups of up to so many rows are cut into blocks and computed.
 struct Method {
   Method(const GroupedMatmulProblem& problem, const Factors& factors, int64_t rows, int team)
-      : block(block_for(problem, factors, rows, team)),
+      : most_rows(rows), block(block_for(problem, factors, rows, team)),
         row_unit(block_unit(factors).rows),
         across(ceil_div(problem.n(), block.columns)),
         row_bytes(sums_pitch(block) * size_of(factors.sums)),
@@ -39,6 +39,7 @@ struct Method {
   }
   int64_t blocks_in(int64_t rows) const { return rows == 0 ? 0 : ceil_div(rows, share_of(rows)) * across; }
 
+  int64_t most_rows;
   TileShape block;
   int64_t row_unit;
   int64_t across;  // blocks
@@ -60,9 +61,11 @@ class GroupedProduct {
         team_(threads_.planned_for(work_of(problem))),
         add_rows_(fold_kernels(factors_.sums, Fold::sum).down_columns) {
     const int64_t rows = problem.groups.rows;
-    few_rows_ = std::min(rows, rows_in_registers(factors_));
-    if (few_rows_ > 0) methods_.emplace_back(problem, factors_, few_rows_, team_);
-    if (few_rows_ < rows) methods_.emplace_back(problem, factors_, rows, team_);
+    const int64_t in_registers = rows_in_registers(factors_);
+    for (const int64_t most : {std::min(in_registers, kStreamedRows), in_registers, rows}) {
+      if (std::min(most, rows) > (methods_.empty() ? 0 : methods_.back().most_rows))
+        methods_.emplace_back(problem, factors_, std::min(most, rows), team_);
+    }
     for (const Method& method : methods_) {
       ScratchpadLayout own;
       own.reserve(sums_bytes(method.block, factors_.sums));
@@ -76,8 +79,7 @@ class GroupedProduct {
   std::string description() const {
     Text line;
     for (const Method& method : methods_) {
-      write(line, method.product ? method.product->description() : "empty sums", ", blocks of up to ",
-            method.block.rows, " x ", method.block.columns, ", ");
+      write(line, "up to ", method.most_rows, " rows by ", method.product ? method.product->description() : "empty sums", "; ");
     }
     return text(line.chars, "with the epilogue");
   }
@@ -113,7 +115,7 @@ class GroupedProduct {
   }
 
   const Method& method_for(int64_t rows) const {
-    return rows <= few_rows_ ? methods_.front() : methods_.back();
+    return *std::ranges::lower_bound(methods_, rows, {}, &Method::most_rows);
   }
 
   void compute(Slots slots, const Method& method, int64_t group, const Region& region, char* sums) const {
@@ -141,7 +143,7 @@ class GroupedProduct {
   Threads threads_;
   int team_;
   FoldKernels::Accumulate add_rows_;
-  int64_t few_rows_ = 0;
+  
   std::vector<Method> methods_;
   int64_t thread_bytes_ = 0;
   int64_t threads_offset_ = 0;

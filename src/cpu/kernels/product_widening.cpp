@@ -112,6 +112,10 @@ struct AlongK {
     WideningProduct product = given;
     if (product.scales.values == nullptr) product.scales = {&kOne, 0, 0};
     const Format format(product.type);
+    if constexpr (kRows == 1 && Format::kBits > 8) {
+      if (product.k <= kCachedRow && product.b_pitch == product.k * Format::kBits / 8 && given.scales.values == nullptr)
+        return in_one_stream(product, format, row);
+    }
     ParameterFetcher parameters(product, row, ceil_div(product.n, kColumns));
     const int64_t tiles = product.n / kColumns;
     for (int64_t number = 0; number < tiles + product.n % kColumns; ++number) {
@@ -130,6 +134,29 @@ struct AlongK {
   template <int kRows>
   static constexpr bool kInStreams = !kHasWords && kRows <= kStreamedRows;
   static constexpr int64_t kStreamLead = 2560;
+  static constexpr int64_t kCachedRow = 4096;
+
+  // That is faster still, while the first-level cache holds a's row beside all that is on its way.
+  static HWY_INLINE void in_one_stream(const WideningProduct& product, const Format& format, int64_t row) {
+    const Tag<float> d;
+    const char* b = product.b;
+    for (int64_t column = 0; column < product.n; ++column) {
+      Floats sums[1][Format::kVectors];
+      clear(sums);
+      for (int64_t index = 0; index < product.k; index += Format::kStep, b += Format::kStepBytes) {
+#pragma GCC unroll 2
+        for (int byte = 0; byte < Format::kStepBytes; byte += kCacheLine) fetch(b + 2 * kStreamLead + byte);
+        const typename Format::Vectors values = format.read(b);
+        for_each_sum<1, Format::kVectors>([&](int /*row*/, int vector) FUSEPRIM_INLINE_LAMBDA {
+          const float* const a = product.a + row * product.a_row + index + vector * kFloats;
+          sums[0][vector] = hn::MulAdd(hn::LoadU(d, a), values[vector], sums[0][vector]);
+        });
+      }
+      #pragma GCC unroll 4
+      for (int vector = 1; vector < Format::kVectors; ++vector) sums[0][0] += sums[0][vector];
+      product.c[row * product.c_row + column] += hn::ReduceSum(d, sums[0][0]);
+    }
+  }
 
   template <int kRows, int kColumns, bool kSubtracts>
   static HWY_INLINE void tile(const WideningProduct& product, const Format& format, int64_t first_row,
@@ -178,7 +205,6 @@ struct AlongK {
     for (int64_t scale = 0, zero_point = 0; b < last;
          scale += scales_step, zero_point += product.zero_points.run_step) {
       const char* const end = std::min(b + span * Format::kBits / 8, last);
-
       Floats sums[kRows][kColumns];
       clear(sums);
       do {
@@ -229,9 +255,7 @@ struct AlongK {
 template <class Format>
 struct AlongN {
   static constexpr int kMaxRows = kHas32Registers ? 4 : 2;
-  static constexpr int kVectors = 4;
-  static constexpr int64_t kColumns = kVectors * kFloats;
-  static constexpr int64_t kBytes = kColumns * Format::kBits / 8;
+  static constexpr int64_t kColumns = 4 * kFloats;
 
   static WideningKernel get() { return {&by_rows<AlongN, Format>, kColumns, kMaxRows}; }
 
@@ -240,11 +264,12 @@ struct AlongN {
     const WideningProduct product = given;
     const Format format(product.type);
     const Tag<float> d;
+    constexpr int64_t kWidth = Format::kBits == 4 && kRows <= kMaxRows / 2 ? 2 * kColumns : kColumns;
     // Memory is fastest with few rows at a time, and the arithmetic with many.
     constexpr int64_t kDistantRows = kRows > 1 || Format::kBits == 4 ? 32 : Format::kBits == 8 ? 4 : 1;
     const int64_t at_once = product.b_pitch <= 4 * kCacheLine ? 128 : kDistantRows;
     ParameterFetcher parameters(product, first_row,
-                                ceil_div(product.k, std::min(at_once, product.run)) * (product.n / kColumns));
+                                ceil_div(product.k, std::min(at_once, product.run)) * ceil_div(product.n, kWidth));
     for (Slab<kRows> slab{.row = first_row}; slab.first < product.k; ++slab.run) {
       for (const int64_t end = std::min(slab.first + product.run, product.k); slab.first < end;
            slab.first += slab.depth) {
@@ -262,10 +287,14 @@ struct AlongN {
             product.m == kRows
                 ? (slab.first + slab.depth) * length
                 : product.k * length + (first_row * product.k + slab.first * kRows) * length / product.m;
-        LineFetcher next(product.b, length, product.b_pitch, lead, ceil_div(kBytes * kRows, product.m));
-        for (int64_t column = 0; column < product.n; column += kColumns) {
+        LineFetcher next(product.b, length, product.b_pitch, lead, ceil_div(kWidth * Format::kBits / 8 * kRows, product.m));
+        int64_t column = 0;
+        for (; column + kWidth <= product.n; column += kWidth) {
           parameters.fetch_share();
-          tile<kRows, kSubtracts>(product, format, slab, column, next);
+          tile<kRows, kWidth / kFloats, kSubtracts>(product, format, slab, column, next);
+        }
+        if constexpr (kWidth != kColumns) {
+          if (column < product.n) tile<kRows, kColumns / kFloats, kSubtracts>(product, format, slab, column, next);
         }
       }
     }
@@ -281,8 +310,8 @@ struct AlongN {
     std::array<float, kRows> a_sums{};
   };
 
-  template <int kRows, bool kSubtracts>
-  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Slab<kRows>& slab,
+  template <int kRows, int kVectors, bool kSubtracts>
+ static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Slab<kRows>& slab,
                               int64_t column, LineFetcher& next) {
     const Tag<float> d;
     const auto parameter = [&](const WideningProduct::Parameter& given, int vector) FUSEPRIM_INLINE_LAMBDA {
@@ -292,11 +321,10 @@ struct AlongN {
     clear(sums);
     const float* a = product.a + slab.row * product.a_row + slab.first;
     const char* b = product.b + slab.first * product.b_pitch + column * Format::kBits / 8;
-
     for (const float* const end = a + slab.depth; a < end; ++a, b += product.b_pitch) {
-      next.advance<kBytes>();
-#pragma GCC unroll 4
-      for (int step = 0; step < kColumns / Format::kStep; ++step) {
+      next.advance<kVectors * kFloats * Format::kBits / 8>();
+#pragma GCC unroll 8
+      for (int step = 0; step < kVectors / Format::kVectors; ++step) {
         const typename Format::Vectors values = format.read(b + step * Format::kStepBytes);
         for_each_sum<Format::kVectors, kRows>([&](int part, int row) FUSEPRIM_INLINE_LAMBDA {
           const int vector = step * Format::kVectors + part;

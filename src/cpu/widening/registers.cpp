@@ -64,8 +64,8 @@ class StagedParameter {
   int64_t offset_ = 0;
 };
 
-// Goes along K with a copy of src in f32, and gives the kernel one piece of the
-// weights after the other. Panels take the ragged end of the weights' dense axis.
+// Goes along K with a copy of src in f32, and gives the kernel one piece of the weights after the other.
+// Panels take the ragged end of the weights' dense axis.
 class RegisterProduct final : public BlockProduct {
  public:
   RegisterProduct(const Factors& factors, TileShape block)
@@ -125,8 +125,7 @@ class RegisterProduct final : public BlockProduct {
  private:
   static constexpr int64_t kStagedParameters = 32 * 1024;
 
-  // The kernel's tile of src stays in the first-level cache, unless a break in the weights' streams costs
-  // more.
+  // The kernel's tile of src stays in the first-level cache, unless breaks in the weights cost more.
   int64_t deepest(int64_t rows) const {
     return factors_.runs_along_k() && rows <= kStreamedRows ? 32 * 1024 : 2048;
   }
@@ -167,8 +166,11 @@ class RegisterProduct final : public BlockProduct {
     const int64_t along_n = weights.strides.back();
     const Origin origin = factors_.in_panel(block.weights, piece.column).elements;
     Region next = piece;
-    factors_.runs_along_k() || factors_.panel_stride ? next.column += piece.shape.columns
-                                                     : next.row += piece.shape.rows;
+    if (factors_.runs_along_k() || factors_.panel_stride) {
+      next.column += piece.shape.columns;
+    } else {
+      next.row += piece.shape.rows;
+    }
     kernel_.multiply(
         {.type = weights.type,
          .a = src,
