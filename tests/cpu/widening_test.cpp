@@ -30,7 +30,8 @@ TEST_F(CpuWidening, FewRowsReadEachTypeInRegisters) {
 
 TEST_F(CpuWidening, OneRowStreamsPlainWeights) {
   for (const data_type type : {bf16, f16}) {
-    for (const dim k : {96, 4128}) EXPECT_TRUE(solves(matmul_problem({{1, k}}, column_major(k, 67, type), {{1, 67}})));
+    for (const dim k : {96, 4128})
+      EXPECT_TRUE(solves(matmul_problem({{1, k}}, column_major(k, 67, type), {{1, 67}})));
   }
 }
 
@@ -48,12 +49,12 @@ TEST_F(CpuWidening, WideWeightsSpanSeveralBlocks) {
   EXPECT_TRUE(
       solves(matmul_problem({{2, 128}}, in_groups(column_major(128, 1100, u4), {32, 48}), {{2, 1100}})));
   EXPECT_TRUE(solves(matmul_problem({{1, 16}}, in_groups({{16, 8400}, u4}, {8, 1}), {{1, 8400}})));
-  EXPECT_TRUE(solves(matmul_problem({{3, 70}}, in_groups(packed({{70, 600}, u8}), {32, 1}), {{3, 600}})));
+  EXPECT_TRUE(solves(matmul_problem({{3, 70}}, in_groups(packed({{70, 600}, u8}), {70, 1}), {{3, 600}})));
 }
 
 TEST_F(CpuWidening, Bf16PanelsTakeGroupsOnBothSides) {
   for (const Tensor& layout :
-       {column_major(550, 70, u4), Tensor{{550, 70}, s8}, packed({{550, 70}, f8_e4m3})}) {
+       {column_major(550, 70, u4), Tensor{{550, 70}, s8}, Tensor{{550, 70}, f8_e4m3, {140, 2}}}) {
     const Tensor src = in_groups({{51, 550}, f8_e4m3}, {2, 128}, f32);
     EXPECT_TRUE(solves(matmul_problem(src, in_groups(layout, {64, 3}), {{51, 70}})));
   }
@@ -62,7 +63,7 @@ TEST_F(CpuWidening, Bf16PanelsTakeGroupsOnBothSides) {
 
 TEST_F(CpuWidening, ManyRowsSpanSeveralBlocks) {
   for (const data_type type : {bf16, f32, f64})
- EXPECT_TRUE(solves(matmul_problem({{390, 40}, type}, in_groups({{40, 260}, u4}, {32, 1}), {{390, 260}})));
+    EXPECT_TRUE(solves(matmul_problem({{390, 40}, type}, in_groups({{40, 260}, u4}, {32, 1}), {{390, 260}})));
 }
 
 TEST_F(CpuWidening, EachGroupTakesTheMethodForItsRows) {

@@ -90,11 +90,15 @@ bool is_quantized(const Operand& operand, int k_from_end, bool is_integer_produc
 }
 
 MemoryDesc resolve_layout(const Device& device, const MemoryDesc& src, const MemoryDesc& weights,
-                          const Modes& modes) {
+                          const Dims& groups, const Modes& modes) {
   if (weights.layout != fuseprim_layout_any) return weights;
   if (weights.rank() == 1 || weights.elements() == 0 || src.elements() == 0) {
     return MemoryDesc::dense(weights.dims, weights.type);
   }
+  // Kernels that widen the weights, a group at a time, read no other layout faster.
+  const int64_t group = groups.size() > 1 ? groups.from_end(1) : 1;
+  if (is_narrow(weights.type) || (group > 1 && group < weights.dims.from_end(1)))
+    return dense_along_k(weights);
   return device.choose_matmul_weights(src.rank() > 1 ? src : MemoryDesc::dense({1, src.dims[0]}, src.type),
                                       weights, modes);
 }
@@ -118,7 +122,9 @@ class ProductDescriber {
   Value product(Value result, const MemoryDesc& given, const MemoryDesc* bias) {
     const bool is_up = result == Value::second_result();
     const int id = is_up ? FUSEPRIM_ARG_UP_WEIGHTS : FUSEPRIM_ARG_WEIGHTS;
-    const MemoryDesc desc = resolve_layout(device_, src_, given, describer_.attributes().modes);
+    const Attributes& attributes = describer_.attributes();
+    const MemoryDesc desc =
+        resolve_layout(device_, src_, given, attributes.quantization_of(id).groups, attributes.modes);
     Operand& weights = is_up ? problem_.up.emplace() : problem_.weights;
     weights = describer_.narrow_input(id, desc, fuseprim_matmul);
     shape_.widen(weights, /*is_weights=*/true);

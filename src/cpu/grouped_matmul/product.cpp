@@ -13,7 +13,8 @@ using namespace widening;
 // How the groups of up to so many rows are cut into blocks and computed.
 struct Method {
   Method(const GroupedMatmulProblem& problem, const Factors& factors, int64_t rows, int team)
-      : most_rows(rows), block(block_for(problem, factors, rows, team)),
+      : most_rows(rows),
+        block(block_for(problem, factors, rows, team)),
         row_unit(block_unit(factors).rows),
         across(ceil_div(problem.n(), block.columns)),
         row_bytes(sums_pitch(block) * size_of(factors.sums)),
@@ -79,7 +80,8 @@ class GroupedProduct {
   std::string description() const {
     Text line;
     for (const Method& method : methods_) {
-      write(line, "up to ", method.most_rows, " rows by ", method.product ? method.product->description() : "empty sums", "; ");
+      write(line, "up to ", method.most_rows, " rows by ",
+            method.product ? method.product->description() : "empty sums", "; ");
     }
     return text(line.chars, "with the epilogue");
   }
@@ -143,7 +145,7 @@ class GroupedProduct {
   Threads threads_;
   int team_;
   FoldKernels::Accumulate add_rows_;
-  
+
   std::vector<Method> methods_;
   int64_t thread_bytes_ = 0;
   int64_t threads_offset_ = 0;

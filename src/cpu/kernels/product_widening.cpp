@@ -113,7 +113,8 @@ struct AlongK {
     if (product.scales.values == nullptr) product.scales = {&kOne, 0, 0};
     const Format format(product.type);
     if constexpr (kRows == 1 && Format::kBits > 8) {
-      if (product.k <= kCachedRow && product.b_pitch == product.k * Format::kBits / 8 && given.scales.values == nullptr)
+      if (product.k <= kCachedRow && product.b_pitch == product.k * Format::kBits / 8 &&
+          given.scales.values == nullptr)
         return in_one_stream(product, format, row);
     }
     ParameterFetcher parameters(product, row, ceil_div(product.n, kColumns));
@@ -152,7 +153,7 @@ struct AlongK {
           sums[0][vector] = hn::MulAdd(hn::LoadU(d, a), values[vector], sums[0][vector]);
         });
       }
-      #pragma GCC unroll 4
+#pragma GCC unroll 4
       for (int vector = 1; vector < Format::kVectors; ++vector) sums[0][0] += sums[0][vector];
       product.c[row * product.c_row + column] += hn::ReduceSum(d, sums[0][0]);
     }
@@ -268,8 +269,9 @@ struct AlongN {
     // Memory is fastest with few rows at a time, and the arithmetic with many.
     constexpr int64_t kDistantRows = kRows > 1 || Format::kBits == 4 ? 32 : Format::kBits == 8 ? 4 : 1;
     const int64_t at_once = product.b_pitch <= 4 * kCacheLine ? 128 : kDistantRows;
-    ParameterFetcher parameters(product, first_row,
-                                ceil_div(product.k, std::min(at_once, product.run)) * ceil_div(product.n, kWidth));
+    ParameterFetcher parameters(
+        product, first_row,
+        ceil_div(product.k, std::min(at_once, product.run)) * ceil_div(product.n, kWidth));
     for (Slab<kRows> slab{.row = first_row}; slab.first < product.k; ++slab.run) {
       for (const int64_t end = std::min(slab.first + product.run, product.k); slab.first < end;
            slab.first += slab.depth) {
@@ -287,14 +289,16 @@ struct AlongN {
             product.m == kRows
                 ? (slab.first + slab.depth) * length
                 : product.k * length + (first_row * product.k + slab.first * kRows) * length / product.m;
-        LineFetcher next(product.b, length, product.b_pitch, lead, ceil_div(kWidth * Format::kBits / 8 * kRows, product.m));
+        LineFetcher next(product.b, length, product.b_pitch, lead,
+                         ceil_div(kWidth * Format::kBits / 8 * kRows, product.m));
         int64_t column = 0;
         for (; column + kWidth <= product.n; column += kWidth) {
           parameters.fetch_share();
           tile<kRows, kWidth / kFloats, kSubtracts>(product, format, slab, column, next);
         }
         if constexpr (kWidth != kColumns) {
-          if (column < product.n) tile<kRows, kColumns / kFloats, kSubtracts>(product, format, slab, column, next);
+          if (column < product.n)
+            tile<kRows, kColumns / kFloats, kSubtracts>(product, format, slab, column, next);
         }
       }
     }
@@ -311,7 +315,7 @@ struct AlongN {
   };
 
   template <int kRows, int kVectors, bool kSubtracts>
- static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Slab<kRows>& slab,
+  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Slab<kRows>& slab,
                               int64_t column, LineFetcher& next) {
     const Tag<float> d;
     const auto parameter = [&](const WideningProduct::Parameter& given, int vector) FUSEPRIM_INLINE_LAMBDA {

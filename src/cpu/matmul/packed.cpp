@@ -66,8 +66,6 @@ std::vector<Map> Panels::parts_of(const Map& map, bool writes_packed,
 }
 
 MemoryDesc choose_packed_weights(const MemoryDesc& src, const MemoryDesc& weights) {
-  // The kernels that widen these read them no faster in any other layout.
-  if (is_narrow(weights.type)) return dense_along_k(weights);
   // Padding would multiply the size of weights with few columns. Those are dense instead.
   if (weights.dims.back() < kPanel / 4) {
     Dims strides = row_major_strides(weights.dims);

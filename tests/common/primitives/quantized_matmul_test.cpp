@@ -89,6 +89,23 @@ TEST_P(QuantizedMatmul, GatesWeightsWithScalesOfTheirOwn) {
   EXPECT_TRUE(solves(problem.expect({17 * 5})));
 }
 
+TEST_P(QuantizedMatmul, TakesWeightsThatWerePackedWithoutTheirGroups) {
+  for (const auto& [src_type, type] : {std::pair(f32, u8), {s8, s8}, {bf16, bf16}, {bf16, f8_e4m3}}) {
+    for (const dim rows : {3, 70}) {
+      Tensor weights = with_quantization({{100, 136}, type}, {Tensor{{4, 136}, f16}, {}, {32, 1}});
+      weights.any_layout = true;
+      Problem problem = matmul_problem({{rows, 100}, src_type}, weights, {{rows, 136}});
+      problem.operation.describe = [](const engine& on, const Problem& self, const primitive_attr& attr) {
+        const memory_desc src = self.desc(arg::src);
+        const memory_desc dst = self.desc(arg::dst);
+        const primitive_desc plain = primitive_desc::matmul(on, src, self.desc(arg::weights), {}, dst);
+        return primitive_desc::matmul(on, src, plain.desc_of(arg::weights), {}, dst, attr);
+      };
+      EXPECT_TRUE(solves(problem));
+    }
+  }
+}
+
 TEST_P(QuantizedMatmul, NamesWhatDoesNotFit) {
   const auto refuses = [&](status wanted, std::initializer_list<std::string> parts, const Tensor& weights,
                            const Quantization& given) {
