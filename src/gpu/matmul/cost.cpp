@@ -101,7 +101,15 @@ double estimate_general(const Plan& plan, const MatmulProblem& problem, const Mo
           .has_value();
   const double copied_bytes =
       merges ? 0 : multiply_adds(problem) / static_cast<double>(problem.n()) * size_of(problem.src.type);
-  return vendor_time(device, problem, modes, result_bytes) + kLaunchTime +
+  const auto converting = [&](const View& operand, int k_from_end, DataType type) {
+    const double elements = bytes_of_operand(problem, operand, k_from_end) / size_of(operand.type);
+    return operand.type == type
+               ? 0
+               : kLaunchTime + 1.3 * memory_time(device, elements * (size_of(operand.type) + size_of(type)));
+  };
+  const auto [src_type, weights_type] = multiplied_types(problem, device);
+  return converting(problem.src, 0, src_type) + converting(problem.weights, 1, weights_type) +
+         vendor_time(device, problem, modes, result_bytes) + kLaunchTime +
          memory_time(device, 2 * copied_bytes) +
          1.3 * memory_time(device, result_bytes + epilogue_bytes(problem.epilogue));
 }
