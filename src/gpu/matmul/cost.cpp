@@ -85,7 +85,8 @@ double multiply_adds(const MatmulProblem& problem) {
 
 double estimate_cublaslt(const Plan& plan, const MatmulProblem& problem, const Modes& modes) {
   const Map& epilogue = problem.epilogue;
-  if (!as_product(epilogue.dims, problem.k, problem.src, problem.weights, epilogue.dst()))
+  if (multiplied_types(problem, facts_of(plan)) != std::pair(problem.src.type, problem.weights.type) ||
+      !as_product(epilogue.dims, problem.k, problem.src, problem.weights, epilogue.dst()))
     return kNeverFastest;
   return vendor_time(facts_of(plan), problem, modes, epilogue_bytes(epilogue));
 }
