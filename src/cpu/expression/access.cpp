@@ -49,20 +49,39 @@ void TileAccess::gather_with(Mover move, char* first, TileShape shape, char* den
     move(grid(first + column_offsets_[run]), to.from(0, run * run_), shape.rows, run_);
 }
 
-// Only neighbours are unpacked fast. So a tile in any other order is unpacked as it lies, and then moved as
-// bytes.
+// Checkpoints permute the few elements of a word or a block. Returns false for columns that lie farther apart.
+bool TileAccess::shuffle(char* first, TileShape shape, char* dense) const {
+  constexpr int64_t kMostColumns = 128;
+  if (is_evenly_spaced() || shape.columns > kMostColumns ||
+      (shape.columns > kShuffledBytes && shape.columns % kShuffledBytes != 0))
+    return false;
+  for (int64_t begin = 0; begin < shape.columns; begin += kShuffledBytes) {
+    std::array<int64_t, kShuffledBytes> offsets;
+    for (int64_t column = begin; int64_t& offset : offsets) {
+      offset = column_offsets_[column / run_] + column % run_ * column_;
+      column = std::min(column + 1, shape.columns - 1);
+    }
+    const auto [low, high] = std::ranges::minmax(offsets);
+    if (high - low >= 2 * kShuffledBytes) return false;
+    std::array<uint8_t, kShuffledBytes> places;
+    std::ranges::transform(offsets, places.begin(), [low = low](int64_t offset) { return offset - low; });
+    shuffler()(grid(first + low), places.data(), dense_grid(dense + begin, shape), shape.rows);
+  }
+  return true;
+}
+
+// Only neighbours are unpacked fast. So a tile in any other order is unpacked as it lies, and then moved as bytes.
 void TileAccess::unpack(char* first, TileShape shape, char* dense, Staging& staging) const {
-  constexpr int64_t kMostWaste = 16;
+  constexpr int64_t kMostWaste = 4;
   if (column_ == 1 && is_evenly_spaced()) return gather_with(unpacker_, first, shape, dense);
   int64_t low = is_evenly_spaced() ? 0 : std::ranges::min(column_offsets_);
   int64_t high = is_evenly_spaced() ? 0 : std::ranges::max(column_offsets_);
-  for (const int64_t reach :
-       {row_ * (shape.rows - 1), column_ * ((is_evenly_spaced() ? shape.columns : run_) - 1)})
+  for (const int64_t reach : {row_ * (shape.rows - 1), column_ * ((is_evenly_spaced() ? shape.columns : run_) - 1)})
     (reach < 0 ? low : high) += reach;
   char* const near = staging.unpacked.data();
-  if (high - low < std::min(std::ssize(staging.unpacked), kMostWaste * shape.count())) {
+  if (high - low < std::min(std::ssize(staging.unpacked) - 2 * kShuffledBytes, kMostWaste * shape.count())) {
     unpacker_({first + low, 0, 1}, {near, 0, 1}, 1, high - low + 1);
-    gather_with(mover_, near - low, shape, dense);
+    if (!shuffle(near - low, shape, dense)) gather_with(mover_, near - low, shape, dense);
   } else if (row_ == 1 && is_evenly_spaced()) {
     unpacker_(grid(first).transposed(), {near, shape.rows, 1}, shape.columns, shape.rows);
     mover_({near, 1, shape.rows}, dense_grid(dense, shape), shape.rows, shape.columns);
@@ -75,6 +94,11 @@ void TileAccess::unpack(char* first, TileShape shape, char* dense, Staging& stag
 }
 
 void TileAccess::gather(char* first, TileShape shape, char* dense, Staging& staging) const {
+  // A row that takes work to gather, and then repeats, is gathered once.
+  if (repeats_rows() && shape.rows > 1 && !has_dense_rows()) {
+    gather(first, {1, shape.columns}, dense, staging);
+    return mover_({dense, 0, size_}, dense_grid(dense, shape).from(1, 0), shape.rows - 1, shape.columns);
+  }
   if (has_nibbles()) return unpack(first, shape, dense, staging);
   // With wider elements, few enough lines are open at once.
   if (!is_evenly_spaced() || size_ >= 4 || !has_distant_columns(shape))

@@ -87,6 +87,7 @@ class TileAccess {
  private:
   Grid dense_grid(char* first, TileShape shape) const { return {first, shape.columns * size_, size_}; }
   void gather(char* first, TileShape shape, char* dense, Staging& staging) const;
+  bool shuffle(char* first, TileShape shape, char* dense) const;
   void unpack(char* first, TileShape shape, char* dense, Staging& staging) const;
   void gather_with(Mover move, char* first, TileShape shape, char* dense) const;
   void scatter(const Grid& from, char* first, TileShape shape, Staging& staging) const;

@@ -40,17 +40,18 @@ std::optional<StagedMap> StagedMap::plan(const Map& map, bool past_caches, int64
   const TileShape whole{map.dims.from_end(1), map.dims.back()};
   const auto src = std::ranges::find_if(
       map.inputs, [](const View& input) { return !input.is_index() && has_dense_columns(input); });
-  if (src == map.inputs.end() || map.dst().strides.back() != 1 ||
+  // 4-bit elements would be unpacked twice, which costs more than short runs do.
+  if (src == map.inputs.end() || is_nibble(src->type) || is_nibble(map.dst().type) || map.dst().strides.back() != 1 ||
       std::min(whole.rows, whole.columns) < kShortestSide ||
-      map.dims.product() * unpacked_size_of(src->type) < kSmallestSourceBytes)
+      map.dims.product() * size_of(src->type) < kSmallestSourceBytes)
     return std::nullopt;
 
   // The narrower type is the cheaper to transpose.
-  const bool stages_dst = unpacked_size_of(map.dst().type) < unpacked_size_of(src->type) &&
+  const bool stages_dst = size_of(map.dst().type) < size_of(src->type) &&
                           std::ranges::none_of(map.inputs, is_laid_out_otherwise) &&
                           std::ranges::none_of(std::span(map.outputs).subspan(1), is_laid_out_otherwise);
   const DataType type = stages_dst ? map.dst().type : src->type;
-  const int64_t size = unpacked_size_of(type);
+  const int64_t size = size_of(type);
   const int64_t capacity =
       std::clamp(map.dims.product() / (4 * threads), kSmallestBlockBytes / size, kBlockBytes / size);
   TileShape block{};

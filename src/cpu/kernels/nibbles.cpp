@@ -78,6 +78,19 @@ void pack(const Grid& from, const Grid& to, int64_t rows, int64_t columns) {
   move_nibbles<true>(to, from, rows, columns);
 }
 
+void shuffle(const Grid& given_from, const uint8_t* places, const Grid& given_to, int64_t rows) {
+  const Grid from = given_from;
+  const Grid to = given_to;
+  const hn::Full128<uint8_t> d;
+  const auto indices = hn::IndicesFromVec(d, hn::LoadU(d, places));
+#pragma GCC unroll 4
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto* const window = reinterpret_cast<const uint8_t*>(from.at(row, 0));
+    hn::StoreU(hn::TwoTablesLookupLanes(d, hn::LoadU(d, window), hn::LoadU(d, window + kShuffledBytes), indices), d,
+               reinterpret_cast<uint8_t*>(to.at(row, 0)));
+  }
+}
+
 }  // namespace
 }  // namespace fuseprim::impl::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -86,6 +99,8 @@ HWY_AFTER_NAMESPACE();
 namespace fuseprim::impl::cpu {
 
 Mover nibble_unpacker() { return FUSEPRIM_FOR_TARGET(unpack); }
+
+Shuffler shuffler() { return FUSEPRIM_FOR_TARGET(shuffle); }
 
 Mover nibble_packer() { return FUSEPRIM_FOR_TARGET(pack); }
 

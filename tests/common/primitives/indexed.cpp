@@ -121,7 +121,7 @@ auto drawing_indices(const Indexing& how, const dims& table) {
 }
 
 bool is_plain(const Problem& problem) {
-  return problem.post_ops.empty() && problem.output_scales_mask == kNoMask &&
+  return problem.post_ops.empty() && problem.output_scales_mask == kNoMask && !problem.output().has_scales() &&
          problem.tensors.at(arg::src).type == problem.output().type;
 }
 

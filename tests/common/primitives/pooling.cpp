@@ -114,8 +114,7 @@ class Windows {
 using Factory = std::function<Reference(const Inputs&)>;
 
 Real lowest_of(data_type type) {
-  if (!is_integer(type)) return -kInfinity;
-  return type == s8 ? -0x1p7 : type == s32 ? -0x1p31 : type == s64 ? -0x1p63 : 0;
+  return is_integer(type) ? lowest(type) : -kInfinity;
 }
 
 Factory maximum(const ListsOf& lists_of, bool gives_index) {
