@@ -441,7 +441,7 @@ def _(random):
     yield create("rotary_backward", "halves", queries, table, table, queries)
 
 
-@served("quantized_activations", 12)
+@served("quantized_activations", 8)
 def _(random):
     rows = math.prod(tokens(random))
     x, hidden = dense(rows, 4096), dense(rows, 14336)

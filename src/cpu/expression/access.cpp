@@ -49,7 +49,8 @@ void TileAccess::gather_with(Mover move, char* first, TileShape shape, char* den
     move(grid(first + column_offsets_[run]), to.from(0, run * run_), shape.rows, run_);
 }
 
-// Checkpoints permute the few elements of a word or a block. Returns false for columns that lie farther apart.
+// Checkpoints permute the few elements of a word or a block. Returns false for columns that lie farther
+// apart.
 bool TileAccess::shuffle(char* first, TileShape shape, char* dense) const {
   constexpr int64_t kMostColumns = 128;
   if (is_evenly_spaced() || shape.columns > kMostColumns ||
@@ -70,13 +71,15 @@ bool TileAccess::shuffle(char* first, TileShape shape, char* dense) const {
   return true;
 }
 
-// Only neighbours are unpacked fast. So a tile in any other order is unpacked as it lies, and then moved as bytes.
+// Only neighbours are unpacked fast. So a tile in any other order is unpacked as it lies, and then moved as
+// bytes.
 void TileAccess::unpack(char* first, TileShape shape, char* dense, Staging& staging) const {
   constexpr int64_t kMostWaste = 4;
   if (column_ == 1 && is_evenly_spaced()) return gather_with(unpacker_, first, shape, dense);
   int64_t low = is_evenly_spaced() ? 0 : std::ranges::min(column_offsets_);
   int64_t high = is_evenly_spaced() ? 0 : std::ranges::max(column_offsets_);
-  for (const int64_t reach : {row_ * (shape.rows - 1), column_ * ((is_evenly_spaced() ? shape.columns : run_) - 1)})
+  for (const int64_t reach :
+       {row_ * (shape.rows - 1), column_ * ((is_evenly_spaced() ? shape.columns : run_) - 1)})
     (reach < 0 ? low : high) += reach;
   char* const near = staging.unpacked.data();
   if (high - low < std::min(std::ssize(staging.unpacked) - 2 * kShuffledBytes, kMostWaste * shape.count())) {

@@ -41,8 +41,8 @@ std::optional<StagedMap> StagedMap::plan(const Map& map, bool past_caches, int64
   const auto src = std::ranges::find_if(
       map.inputs, [](const View& input) { return !input.is_index() && has_dense_columns(input); });
   // 4-bit elements would be unpacked twice, which costs more than short runs do.
-  if (src == map.inputs.end() || is_nibble(src->type) || is_nibble(map.dst().type) || map.dst().strides.back() != 1 ||
-      std::min(whole.rows, whole.columns) < kShortestSide ||
+  if (src == map.inputs.end() || is_nibble(src->type) || is_nibble(map.dst().type) ||
+      map.dst().strides.back() != 1 || std::min(whole.rows, whole.columns) < kShortestSide ||
       map.dims.product() * size_of(src->type) < kSmallestSourceBytes)
     return std::nullopt;
 

@@ -22,8 +22,8 @@ class Nibble {
   uintptr_t halves_;
 };
 
-// Fills kShuffledBytes of each row of `to` with the bytes at `places` in that row of `from`. It reads twice as many, among
-// which those lie.
+// Fills kShuffledBytes of each row of `to` with the bytes at `places` in that row of `from`. It reads twice
+// as many, among which those lie.
 constexpr int64_t kShuffledBytes = 16;
 using Shuffler = void (*)(const Grid& from, const uint8_t* places, const Grid& to, int64_t rows);
 Shuffler shuffler();

@@ -86,8 +86,9 @@ void shuffle(const Grid& given_from, const uint8_t* places, const Grid& given_to
 #pragma GCC unroll 4
   for (int64_t row = 0; row < rows; ++row) {
     const auto* const window = reinterpret_cast<const uint8_t*>(from.at(row, 0));
-    hn::StoreU(hn::TwoTablesLookupLanes(d, hn::LoadU(d, window), hn::LoadU(d, window + kShuffledBytes), indices), d,
-               reinterpret_cast<uint8_t*>(to.at(row, 0)));
+    hn::StoreU(
+        hn::TwoTablesLookupLanes(d, hn::LoadU(d, window), hn::LoadU(d, window + kShuffledBytes), indices), d,
+        reinterpret_cast<uint8_t*>(to.at(row, 0)));
   }
 }
 

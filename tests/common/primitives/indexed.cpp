@@ -121,8 +121,8 @@ auto drawing_indices(const Indexing& how, const dims& table) {
 }
 
 bool is_plain(const Problem& problem) {
-  return problem.post_ops.empty() && problem.output_scales_mask == kNoMask && !problem.output().has_scales() &&
-         problem.tensors.at(arg::src).type == problem.output().type;
+  return problem.post_ops.empty() && problem.output_scales_mask == kNoMask &&
+         !problem.output().has_scales() && problem.tensors.at(arg::src).type == problem.output().type;
 }
 
 Reference after_scatter(const Inputs& inputs, scatter_alg alg, const Indexing& how, int id,

@@ -113,9 +113,7 @@ class Windows {
 
 using Factory = std::function<Reference(const Inputs&)>;
 
-Real lowest_of(data_type type) {
-  return is_integer(type) ? lowest(type) : -kInfinity;
-}
+Real lowest_of(data_type type) { return is_integer(type) ? lowest(type) : -kInfinity; }
 
 Factory maximum(const ListsOf& lists_of, bool gives_index) {
   return [=](const Inputs& inputs) -> Reference {

@@ -6,6 +6,7 @@
 
 constexpr bool kQuantizes = static_cast<bool>(kConfig.scales);
 constexpr bool kHasZeroPoints = static_cast<bool>(kConfig.zero_points);
+constexpr bool kHasPowersOfTwo = kSame<TypeOf<kConfig.scales.type>, e8m0>;
 // The largest magnitude, or how far the values reach above 0 and below it.
 constexpr int kSides = kHasZeroPoints ? 2 : 1;
 
@@ -25,15 +26,16 @@ class QuantizedBlock {
       const T exact = binary_min(below / scale_ + constant<T>(rule.lowest), constant<T>(rule.highest));
       zero_point_ = to<T>(to<TypeOf<kConfig.zero_points.type>>(exact));
     }
-    boost_ = scale_ < T{0x1p-60} ? 0x1p64 : 1;
+    boost_ = !kHasPowersOfTwo && scale_ < T{0x1p-60} ? 0x1p64 : 1;
     reciprocal_ = 1 / (scale_ * boost_);
   }
 
   // With a remainder that is exact, one correction gives the bits of a division. The boost keeps it from
   // underflowing.
   T quantized(T t) const {
-    const T guess = t * boost_ * reciprocal_;
-    const T quotient = fma(-fma(guess, scale_ * boost_, -(t * boost_)), reciprocal_, guess);
+    const T guess = binary_mul(t * boost_, reciprocal_);
+    const T quotient =
+        kHasPowersOfTwo ? guess : fma(-fma(guess, scale_ * boost_, -(t * boost_)), reciprocal_, guess);
     return kHasZeroPoints ? binary_add(quotient, zero_point_) : quotient;
   }
 
