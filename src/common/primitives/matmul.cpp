@@ -70,13 +70,14 @@ std::optional<View> take_scales(const Shape& shape, Operand& operand, int k_from
   // Where K is 0 there may be none to read.
   if (shape.k == 0 || !operand.scales || operand.scales->strides.from_end(k_from_end) != 0)
     return std::nullopt;
-  Operand alone{.scales = operand.scales, .groups = operand.groups};
+  View scales = *operand.scales;
+  Operand alone{.scales = scales, .groups = operand.groups};
   alone.settle_groups();
   if (!alone.is_plain()) return std::nullopt;
   operand.scales.reset();
   operand.settle_groups();
-  alone.scales->strides = shape.narrow_to_dst(alone.scales->strides);
-  return alone.scales;
+  scales.strides = shape.narrow_to_dst(scales.strides);
+  return scales;
 }
 
 // An integer product is corrected for the zero points of each row and column, and any other has one

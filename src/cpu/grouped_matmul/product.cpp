@@ -130,7 +130,7 @@ class GroupedProduct {
     } else {
       std::memset(sums, 0, rows * method.row_bytes);
     }
-    if (group < count_ && bias_) {
+    if (group < count_ && bias_ && method.bias) {
       method.bias->run({bias_->address(slots)}, {group, region.column, {1, columns}}, workspace);
       for (int64_t row = 0; row < rows; ++row)
         add_rows_(workspace, 0, 1, columns, sums + row * method.row_bytes);

@@ -78,7 +78,7 @@ void ElementReader::read(const char* address, int64_t first, TileShape shape, ch
   char* const start = const_cast<char*>(address) + (bits_ == 4 ? first >> 1 : first * (bits_ / 8));
   const int64_t half = bits_ == 4 ? first & 1 : 0;
   if (widen_ != nullptr && half == 0) return widen(start, shape, to);
-  if (from_ == to_)
+  if (!map_)
     return mover_({start, row_ * size_, column_ * size_}, {to, pitch_ * size_, size_}, shape.rows,
                   shape.columns);
 

@@ -22,18 +22,16 @@ WideningKernel kernel_of(const Factors& factors) {
 // The scales or the zero points of a piece of the weights, as the kernel takes them.
 class StagedParameter {
  public:
-  StagedParameter(const Factors& factors, const std::optional<View> Operand::* which, TileShape piece,
+  StagedParameter(const Factors& factors, const std::optional<View>& view, TileShape piece,
                   ScratchpadLayout& workspace)
       : runs_along_k_(factors.runs_along_k()), run_(run_of(factors)) {
-    const std::optional<View>& view = factors.weights.*which;
     if (!view) return;
     const bool moves = view->strides.from_end(1) != 0;
     const int64_t runs = moves ? ceil_div(piece.rows, run_) : 1;
     if (runs_along_k_) {
-      const Operand columns = transposed(factors.weights);
       given_ = {nullptr, moves ? 1 : 0, view->strides.back() != 0 ? runs : 0};
-      reader_.emplace(columns, *(columns.*which), TileShape{1, run_}, TileShape{piece.columns, runs},
-                      fuseprim_f32, runs);
+      reader_.emplace(transposed(factors.weights), impl::transposed(*view), TileShape{1, run_},
+                      TileShape{piece.columns, runs}, fuseprim_f32, runs);
     } else {
       given_ = {nullptr, moves ? piece.columns : 0, 1};
       reader_.emplace(factors.weights, *view, TileShape{run_, 1}, TileShape{runs, piece.columns},
@@ -83,8 +81,8 @@ class RegisterProduct final : public BlockProduct {
         src_offset_(workspace_.reserve(block.rows * src_pitch_ * size_of(fuseprim_f32))),
         reader_offset_(workspace_.reserve(src_.workspace_bytes())),
         src_sums_offset_(workspace_.reserve(block.rows * runs_ * size_of(fuseprim_f32))),
-        scales_(factors, &Operand::scales, piece_, workspace_),
-        zero_points_(factors, &Operand::zero_point, piece_, workspace_) {
+        scales_(factors, factors.weights.scales, piece_, workspace_),
+        zero_points_(factors, factors.weights.zero_point, piece_, workspace_) {
     if ((factors.runs_along_k() ? factors.k : factors.n) % kernel_.unit != 0)
       rest_.emplace(factors, block, pitch_);
   }
@@ -114,6 +112,7 @@ class RegisterProduct final : public BlockProduct {
         }
       }
     }
+    if (!rest_) return;
     if (whole_k_ != factors_.k) rest_->run_from(whole_k_, block, workspace, sums);
     if (whole_columns == shape.columns) return;
     rest_->run({block.src,

@@ -56,7 +56,7 @@ Tensor Layer::parameter(const dims& sizes, data_type type, bool runs_along_k) co
 Tensor Layer::src(const dims& rows) const {
   dims sizes = rows;
   sizes.push_back(k);
-  const Tensor src{sizes, src_type_};
+  Tensor src{sizes, src_type_};
   if (!draw_.chance(bits_of(src_type_) == 8 ? 0.85 : 0.05)) return src;
   const dims groups{draw_.pick<dim>({group_, group_, 128, k})};
   const dims counts = count_groups(sizes, groups);
