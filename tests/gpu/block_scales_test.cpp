@@ -24,6 +24,16 @@ TEST_F(KernelFamilies, BlockScalesCompileOn_cuda) {
   expect_to_compile(scaled(1024, 1024, 4096, bf16).then(binary_alg::add, residual), primitive_kind::matmul);
   expect_to_compile(gated(scaled(1024, 1024, 4096, bf16), {eltwise_alg::swish, 1}),
                     primitive_kind::gated_matmul);
+  if (!is_hopper(engine_)) return;
+  const auto compile = [&](const char* name, Problem problem) {
+    problem.promised_alignment = 16;
+    EXPECT_NO_THROW(primitive(problem.describe(engine_, name))) << name;
+  };
+  for (const char* name : {"hopper_128x256 #1", "hopper_128x256 #2", "hopper_128x192 #1"})
+    compile(name, scaled(1024, 1024, 4096, bf16).then(binary_alg::add, residual));
+  compile("hopper_128x256", scaled(1024, 1024, 4096, bf16)
+                                .then_reduce(reduction_alg::sum, {{1024}})
+                                .then_reduce(reduction_alg::max, {{1024}}));
 }
 
 TEST_F(HopperKernels, BlockScalesAreTheirChoiceForManyRowsOn_cuda) {
@@ -46,6 +56,15 @@ TEST_F(HopperKernels, BlockScalesFollowAPingPongOn_cuda) {
   const Tensor src = in_blocks({{2, 70, 512}, f8_e4m3}, {32, 256});
   EXPECT_TRUE(solves_with("hopper_128x128", "ping-pong",
                           matmul_problem(src, weights_of(512, 72), {{2, 70, 72}, bf16})));
+}
+
+TEST_F(HopperKernels, BlockScalesFollowTheBatchAndTheResultOn_cuda) {
+  const Tensor weights = in_blocks(weights_of(256, 70), {128, 64});
+  const Tensor rows = in_blocks({{3, 9, 256}, f8_e4m3}, {128}, f8_e4m3);
+  EXPECT_TRUE(solves_with("hopper_64x64", "[27, 70]", matmul_problem(rows, weights, {{3, 9, 70}})));
+  const Tensor blocks = in_blocks({{70, 256}, f8_e4m3}, {64, 128});
+  EXPECT_TRUE(solves_with("hopper_64x64", "[9, 70]",
+                          matmul_problem(blocks, weights_of(256, 9), {{70, 9}, f32, {1, 70}})));
 }
 
 TEST_F(HopperKernels, BlockScalesServeBothWeightsOfAGateOn_cuda) {

@@ -51,6 +51,16 @@ TEST_F(HopperKernels, ProductsKeepShallowWeightsOn_cuda) {
       solves_with("hopper_64x64", "weights kept", linear(f16, 8 * 64 * multiprocessors() + 5, 8, 136, f16)));
 }
 
+TEST_F(HopperKernels, ZeroPointsFollowATransposedResultOn_cuda) {
+  Tensor src{{2, 9, 48}, u8};
+  Tensor weights{{2, 48, 20}, s8, {960, 1, 48}};
+  src.has_zero_point = weights.has_zero_point = true;
+  src.zero_point_mask = 1 << 0 | 1 << 1;
+  weights.zero_point_mask = 1 << 2;
+  EXPECT_TRUE(solves_with("hopper_64x64", "[2, 20, 9]",
+                          matmul_problem(src, weights, {{2, 9, 20}, s32, {180, 1, 9}})));
+}
+
 class MatmulPlan : public EngineTest {
  protected:
   void SetUp() override { open(engine_kind::cuda); }

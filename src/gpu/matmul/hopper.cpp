@@ -62,6 +62,8 @@ std::variant<Oriented, Declined> orient(const DeviceFacts& device, const MatmulP
   if (tile.promotion != hopper::Promotion::plain &&
       (!is_f8(types->first) || tile.slabs > 1 || tile.columns == 64))
     return Declined{"its variants are for f8, and for consumers with 64 rows of more than 64 columns"};
+  if (tile.promotion != hopper::Promotion::plain && tile.columns > 192 && epilogue.has_reductions())
+    return Declined{"src and the chain's totals do not both fit in the registers"};
   const int64_t columns = epilogue.dims.back();
   const int tile_columns = tile.columns / problem.factors();
   if ((tile_columns > 64 && tile_columns >= 2 * columns) ||
