@@ -30,7 +30,8 @@ TEST_F(KernelFamilies, BlockScalesCompileOn_cuda) {
     EXPECT_NO_THROW(primitive(problem.describe(engine_, name))) << name;
   };
   for (const char* name : {"hopper_128x256 #1", "hopper_128x256 #2", "hopper_128x192 #1"})
-    compile(name, scaled(1024, 1024, 4096, bf16).then(binary_alg::add, residual));
+    compile(name,
+            scaled(1024, 1024, 4096, bf16).then(binary_alg::add, Tensor{{1024}}).then({eltwise_alg::relu}));
   compile("hopper_128x256", scaled(1024, 1024, 4096, bf16)
                                 .then_reduce(reduction_alg::sum, {{1024}})
                                 .then_reduce(reduction_alg::max, {{1024}}));

@@ -27,6 +27,13 @@ std::optional<std::pair<DataType, DataType>> tensor_core_types(const MatmulProbl
   return size_of(converted.first) == 2 ? std::optional(converted) : std::nullopt;
 }
 
+double full_inputs(const Map& epilogue) {
+  const auto is_full = [](const View& input) {
+    return !input.is_index() && input.strides.back() != 0 && input.strides.from_end(1) != 0;
+  };
+  return static_cast<double>(std::ranges::count_if(epilogue.inputs, is_full));
+}
+
 // Each stage of a row needs one scale of src, and one of the weights for each band.
 bool has_whole_blocks(const MatrixOperand& operand, int lines) {
   if (!operand.scales) return true;
@@ -62,8 +69,9 @@ std::variant<Oriented, Declined> orient(const DeviceFacts& device, const MatmulP
   if (tile.promotion != hopper::Promotion::plain &&
       (!is_f8(types->first) || tile.slabs > 1 || tile.columns == 64))
     return Declined{"its variants are for f8, and for consumers with 64 rows of more than 64 columns"};
-  if (tile.promotion != hopper::Promotion::plain && tile.columns > 192 && epilogue.has_reductions())
-    return Declined{"src and the chain's totals do not both fit in the registers"};
+  if (tile.promotion != hopper::Promotion::plain && tile.columns > 128 &&
+      (epilogue.has_reductions() || full_inputs(epilogue) > 0))
+    return Declined{"the registers do not hold src beside this tile and this chain"};
   const int64_t columns = epilogue.dims.back();
   const int tile_columns = tile.columns / problem.factors();
   if ((tile_columns > 64 && tile_columns >= 2 * columns) ||
@@ -96,13 +104,6 @@ double packing_time(const Plan& plan, const MatmulProblem& problem, const Matrix
   const auto elements = static_cast<double>(operand.dims(problem.batch(), problem.k).product());
   return kLaunchTime + 1.3 * memory_time(facts_of(plan), elements * (size_of(operand.view.type) +
                                                                      size_of(operand.multiplied_as)));
-}
-
-double full_inputs(const Map& epilogue) {
-  const auto is_full = [](const View& input) {
-    return !input.is_index() && input.strides.back() != 0 && input.strides.from_end(1) != 0;
-  };
-  return static_cast<double>(std::ranges::count_if(epilogue.inputs, is_full));
 }
 
 // The cycles that a warpgroup's epilogue takes for each accumulator that a thread holds.
