@@ -128,6 +128,8 @@ inline void finish_tile(const Accumulator& accumulator, Band& band, const WarpTi
 #pragma unroll 1
   for (int first = 0; first < kBands; first += kBandsAtOnce) {
     BandInputs next;
+    // Left undefined, it would hold its registers throughout the main loop, where src or scales need them.
+    if constexpr (kIsInRegisters || kConfig.has_scales) next = {};
     if (!kConfig.loads_ahead) inputs.load(tile, first, loop);
     if (kConfig.loads_ahead && first + kBandsAtOnce < kBands) next.load(tile, first + kBandsAtOnce, loop);
 
