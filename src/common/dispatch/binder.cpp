@@ -49,7 +49,7 @@ const void* Binder::address_of(const fuseprim_memory_arg_t& arg, const Rule& rul
     require(given.is_row_major(), "the scratchpad must be dense, got ", given);
     require(given.bytes().size() >= wanted.dims[0], "the scratchpad needs ", wanted.dims[0], " bytes, got ",
             given.bytes().size());
-  } else if (rule.role == Role::parameter && wanted.is_row_major()) {
+  } else if (rule.id >= FUSEPRIM_ARG_SCALES(0) && wanted.is_row_major()) {
     require(given.type == wanted.type && given.elements() == wanted.elements() && given.is_row_major(), name,
             " must be ", wanted.elements(), " dense ", wanted.type, ", got ", given);
   } else {
