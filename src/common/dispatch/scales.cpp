@@ -142,12 +142,13 @@ std::optional<Quantizer> Describer::quantize_output(const std::function<bool(con
     dst = writable(dst, dims);
     return std::nullopt;
   }
-  if (dims.product() != 0 && !reduces_ && takes && takes(*quantizer_)) {
+  const Quantizer& quantizer = *quantizer_;
+  if (dims.product() != 0 && !reduces_ && takes && takes(quantizer)) {
     dst = unstored(dims.size(), dst.type);
-    return quantizer_;
+    return quantizer;
   }
   dst = stager().reserve_like(dims, dst, type_of_staged());
-  if (dims.product() != 0) unstaging_.emplace(unstaging_.begin(), QuantizeProblem(dims, dst, *quantizer_));
+  if (dims.product() != 0) unstaging_.emplace(unstaging_.begin(), QuantizeProblem(dims, dst, quantizer));
   return std::nullopt;
 }
 

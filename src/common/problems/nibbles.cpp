@@ -61,6 +61,7 @@ class Passes {
 
   std::vector<std::vector<Map>> take() {
     std::vector<std::vector<Map>> passes;
+    passes.reserve(by_halves_.size());
     for (auto& [halves, maps] : by_halves_) passes.push_back(std::move(maps));
     return passes;
   }

@@ -168,12 +168,12 @@ void TileAccess::store(Stream values, char* first, TileShape shape, bool past_ca
     source = staging.unconverted.values;
   }
   Grid from = repeats ? Grid{source, 0, 0} : dense_grid(source, shape);
-  if (!past_caches) return scatter(from, first, shape, staging);
-  if (repeats) {
+  if (repeats && (past_caches || has_nibbles())) {
     const Grid filled = dense_grid(staging.untransposed.values, shape);
     mover_(from, filled, shape.rows, shape.columns);
     from = filled;
   }
+  if (!past_caches) return scatter(from, first, shape, staging);
   if (is_dense(shape)) shape = {1, shape.count()};
   streamer_(from, grid(first), shape.rows, shape.columns * size_);
 }
