@@ -77,7 +77,7 @@ class Describer {
   // Declares an input that broadcasts to the output, and may be the same view.
   View broadcast_input(int id, const MemoryDesc& desc, bool may_be_output = true);
   // Declares the scales and the zero points that the attributes give an input. They are over its own dims,
-  // and the result is plain.
+  // and the result is plain unless the primitive is a map.
   Operand quantized(const View& view, int id, const MemoryDesc& desc);
   // Declares an input with those, for a primitive that reads groups and narrow types itself. Weights may have
   // been packed for `consumer`.
