@@ -22,7 +22,7 @@ class Shaper {
         instructions_(instruction_estimate(product.epilogue)) {}
 
   std::vector<WideningShape> list(bool all) {
-    for (const int rows : {8, 16, 32, 64, 96, 128, 144, 160, 192}) {
+    for (const int rows : {8, 16, 32, 64, 96, 128, 144, 160}) {
       if (rows > 8 && rows >= 2 * product_.rows()) break;
       // mma.sync has less to set up, and wgmma the higher rate.
       const bool usually_wgmma =
@@ -44,7 +44,7 @@ class Shaper {
     if (uses_wgmma ? device_.architecture != 90 || rows < 16 : rows > (promotes_ ? 32 : 64)) return false;
     const bool promotes_much =
         operands_.has_src_scales || operands_.needs_sums || (promotes_ && operands_.longest_span < 128);
-    const int most = promotes_much ? 96 : promotes_ || !product_.groups ? 128 : 192;
+    const int most = promotes_much ? 96 : promotes_ || !product_.groups ? 128 : 160;
     // Only groups gain from many widths, since their last tiles are many.
     if (rows > most || (rows == 96 && rows != most && !product_.groups)) return false;
     int inputs = 0;

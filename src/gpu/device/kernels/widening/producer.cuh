@@ -9,7 +9,7 @@
 // More would let one get two rounds of the ring ahead, which a barrier's parity cannot tell.
 constexpr int kProducers = smaller(kMostProducers, kStages);
 // The loads that a lane has in flight. Beside wide tiles it has few registers.
-constexpr int kLoadsAtOnce = kTileRows > 32 ? 8 : 16;
+constexpr int kLoadsAtOnce = kTileRows > 32 ? 8 : 32 / kFactors;
 
 class Producer {
  public:
@@ -169,6 +169,8 @@ class Producer {
             value_of(smaller<int>(index % kRounds * kWarp + lane(), lines - 1),
                      k + smaller((first + index / kRounds) * kSpan, larger(depth - 1, 0)));
       }
+      // Otherwise the assembler saves registers by waiting for each load before it starts the next.
+      __syncwarp();
 #pragma unroll
       for (int index = 0; index < kSpansAtOnce * kRounds; ++index) {
         const int span = first + index / kRounds;
