@@ -265,7 +265,8 @@ struct AlongN {
     const WideningProduct product = given;
     const Format format(product.type);
     const Tag<float> d;
-    constexpr int64_t kWidth = Format::kBits == 4 && kRows <= kMaxRows / 2 ? 2 * kColumns : kColumns;
+    constexpr bool kIsWide = Format::kBits == 4 ? kRows <= kMaxRows / 2 : kRows == 1 && !kHas32Registers;
+    constexpr int64_t kWidth = kIsWide ? 2 * kColumns : kColumns;
     // Memory is fastest with few rows at a time, and the arithmetic with many.
     constexpr int64_t kDistantRows = kRows > 1 || Format::kBits == 4 ? 32 : Format::kBits == 8 ? 4 : 1;
     const int64_t at_once = product.b_pitch <= 4 * kCacheLine ? 128 : kDistantRows;
