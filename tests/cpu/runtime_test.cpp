@@ -20,7 +20,7 @@ class Work {
   explicit Work(const engine& on) : engine_(on) {
     const memory_desc src({kSide, kDepth}, f32);
     for (const std::string& name : on.implementations(primitive_kind::matmul)) {
-      if (name == "small") continue;  // it takes only batches
+      if (name == "small" || name == "widening") continue;  // they take only batches, or narrower weights
       products_.emplace_back(primitive_desc::matmul(on, src, {{kDepth, kSide}, f32}, {},
                                                     {{kSide, kSide}, f32},
                                                     primitive_attr().set_implementation(name)));

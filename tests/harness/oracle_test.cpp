@@ -184,8 +184,15 @@ TEST(Oracle, PinsDownMostRandomResults) {
       Generator generator(seed, Style::wild);
       const Problem problem = family.draw(generator);
       const dim count = product_of(problem.output().sizes);
-      const Buffers buffers = filled_buffers(problem, Fill::dense, seed);
+      Buffers buffers = filled_buffers(problem, Fill::dense, seed);
       const Inputs inputs(problem, buffers);
+      for (const int id : {arg::scales(problem.output_id), arg::zero_point(problem.output_id)}) {
+        if (!problem.computes(id) || !buffers.contains(id)) continue;
+        Buffer& computed = buffers.at(id);
+        for_each_index(computed.tensor().sizes, [&, reference = inputs.result(id)](const dims& index) {
+          computed.set(index, reference(index).real.lo);
+        });
+      }
       for_each_index(problem.output().sizes,
                      [&, reference = inputs.result(problem.output_id)](const dims& index) {
                        const Range t = reference(index).real;

@@ -72,7 +72,7 @@ TEST_P(AttentionRule, Tensors) {
   unscaled.scale = kNaN;
   EXPECT_TRUE(refuses(kInvalid, {"scale must be finite"}, attention_problem(unscaled)));
 
-  EXPECT_TRUE(refuses(kAbsent, {"key", "u8"}, with(arg::key, {{2, 2, 5, 8}, u8})));
+  EXPECT_TRUE(refuses(kAbsent, {"key", "s32"}, with(arg::key, {{2, 2, 5, 8}, s32})));
   EXPECT_TRUE(refuses(kAbsent, {"mask", "u8"}, with(arg::mask, {{5}, u8})));
   EXPECT_TRUE(refuses(kAbsent, {"s32 or s64", "f32"}, with(arg::key_lengths, {{2}})));
   EXPECT_TRUE(refuses(kAbsent, {"f32 or f64", "bf16"}, with(arg::log_sum_exp, {{2, 4, 3}, bf16})));
@@ -145,11 +145,11 @@ TEST_P(AttentionRule, Caches) {
   EXPECT_TRUE(refuses(kAbsent, {"key", "s8"}, with(arg::key, cache, true)));
   EXPECT_TRUE(refuses(kAbsent, {"query", "s8"}, with(arg::query, {{2, 4, 3, 8}, s8})));
   cache.scales_mask = 1 << 3;
-  EXPECT_TRUE(refuses(kAbsent, {"value", "along the depth"}, with(arg::value, cache)));
+  EXPECT_TRUE(solves(with(arg::value, cache)));
   cache.scales_mask = 0;
   EXPECT_TRUE(refuses(kAbsent, {"no gradient"}, with(arg::value, cache, true)));
   cache.has_zero_point = true;
-  EXPECT_TRUE(refuses(kAbsent, {"key takes no zero point"}, with(arg::key, cache)));
+  EXPECT_TRUE(solves(with(arg::key, cache)));
 }
 
 TEST_P(AttentionRule, Summaries) {
