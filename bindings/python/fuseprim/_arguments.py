@@ -30,6 +30,13 @@ def _name_of(arg: int) -> str:
     return next((name.lower() for name, value in vars(Arg).items() if value == arg), "an operand")
 
 
+def _kind_of(value: object) -> str:
+    """Planners get a list for a tuple too."""
+    if isinstance(value, list) and len(value) > 1 and all(isinstance(each, Tensor) for each in value):
+        return "a tuple or list of arrays; wrap what quantize returns as fp.Quantized(*returned, groups=...)"
+    return type(value).__name__
+
+
 _TAKING_PACKED = ("matmul", "gated_matmul", "grouped_matmul", "conv")
 
 
@@ -43,11 +50,12 @@ class Arguments:
         self.engine = self.schedule.engine
         self.attr = new_attr()
         self.has_out = "out" in options
-        self.asks_for_layout = False
+        self.wanted_layouts: list[int] = []  # the weights whose layout the engine is to choose
         self.scales_result = False  # known once the output is declared
         self._tensors = tensors
         self.buffers: dict[int, Buffer] = {}
         self.parameters: dict[int, Buffer] = {}  # scales and zero points
+        self.ungrouped: set[int] = set()  # the Quantized inputs that have no groups
         self._dtype = data_type_of(options.pop("dtype")) if "dtype" in options else None
         chains = (options.get("pre_ops"), options.get("post_ops"))
         entries = [entry for chain in chains if isinstance(chain, list) for entry in chain]
@@ -116,7 +124,7 @@ class Arguments:
     def input(self, arg: int, tensor: object, *, may_be_out: bool = False) -> MemoryDesc:
         is_packed = isinstance(tensor, PackedWeights)
         if not (is_packed or isinstance(tensor, Tensor)):
-            self.fail(f"expected an array for {_name_of(arg)}, got {type(tensor).__name__}", TypeError)
+            self.fail(f"expected an array for {_name_of(arg)}, got {_kind_of(tensor)}", TypeError)
         may_be_out = may_be_out and isinstance(tensor, Tensor) and self._is_read_in_time(arg, tensor)
         self.buffers[arg] = (
             self._packed(arg, tensor) if is_packed else self.read(tensor, may_be_out=may_be_out)
@@ -131,10 +139,11 @@ class Arguments:
 
     def _packed(self, arg: int, weights: Any) -> Buffer:
         if arg not in (Arg.WEIGHTS, Arg.UP_WEIGHTS) or self.name not in _TAKING_PACKED:
-            self.fail("only the weights of matmul and conv can be packed", TypeError)
-        data, layout = weights
-        self.asks_for_layout = layout.layout == "any"
-        if not self.asks_for_layout and data.desc != MemoryDesc((layout.nbytes,), "u8"):
+            self.fail(f"packed weights stand only for the weights of {', '.join(_TAKING_PACKED)}", TypeError)
+        data, layout = weights.data, weights.layout
+        if layout.layout == "any":
+            self.wanted_layouts.append(arg)
+        elif data.desc != MemoryDesc((layout.nbytes,), "u8"):
             self.fail(f"the packed weights need {layout.nbytes} dense bytes, got {data.desc}")
         return self.read(data)._replace(desc=layout)
 

@@ -52,10 +52,14 @@ class Call(Arguments):
         desc = super().input(arg, tensor.data)
         given = (tensor.scales, tensor.zero_points, tensor.groups)
         _quantization.give(self, "Quantized ", arg, desc.shape, given)
+        if not tensor.groups:
+            self.ungrouped.add(arg)
         return desc if tensor.permutation is None else _permuted.restore(self, arg, tensor)
 
     def quantize(self, arg: int, prefix: str, shape: Shape, vector_axis: int = -1) -> None:
         """Takes the options `<prefix>_scale`, `<prefix>_zero_point` and `<prefix>_groups` for a tensor."""
+        if vector_axis != -1:
+            _quantization.refuse_ambiguous(self, f"{prefix}_scale", arg, shape, most_axes=1)
         given = [self.options.pop(f"{prefix}_{name}", None) for name in ("scale", "zero_point", "groups")]
         _quantization.give(self, f"{prefix}_", arg, shape, given, vector_axis)
 
@@ -190,8 +194,8 @@ def make_schedule(
     may_wait = is_preparing and options.get("tuning") != "measure"
     call = Call(planner.__name__.removeprefix("_plan_"), tensors, options)
     problem = planner(call, *arguments)
-    if call.asks_for_layout:
-        raise LayoutChosen(problem().desc_of(Arg.WEIGHTS))
+    if call.wanted_layouts:
+        raise LayoutChosen(*map(problem().desc_of, call.wanted_layouts))
     schedule, buffers = call.schedule, call.buffers | call.parameters
 
     def complete() -> Schedule:

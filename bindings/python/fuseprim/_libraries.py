@@ -24,7 +24,7 @@ class Kind(enum.IntEnum):
     NIBBLES = 3
     NUMPY_SCALAR = 4
     DTYPE = 5
-    RECORD = 6  # a named tuple that reaches planners as one
+    RECORD = 6  # see `_records.py`
     OTHER = 7
 
 
@@ -65,10 +65,12 @@ def data_type_of(dtype: object) -> str:
         dtype = importlib.import_module("numpy").dtype(dtype)
     name = str(dtype).removeprefix("torch.")
     if name not in _TYPES:
-        supported = ", ".join(DTYPE_NAMES.values())
+        supported = ", ".join(
+            own if DTYPE_NAMES.get(own, own) == own else f"{own} ({DTYPE_NAMES[own]})" for own in data_types
+        )
         raise TypeError(
-            f"unsupported dtype {dtype}; the dtypes are {supported}, in native byte order, "
-            f"and {', '.join(NIBBLE_TYPES)} as Nibbles"
+            f"unsupported dtype {dtype}; the dtypes are {supported}. Arrays must be in native byte order, "
+            "and those of 4 bits are Nibbles"
         )
     return _TYPES[name]
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fuseprim._core import MemoryDesc
+from fuseprim._indexing import for_each_axis
 from fuseprim._libraries import NIBBLE_TYPES, Kind, kind_of, viewed_as
 
 # PyTorch's dtypes that hold two elements a byte.
@@ -84,12 +85,20 @@ class Nibbles:
         first, second = first % self.ndim, second % self.ndim
         return _unchecked(swapped, dtype, {first: second, second: first}.get(packed, packed), spare)
 
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("Nibbles of rank 0 have no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Nibbles]:
+        return (self[at] for at in range(len(self)))
+
     def __getitem__(self, index: Any) -> Nibbles:
         """A view by ints, slices, `None` and `...`. Along `axis`, only a dense slice from an even place."""
         array, dtype, packed, _ = self._parts
         if packed < 0:
             raise IndexError("Nibbles of rank 0 take no index")
-        items = _for_each_axis(index, self.ndim)
+        items = for_each_axis(index, self.ndim)
         place = [at for at, item in enumerate(items) if item is not None][packed]
         given = items[place]
         wanted = range(self.shape[packed])[given] if isinstance(given, slice) else None
@@ -110,22 +119,6 @@ def _unchecked(array: Any, dtype: str, axis: int, spare: int) -> Nibbles:
     result = Nibbles.__new__(Nibbles)
     result._parts = (array, dtype, axis, spare)
     return result
-
-
-def _for_each_axis(index: Any, rank: int) -> list[slice | int | None]:
-    """An int or a slice for each axis, among any `None`."""
-    given = index if isinstance(index, tuple) else (index,)
-    missing = rank - sum(item is not None and item is not ... for item in given)
-    ellipses = sum(item is ... for item in given)
-    if missing < 0 or ellipses > 1:
-        raise IndexError(f"too many indices for Nibbles of {rank} dimensions")
-    items: list[slice | int | None] = []
-    for item in given if ellipses else (*given, ...):
-        if item is ...:
-            items += [slice(None)] * missing
-        else:
-            items.append(item if item is None or isinstance(item, slice) else operator.index(item))
-    return items
 
 
 def bytes_of(desc: MemoryDesc) -> tuple[MemoryDesc, int]:

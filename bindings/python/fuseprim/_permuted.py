@@ -1,5 +1,7 @@
 """Quantized arrays that are stored in another order along one axis, as GPTQ's are once they are sorted."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fuseprim import _shapes
@@ -22,22 +24,73 @@ def _permutation(call: Arguments, of: Quantized) -> tuple[Buffer, int]:
     return indices, axis % len(shape) - len(shape)
 
 
-def restore(call: Arguments, arg: int, given: Quantized) -> MemoryDesc:
-    """Replaces an input, which was declared as it is stored, with its values in their own order."""
-    indices, axis = _permutation(call, given)
+def _dequantize(
+    call: Arguments, arg: int, primitive: Any, axis: int, indices: Buffer, values: Buffer
+) -> MemoryDesc:
+    """Replaces an input with `values`, which a gather or a scatter writes from it."""
     stored, attr = call.buffers[arg], new_attr().set_quantization(Arg.SRC, call.attr.get_quantization(arg))
-    # Zeros, so that indices that repeat expose no old memory.
-    values = call.schedule.zeros(_shapes.dense(stored.desc.shape, "f32"))
     buffers = {Arg.SRC: stored, Arg.INDICES: indices, Arg.DST: values}
     for parameter in (Arg.scales, Arg.zero_point):
         if parameter(arg) in call.parameters:
             buffers[parameter(Arg.SRC)] = call.parameters.pop(parameter(arg))
-    along = axis + len(stored.desc.shape)
-    descs = (stored.desc, indices.desc, values.desc)
-    call.schedule.add(PrimitiveDesc.scatter(call.engine, "assign", "slices", along, *descs, attr), buffers)
+    call.schedule.add(primitive("slices", axis, stored.desc, indices.desc, values.desc, attr), buffers)
     call.attr.set_quantization(arg, Quantization())
     call.buffers[arg] = values
     return values.desc
+
+
+def _put_in_order(call: Arguments, arg: int, permutation: Buffer, axis: int) -> MemoryDesc:
+    # Zeros, so that indices that repeat expose no old memory.
+    values = call.schedule.zeros(_shapes.dense(call.buffers[arg].desc.shape, "f32"))
+    scatter = partial(PrimitiveDesc.scatter, call.engine, "assign")
+    return _dequantize(call, arg, scatter, axis, permutation, values)
+
+
+def restore(call: Arguments, arg: int, given: Quantized) -> MemoryDesc:
+    """Replaces an input, which was declared as it is stored, with its values in their own order."""
+    permutation, axis = _permutation(call, given)
+    return _put_in_order(call, arg, permutation, axis + len(call.buffers[arg].desc.shape))
+
+
+def gather(call: Arguments, given: Quantized, indices: Buffer, along: int) -> MemoryDesc:
+    """Replaces src, which was declared as it is stored, with those slices of its values in order."""
+    permutation, axis = _permutation(call, given)
+    shape = call.buffers[Arg.SRC].desc.shape
+    axis += len(shape)
+    if axis == along:
+        indices = _stored_places(call, permutation, indices)
+    taken = call.schedule.temporary(
+        MemoryDesc((*shape[:along], *indices.desc.shape, *shape[along + 1 :]), "f32")
+    )
+    _dequantize(call, Arg.SRC, partial(PrimitiveDesc.gather, call.engine), along, indices, taken)
+    if axis == along:
+        return taken.desc
+    return _put_in_order(
+        call, Arg.SRC, permutation, axis if axis < along else axis + len(indices.desc.shape) - 1
+    )
+
+
+def _stored_places(call: Arguments, permutation: Buffer, indices: Buffer) -> Buffer:
+    schedule, line = call.schedule, MemoryDesc(permutation.desc.shape, "s64")
+    places, inverse = schedule.temporary(line), schedule.zeros(line)
+    schedule.add(PrimitiveDesc.iota(call.engine, 0, 0, 1, line, new_attr()), {Arg.DST: places})
+    schedule.add(
+        PrimitiveDesc.scatter(call.engine, "assign", "slices", 0, line, permutation.desc, line, new_attr()),
+        {Arg.SRC: places, Arg.INDICES: permutation, Arg.DST: inverse},
+    )
+    return _take(call, inverse, indices)
+
+
+def _take(call: Arguments, source: Buffer, indices: Buffer) -> Buffer:
+    """Along the last axis."""
+    *before, _ = source.desc.shape
+    taken = call.schedule.temporary(_shapes.dense((*before, *indices.desc.shape), source.desc.dtype))
+    descs = (source.desc, indices.desc, taken.desc)
+    call.schedule.add(
+        PrimitiveDesc.gather(call.engine, "slices", len(before), *descs, new_attr()),
+        {Arg.SRC: source, Arg.INDICES: indices, Arg.DST: taken},
+    )
+    return taken
 
 
 def follow(call: Arguments, *weights: Any) -> tuple[Any, ...]:
@@ -53,11 +106,5 @@ def follow(call: Arguments, *weights: Any) -> tuple[Any, ...]:
     varies = any(desc is not None and desc.shape[-1:] != (1,) for desc in (given.scales, given.zero_points))
     if axis != -2 or varies or shape[-1:] != indices.desc.shape:
         return weights
-    permuted = call.schedule.temporary(_shapes.dense(shape, src.desc.dtype))
-    descs = (src.desc, indices.desc, permuted.desc)
-    call.schedule.add(
-        PrimitiveDesc.gather(call.engine, "slices", len(shape) - 1, *descs, new_attr()),
-        {Arg.SRC: src, Arg.INDICES: indices, Arg.DST: permuted},
-    )
-    call.buffers[Arg.SRC] = permuted
-    return tuple(each._replace(permutation=None) for each in weights)
+    call.buffers[Arg.SRC] = _take(call, src, indices)
+    return tuple(replace(each, permutation=None) for each in weights)

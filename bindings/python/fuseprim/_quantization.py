@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from fuseprim._arguments import Arguments
 from fuseprim._core import Arg, MemoryDesc, Quantization, Tensor
+from fuseprim._devices import HOST
 from fuseprim._libraries import COMPLEX_TYPES, INTEGER_TYPES
 from fuseprim._schedule import Buffer
 from fuseprim._shapes import Shape
@@ -16,6 +18,7 @@ _ZERO_POINT_TYPES = ("s32", "s8", "u8", "s4", "u4", "f32", "bf16", "f16")
 # No axis is longer, so this stays one group at every size that kernels are made for.
 _WHOLE_AXIS = 1 << 56
 _EXACT_IN_F32 = 1 << 24
+_S32 = range(-(1 << 31), 1 << 31)
 
 
 def _flatten(call: Arguments, name: str, values: object) -> tuple[Shape, list[float]]:
@@ -88,6 +91,12 @@ def _scales(call: Arguments, name: str, given: object) -> Buffer:
     return call.schedule.floats(values, shape) if isinstance(values, list) else values
 
 
+def _require_s32(name: str, array: Any) -> None:
+    for value in (int(array.min()), int(array.max())):
+        if value not in _S32:
+            raise ValueError(f"{name} holds {value}, outside the range of s32")
+
+
 def _zero_points(call: Arguments, name: str, given: object) -> Buffer:
     if isinstance(given, Tensor) and given.desc.dtype in ("bool", *COMPLEX_TYPES):
         call.fail(f"{name} must hold integers or real numbers, got {given.desc.dtype}", TypeError)
@@ -95,6 +104,8 @@ def _zero_points(call: Arguments, name: str, given: object) -> Buffer:
         buffer, dtype = call.read(given), given.desc.dtype
         if dtype in _ZERO_POINT_TYPES:
             return buffer
+        if dtype == "s64" and given.device == HOST and 0 not in given.desc.shape and not given.zeros:
+            call.schedule.hooks.append((partial(_require_s32, f"{call.name}: {name}"), given.slot))
         return call.schedule.row_major(buffer, "s32" if dtype in INTEGER_TYPES else "f32")
     shape, values = _flatten(call, name, given)
     if not all(isinstance(value, int) for value in values):
@@ -136,6 +147,32 @@ def _over(call: Arguments, name: str, desc: MemoryDesc, blocks: Shape, trailing:
     )
 
 
+def require_none(call: Arguments, prefix: str, arg: int) -> None:
+    if Arg.scales(arg) in call.parameters or Arg.zero_point(arg) in call.parameters:
+        call.fail(
+            f"a Quantized array has its own scales and zero points, so it takes no {prefix}scale or such"
+        )
+
+
+def refuse_ambiguous(call: Arguments, option: str, arg: int, of: Shape, most_axes: int) -> None:
+    """For an option that does not broadcast arrays of up to so many axes, as a Quantized input does."""
+    for parameter in (Arg.scales(arg), Arg.zero_point(arg)) if arg in call.ungrouped else ():
+        shape = call.parameters[parameter].desc.shape if parameter in call.parameters else ()
+        if math.prod(shape) > 1 and len(shape) <= min(most_axes, len(of) - 1):
+            call.fail(
+                f"in Quantized, a scale or zero point {list(shape)} lies along the last axes, but {option} "
+                f"goes by another rule here; give it all {len(of)} axes, with 1 where it does not vary"
+            )
+
+
+def take_vector(call: Arguments, name: str, parameter: int, given: object, size: int) -> MemoryDesc:
+    """Scales or zero points whose place in the attributes is left to the caller."""
+    call.parameters[parameter] = buffer = (_scales if name.endswith("scale") else _zero_points)(
+        call, name, given
+    )
+    return _over(call, name, buffer.desc, (size,), 0)
+
+
 def give(
     call: Arguments, prefix: str, arg: int, of: Shape, given: Sequence[object], vector_axis: int = -1
 ) -> None:
@@ -148,10 +185,7 @@ def give(
         if groups:
             call.fail(f"{prefix}groups is given without a scale or a zero point")
         return
-    if Arg.scales(arg) in call.parameters or Arg.zero_point(arg) in call.parameters:
-        call.fail(
-            f"a Quantized array has its own scales and zero points, so it takes no {prefix}scale or such"
-        )
+    require_none(call, prefix, arg)
     sizes = groups_of(call, f"{prefix}groups", groups, of)
     blocks, trailing = blocks_of(of, sizes), 0 if groups else -1 - vector_axis
     descs: list[MemoryDesc | None] = []
@@ -176,8 +210,10 @@ def change_axes(
 
 def cache_scales(call: Arguments, name: str, scales: object, arg: int, of: Shape) -> None:
     """For attention's keys or values, which have the heads on axis 1 and the depth last."""
+    refuse_ambiguous(call, name, arg, of, most_axes=len(of) - 1)
     if scales is None:
         return
+    require_none(call, name.removesuffix("scale"), arg)
     given, values = _read_scales(call, name, scales)
     shape = given
     if math.prod(given) == 1:
@@ -202,6 +238,6 @@ def cache_scales(call: Arguments, name: str, scales: object, arg: int, of: Shape
 def as_s32(call: Arguments, name: str, value: object) -> int:
     if not isinstance(value, int):
         call.fail(f"{name} must be an int, got {value!r}", TypeError)
-    if not -(1 << 31) <= value < 1 << 31:
+    if int(value) not in _S32:
         call.fail(f"{name} is {value}, outside the range of s32")
     return int(value)

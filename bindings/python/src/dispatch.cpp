@@ -74,6 +74,7 @@ void bind_dispatch(nb::module_& module) {
   module.attr("promised_alignment") = kPromisedAlignment;
 
   nb::class_<Tensor>(module, "Tensor")
+      .def("__repr__", [](const Tensor& self) { return nb::repr(self.object); })
       .def_ro("slot", &Tensor::slot)
       .def_ro("array", &Tensor::object)
       .def_ro("device", &Tensor::device)

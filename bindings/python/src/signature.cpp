@@ -74,10 +74,6 @@ nb::object Signature::visit(nb::handle value, int depth) {
     } else {
       add_text(nb::str(value));
     }
-  } else if (PyTuple_Check(object) && !PyTuple_CheckExact(object) && kind_of(value) == Kind::record) {
-    add_identity(value.type());
-    const nb::object fields = visit_sequence(nb::borrow<nb::tuple>(value), depth + 1);
-    return planning_ ? value.attr("_make")(fields) : fields;
   } else if (PyTuple_Check(object) || PyList_Check(object) || PyRange_Check(object)) {
     return visit_sequence(nb::tuple(value), depth);
   } else if (PyDict_Check(object)) {
@@ -87,6 +83,11 @@ nb::object Signature::visit(nb::handle value, int depth) {
     add(PyFloat_AS_DOUBLE(object));
   } else if (const Kind kind = kind_of(value); is_array(kind)) {
     return visit_array(value, kind, /*written=*/false);
+  } else if (kind == Kind::record) {
+    static const nb::handle parts = PyUnicode_InternFromString("_parts");
+    add_identity(value.type());
+    const nb::object fields = visit_sequence(nb::cast<nb::tuple>(value.attr(parts)), depth + 1);
+    return planning_ ? value.type()(*fields) : fields;
   } else if (kind == Kind::dtype || nb::isinstance<memory_desc>(value)) {
     add_identity(value);
   } else if (kind == Kind::numpy_scalar) {

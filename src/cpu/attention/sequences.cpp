@@ -1,5 +1,6 @@
 #include "cpu/attention/sequences.hpp"
 
+#include "common/ends.hpp"
 #include "cpu/kernels/kernels.hpp"
 
 namespace fuseprim::impl::cpu::attention {
@@ -18,7 +19,8 @@ std::pair<int64_t, int64_t> lines_of(const std::optional<View>& ends, int64_t al
 }
 
 void check(int64_t value, const IndexRange& range) {
-  if (value < range.lowest || value > range.highest) fail(fuseprim_invalid_argument, range.complaint(value));
+  if (value < range.lowest || value > range.highest)
+    fail(fuseprim_invalid_argument, explained_complaint(range, value));
 }
 
 void check_ends(const View& ends, Slots slots, int64_t batches, IndexRange range) {

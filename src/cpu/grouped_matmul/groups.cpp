@@ -1,5 +1,7 @@
 #include "cpu/grouped_matmul/groups.hpp"
 
+#include "common/ends.hpp"
+
 namespace fuseprim::impl::cpu {
 namespace {
 
@@ -8,7 +10,8 @@ int64_t checked_value(const View& view, Slots slots, int64_t index, const IndexR
   const int64_t at = index * view.strides[0];
   const int64_t value = view.type == fuseprim_s32 ? reinterpret_cast<const int32_t*>(first)[at]
                                                   : reinterpret_cast<const int64_t*>(first)[at];
-  if (value < range.lowest || value > range.highest) fail(fuseprim_invalid_argument, range.complaint(value));
+  if (value < range.lowest || value > range.highest)
+    fail(fuseprim_invalid_argument, explained_complaint(range, value));
   return value;
 }
 

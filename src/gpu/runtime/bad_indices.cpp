@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "common/ends.hpp"
+
 namespace fuseprim::impl::gpu {
 namespace {
 
@@ -44,7 +46,7 @@ std::optional<std::string> BadIndexReport::take() {
   if (origin == 0) return std::nullopt;
   const IndexRange range{static_cast<fuseprim_primitive_kind_t>(origin >> 32), static_cast<int32_t>(origin),
                          record_.lowest, record_.highest};
-  return text(range.primitive, " failed: ", range.complaint(record_.index));
+  return text(range.primitive, " failed: ", explained_complaint(range, record_.index));
 }
 
 void BadIndexReport::claim_for(unsigned long long stream_id) {

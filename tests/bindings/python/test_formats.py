@@ -229,7 +229,9 @@ BROKEN_RULES = {
     ),
     "bits is one of 4, 8, got 3": lambda: fp.formats.from_gptq(QWEIGHT, QZEROS, SCALES, bits=3),
     "got 3 with K 80 and group_size 16": lambda: fp.formats.from_gptq(QWEIGHT, QZEROS, SCALES, group_size=16),
-    "2 with K 80 do not tell group_size": lambda: fp.formats.from_gptq(QWEIGHT, QZEROS[:2], SCALES[:2]),
+    "2 groups with K 80 do not tell group_size": lambda: fp.formats.from_gptq(
+        QWEIGHT, QZEROS[:2], SCALES[:2]
+    ),
     "g_idx names one of the 3 groups": lambda: fp.formats.from_gptq(QWEIGHT, QZEROS, SCALES, EVEN + 1),
     "g_idx has the shape [K]": lambda: fp.formats.from_gptq(QWEIGHT, QZEROS, SCALES, EVEN[1:]),
     "in AWQ, scales has the shape [groups, N] beside": lambda: fp.formats.from_awq(QWEIGHT, QZEROS, SCALES),

@@ -85,3 +85,16 @@ def test_narrow_experts(lib):
 def test_bad_calls(message, work):
     with pytest.raises(ValueError, match=message):
         work()
+
+
+def test_integers_give_the_f32_that_they_are_summed_in(lib):
+    a, b, dy = (lib.put(each.astype(np.int8)) for each in (A, B, DY))
+    lib.check(fp.grouped_matmul(a, b, lib.put(ENDS)), by_row(A, B))
+    lib.check(fp.grouped_matmul_backward_data(dy, b, lib.put(ENDS)), by_row(DY, B.swapaxes(1, 2)))
+
+
+def test_messages_name_the_rule():
+    with pytest.raises(ValueError, match="ends are cumulative and must not fall"):
+        fp.grouped_matmul(A, B, np.int32([3, 1, 2]))
+    with pytest.raises(TypeError, match="only for the weights of matmul, gated_matmul, grouped_matmul, conv"):
+        fp.grouped_matmul_backward_data(DY, fp.pack_weights(fp.grouped_matmul, A, B, ENDS), ENDS)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import fuseprim as fp
 import pytest
 from libraries import integers
@@ -24,10 +26,10 @@ def test_packed_weights_of_one_layout_share_a_cache_entry(lib):
 def test_misused_packed_weights(lib):
     x, w = lib.put(integers(4, 40)), lib.put(integers(40, 80))
     packed = fp.pack_weights(fp.matmul, x, w)
-    with pytest.raises(TypeError, match="only the weights"):
+    with pytest.raises(TypeError, match="only for the weights"):
         fp.matmul(packed, w.T)
     with pytest.raises(ValueError, match="dense bytes"):
-        fp.matmul(x, packed._replace(data=packed.data[:8]))
+        fp.matmul(x, replace(packed, data=packed.data[:8]))
     with pytest.raises(ValueError, match="40"):
         fp.pack_weights(fp.matmul, x[:, :7], w)
     with pytest.raises(TypeError, match="matmul or conv"):

@@ -188,3 +188,125 @@ def test_the_attributes_read_back():
     assert (given.scales, given.zero_points, given.groups) == (scales, zeros, (32, 1))
     assert (computed.scales, computed.zero_points, computed.groups) == (scales, None, (8,))
     assert attr.get_quantization(fp.Arg.SRC).scales is None
+
+
+@pytest.mark.parametrize(
+    ("groups", "blocks"),
+    [(1, (-1, 1, -1)), (1, (4, 2, 1)), (2, (1, -1, -1)), (2, (-1, 1, -1)), (2, (2, 2, 2)), (3, (4, 1, -1))],
+)
+def test_parameters_of_a_transposed_convolution_go_by_the_given_weights(lib, groups, blocks):
+    x, q = lib.put(integers(1, 6, 4)), codes(6, 3, 3)
+    sizes = [size if block < 0 else block for size, block in zip(q.shape, blocks, strict=True)]
+    counts = [-(-size // block) for size, block in zip(q.shape, sizes, strict=True)]
+    scales, zeros = powers(*counts), codes(*counts)
+    values = (f32(q) - spread(zeros, sizes, q.shape)) * spread(scales, sizes, q.shape)
+    wanted = lib.get(fp.conv_transpose(x, lib.put(values), groups=groups))
+    w = fp.Quantized(lib.put(q), lib.put(scales), nibbles.put(lib, zeros, "u4"), blocks)
+    lib.check(fp.conv_transpose(x, w, groups=groups), wanted)
+    options = {"weights_scale": w.scales, "weights_zero_point": w.zero_points, "weights_groups": blocks}
+    lib.check(fp.conv_transpose(x, w.data, groups=groups, **options), wanted)
+
+
+def test_a_vector_and_an_array_for_a_transposed_convolution(lib):
+    x, w = lib.put(f32([[[1], [1]]])), lib.put(np.int8([[[1], [1]], [[2], [2]]]))
+    by_input = lib.put(f32([[[1]], [[0]]]))
+    lib.check(fp.conv_transpose(x, w, weights_scale=by_input), f32([[[1], [1]]]))
+    result = fp.conv_transpose(x, w, weights_scale=[1, 10], weights_zero_point=by_input)
+    lib.check(result, f32([[[2], [20]]]))
+
+
+def test_a_vector_in_quantized_is_refused_where_the_option_means_another_axis(lib):
+    a, cube, scales = lib.put(np.ones((2, 2), np.int8)), lib.put(codes(2, 2, 2)), lib.put(f32([1, 10]))
+    lib.check(fp.matmul(a, fp.Quantized(a, scales)), lib.get(fp.matmul(a, a, weights_scale=scales)))
+    lib.check(fp.matmul(fp.Quantized(a, scales[:, None]), a), lib.get(fp.matmul(a, a, src_scale=scales)))
+    heads = lib.put(integers(2, 2, 2, 2))
+    for function, *arguments in [
+        (fp.matmul, fp.Quantized(a, scales), a),
+        (fp.matmul, fp.Quantized(a, None, [1, 2]), a),
+        (fp.conv, fp.Quantized(cube, scales), cube),
+        (fp.conv, cube, fp.Quantized(cube, scales)),
+        (fp.conv_transpose, cube, fp.Quantized(cube, scales)),
+        (fp.attention, heads, fp.Quantized(heads, scales), heads),
+        (fp.attention, heads, heads, fp.Quantized(heads, lib.put(powers(2, 2, 2)))),
+    ]:
+        with pytest.raises(ValueError, match="lies along the last axis"):
+            function(*arguments)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        1,
+        -1,
+        np.s_[1:, 4:],
+        np.s_[0, 5:7],
+        np.s_[None, ..., 3],
+        np.s_[:, -1, ::2],
+        np.s_[1, 9, 2],
+        np.s_[:, :0],
+    ],
+)
+def test_indexing_quantized_keeps_its_scales(lib, index):
+    w = fp.Quantized(lib.put(codes(2, 10, 5)), lib.put(powers(2, 3, 5)), lib.put(codes(5)), (4, 1))
+    lib.check(fp.reorder(w[index]), np.asarray(lib.get(fp.reorder(w))[index]))
+
+
+def test_quantized_experts_are_a_sequence(lib):
+    experts, values = quantized(lib, 3, 40, 6)
+    assert len(experts) == len(experts.data) == 3
+    for expert, wanted in zip(experts, values, strict=True):
+        lib.check(fp.reorder(expert[16:]), wanted[16:])
+    with pytest.raises(IndexError, match="start at a multiple of 16"):
+        experts[0, 8:]
+    with pytest.raises(IndexError):
+        experts[3]
+
+
+@pytest.mark.parametrize(("axis", "indices"), [(0, [[2, -1]]), (1, [[4], [-6]]), (2, 3)])
+def test_a_gather_from_a_permuted_table_converts_only_what_it_takes(lib, axis, indices, monkeypatch):
+    parts = (lib.put(codes(3, 6, 4)), lib.put(powers(3, 2, 4)), 3, (3, 1))
+    table = fp.Quantized(*parts, permutation=lib.put(np.array([3, 0, 5, 1, 2, 4])))
+    values = lib.get(fp.reorder(table))
+    lib.check(fp.reorder(table[1, :, 2]), values[1, :, 2])
+    with pytest.raises(IndexError, match="is permuted"):
+        table[:, 1]
+    monkeypatch.delattr(fp._permuted, "restore")
+    result = fp.gather(table, lib.put(np.array(indices)), axis, post_ops=[("add", 1)])
+    lib.check(result, values.take(indices, axis) + 1)
+
+
+def test_results_of_4_bits_and_rank_0(lib):
+    x = nibbles.put(lib, np.array([1, 5, 2]), "s4")
+    for result, wanted in [
+        (fp.reduce("max", x), 5),
+        (fp.gather(x, lib.put(np.array(2))), 2),
+        (fp.quantize(lib.put(f32(3)), "s4")[0], 7),
+        (fp.matmul(x[:2], lib.put(np.int8([1, 1])), dtype="s4"), 6),
+    ]:
+        assert result.shape == () and lib.get(result.bytes) == wanted
+        lib.check(fp.reorder(result, dtype="s8"), np.array(wanted, np.int8))
+
+
+def test_a_zero_point_beyond_s32_is_refused_at_each_call():
+    x, zeros = codes(2), np.array([1, 2], np.int64)
+    fp.reorder(x, src_zero_point=zeros)
+    zeros[1] = 2**40
+    with pytest.raises(ValueError, match=f"src_zero_point holds {2**40}, outside the range of s32"):
+        fp.reorder(x, src_zero_point=zeros)
+
+
+def test_messages():
+    x = integers(2, 2)
+    with pytest.raises(TypeError, match=r"got a tuple.*fp\.Quantized"):
+        fp.matmul(x, fp.quantize(x, "s8"))
+    with pytest.raises(TypeError, match=r"got array\(\[1, 2\]\)"):
+        fp.quantize(x, "s8", np.array([1, 2]))
+    with pytest.raises(TypeError, match=r"unsupported dtype e4m3.* f8_e4m3 "):
+        fp.quantize(x, "e4m3")
+
+
+def test_both_weights_of_a_gate_are_packed(lib):
+    x, (gate, g), (up, u) = integers(3, 40), quantized(lib, 40, 6), quantized(lib, 40, 6, seed=1)
+    for weights in ((gate, up), (lib.put(g), lib.put(u))):
+        packed = fp.pack_weights(fp.gated_matmul, lib.put(x), *weights, "relu")
+        lib.check(fp.gated_matmul(lib.put(x), *packed, "relu"), np.maximum(x @ g, 0) * (x @ u))

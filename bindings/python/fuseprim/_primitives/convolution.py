@@ -1,13 +1,15 @@
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, Unpack, overload
 
+from fuseprim import _transposed_weights
 from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, ConvolutionParams, MemoryDesc, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, Options, WeightsOptions
 from fuseprim._primitives.matmul import product_type
-from fuseprim._quantization import change_axes, is_vector
+from fuseprim._quantization import is_vector
 from fuseprim._records import Quantized
 from fuseprim._shapes import Shape, memory_order
 from fuseprim._window import Padding, PerAxis, checked_int, exact_output, paddings, per_axis
@@ -46,7 +48,10 @@ def conv_transpose(
     groups: int = 1,
     **options: Unpack[WeightsOptions],
 ) -> ArrayT:
-    """PyTorch's conv_transpose1d to 3d: `w` is [C, OC / groups, ...]. All else is as in `conv`."""
+    """PyTorch's conv_transpose1d to 3d: `w` is [C, OC / groups, ...]. All else is as in `conv`.
+
+    Scales and zero points go by those axes, but a vector still has one for each output channel.
+    """
     arguments = (x, w, bias, stride, padding, dilation, groups, output_padding)
     result: ArrayT = _with_batch(_plan_conv_transpose, arguments, options)
     return result
@@ -123,11 +128,18 @@ def _with_batch(planner: Callable[..., Problem], arguments: tuple[Any, ...], opt
         options["scale_mask"] = mask << 1
     if isinstance(order, list | tuple) and all(isinstance(axis, Integral) for axis in order):
         options["order"] = [0, *(axis if axis < 0 else axis + 1 for axis in order)]
-    batch = x._replace(data=x.data[None]) if isinstance(x, Quantized) else x[None]
-    results = dispatch(planner, (batch, *arguments[1:]), options)
+    results = dispatch(planner, (_as_batch(x), *arguments[1:]), options)
     pairs = zip(results if isinstance(results, tuple) else (results,), written.values(), strict=False)
     unbatched = tuple(result[0] if given is None else given for result, given in pairs)
     return unbatched if isinstance(results, tuple) else unbatched[0]
+
+
+def _as_batch(x: Any) -> Any:
+    if not isinstance(x, Quantized):
+        return x[None]
+    # Its other parts are aligned at the right, and may be lists, which take no index.
+    axis = x.permuted_axis
+    return replace(x, data=x.data[None], permuted_axis=axis if axis < 0 else axis + 1)
 
 
 class _Window(NamedTuple):
@@ -209,37 +221,17 @@ def _plan_conv(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry:
     return _forward(call, window.params(), src, weights, bias, (src.shape[0], weights.shape[0], *sizes))
 
 
-def _split_channels(desc: MemoryDesc, groups: int) -> MemoryDesc:
-    (channels, *sizes), (step, *steps) = desc.shape, desc.strides
-    outer, inner = (1, 1) if channels == 1 else (groups, channels // groups)
-    return MemoryDesc((outer, inner, *sizes), desc.dtype, (step * inner, step, *steps))
-
-
 def _plan_conv_transpose(call: Call, x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> Problem:
-    if isinstance(w, Quantized):
-        call.fail(
-            "w cannot be Quantized, since its scales go by output channel; give weights_scale", TypeError
-        )
     src, stored = call.input(Arg.SRC, x), call.input(Arg.WEIGHTS, w)
     window = _window(call, src.shape, stored.shape, *geometry[:-1])
     extra = per_axis(call, "output_padding", geometry[-1], len(window.strides), 0)
 
-    # The library takes [G, OC / G, C / G, ...], which is a view of PyTorch's order.
-    groups, (channels, per_group, *kernel), (step, *steps) = window.groups, stored.shape, stored.strides
-    if channels % groups:
-        call.fail(f"{groups} groups do not divide the {channels} input channels of w {list(stored.shape)}")
-    shape = (groups, per_group, channels // groups, *kernel)
-    weights = MemoryDesc(shape, stored.dtype, (step * shape[2], steps[0], step, *steps[1:]))
-    call.quantize(Arg.WEIGHTS, "weights", (groups * per_group, *shape[2:]), vector_axis=1 - len(shape))
-    blocks = call.attr.get_quantization(Arg.WEIGHTS).groups
-    if groups > 1 and blocks[:1] > (1,):
-        call.fail(f"with {groups} groups of channels, weights_groups must begin with 1, got {list(blocks)}")
-    change_axes(call, Arg.WEIGHTS, partial(_split_channels, groups=groups), blocks)
+    weights = _transposed_weights.view(call, stored, window.groups)
 
     axes = zip(src.shape[2:], window.spare, window.strides, extra, strict=True)
     sizes = [(size - 1) * stride - spare + more for size, spare, stride, more in axes]
     params = window.params(transposed=True, output_padding=extra)
-    return _forward(call, params, src, weights, bias, (src.shape[0], groups * per_group, *sizes))
+    return _forward(call, params, src, weights, bias, (src.shape[0], window.groups * stored.shape[1], *sizes))
 
 
 def _plan_conv_backward_data(

@@ -77,7 +77,7 @@ def _plan_grouped_matmul(
     _require_rank(call, "b", weights, "E", "K", "N")
     bounds, taken = _steering(call, ends, indices)
     added = None if bias is None else call.input(Arg.BIAS, bias)
-    dst = call.output(((taken or src).shape[0], weights.shape[2]), product_type(call))
+    dst = call.output(((taken or src).shape[0], weights.shape[2]), product_type(call).real())
     return partial(
         PrimitiveDesc.grouped_matmul, call.engine, src, weights, bounds, taken, added, dst, call.attr
     )
@@ -96,7 +96,7 @@ def _plan_grouped_matmul_backward_data(
         _quantization.change_axes(call, Arg.WEIGHTS, _shapes.swapped, (groups[0], groups[2], groups[1]))
     bounds, taken = _steering(call, ends, indices)
     product = partial(PrimitiveDesc.grouped_matmul, call.engine, incoming, _shapes.swapped(stored), bounds)
-    shape, values = (incoming.shape[0], stored.shape[1]), product_type(call)
+    shape, values = (incoming.shape[0], stored.shape[1]), product_type(call).real()
     if taken is None:
         if rows not in (None, shape[0]):
             call.fail(f"without indices, a has the {shape[0]} rows of diff_dst, but rows is {rows}")

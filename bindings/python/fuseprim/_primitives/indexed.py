@@ -1,13 +1,15 @@
 """Gather, its gradient, and scatter. Indices are s32 or s64, and negative ones count from the end."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal, Unpack
 
-from fuseprim import _shapes
+from fuseprim import _permuted, _shapes
 from fuseprim._call import Call, Problem
 from fuseprim._core import Arg, GatherParams, PrimitiveDesc, Tensor, dispatch
 from fuseprim._options import Array, ArrayT, Groups, Options, OptionsWithoutOut, Scales, SrcOptions, ZeroPoint
+from fuseprim._records import Quantized
 from fuseprim._result_types import ResultType
 
 
@@ -88,7 +90,11 @@ def scatter_along(
     return result
 
 
-def _plan_gather(call: Call, x: Tensor, indices: Tensor, axis: object, indexing: str = "slices") -> Problem:
+def _plan_gather(
+    call: Call, x: Tensor | Quantized, indices: Tensor, axis: object, indexing: str = "slices"
+) -> Problem:
+    if isinstance(x, Quantized) and x.permutation is not None and indexing == "slices":
+        return _plan_permuted_gather(call, x, indices, axis)
     src, index = call.input(Arg.SRC, x), call.input(Arg.INDICES, indices)
     [along] = call.axes([axis], src.shape)
     call.quantize(Arg.SRC, "src", src.shape)
@@ -99,6 +105,15 @@ def _plan_gather(call: Call, x: Tensor, indices: Tensor, axis: object, indexing:
         shape = _shapes.broadcast((*before, 1, *after), index.shape)
     dst = call.output(shape, call.type_of(Arg.SRC))
     return partial(PrimitiveDesc.gather, call.engine, indexing, along, src, index, dst, call.attr)
+
+
+def _plan_permuted_gather(call: Call, x: Quantized, indices: Tensor, axis: object) -> Problem:
+    """Only the slices that are taken get dequantized and put in order."""
+    [along] = call.axes([axis], call.input(Arg.SRC, replace(x, permutation=None)).shape)
+    call.quantize(Arg.SRC, "src", call.buffers[Arg.SRC].desc.shape)
+    taken = _permuted.gather(call, x, call.read(indices), along)
+    dst = call.output(taken.shape, call.type_of(Arg.SRC))
+    return partial(PrimitiveDesc.reorder, call.engine, taken, dst, call.attr)
 
 
 def _plan_gather_along(call: Call, x: Tensor, indices: Tensor, axis: object) -> Problem:

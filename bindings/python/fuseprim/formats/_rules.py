@@ -72,7 +72,9 @@ class Rules:
         usual = {k // count, *(1 << bits for bits in range(k.bit_length()))} - {0}
         sizes = sorted(size for size in usual if ceil_div(k, size) == count)
         if len(sizes) != 1:
-            self.fail(f"the last group may be partial, so {count} with K {k} do not tell group_size; give it")
+            self.fail(
+                f"the last group may be partial, so {count} groups with K {k} do not tell group_size; give it"
+            )
         return sizes[0]
 
 
