@@ -229,7 +229,7 @@ def test_a_vector_in_quantized_is_refused_where_the_option_means_another_axis(li
         (fp.attention, heads, fp.Quantized(heads, scales), heads),
         (fp.attention, heads, heads, fp.Quantized(heads, lib.put(powers(2, 2, 2)))),
     ]:
-        with pytest.raises(ValueError, match="lies along the last axis"):
+        with pytest.raises(ValueError, match="lies along the last axes"):
             function(*arguments)
 
 
