@@ -22,6 +22,17 @@ T rounded_scale(T quotient, const ScaleRule& rule) {
   return std::bit_cast<float>((std::bit_cast<uint32_t>(scale) + rule.spare_bits) & ~rule.spare_bits);
 }
 
+// Whether the target is dense along an axis of which a tile has few elements or none. Each then touches a
+// cache line of its own, and a second pass that transposes is much faster.
+bool scatters(const RowsTiling& tiling, const Quantizer& quantizer) {
+  if (!quantizer.target || tiling.cells_are_columns) return false;
+  const Dims& strides = quantizer.target->strides;
+  const bool stores_runs =
+      quantizer.group_size() == 1 && tiling.block_cells >= kGroup && std::abs(strides.from_end(1)) == 1;
+  return !stores_runs && std::abs(strides.back()) >= kCacheLine &&
+         std::ranges::any_of(strides, [](int64_t stride) { return std::abs(stride) == 1; });
+}
+
 }  // namespace
 
 bool TileQuantizer::suits(const RowsTiling& tiling, const Quantizer& quantizer) {
@@ -34,7 +45,7 @@ bool TileQuantizer::suits(const RowsTiling& tiling, const Quantizer& quantizer) 
   const bool has_whole_bytes =
       !quantizer.target || !is_nibble(quantizer.type) ||
       (has_paired_nibbles(*quantizer.target) && columns % 2 == 0 && dims.back() % 2 == 0);
-  return has_whole_blocks && has_whole_bytes;
+  return has_whole_blocks && has_whole_bytes && !scatters(tiling, quantizer);
 }
 
 TileQuantizer::TileQuantizer(const RowsTiling& tiling, const Quantizer& quantizer)
