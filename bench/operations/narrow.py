@@ -70,16 +70,17 @@ class NarrowProduct(OfQuantizedInputs):
     m: int
     n: int
     k: int
-    weights: Scheme
-    dtype: str = "bf16"  # of dst, and of a plain src
+    weights: Scheme | None
+    dtype: str = "bf16"  # of dst, and of a plain operand
     src: Scheme | None = None
     is_gated: bool = False
 
     def __str__(self) -> str:
-        return f"{'swiglu' if self.is_gated else 'product'} of {self.src or self.dtype} by {self.weights} "
+        name = "swiglu" if self.is_gated else "product"
+        return f"{name} of {self.src or self.dtype} by {self.weights or self.dtype} "
 
     def problem(self) -> Problem:
-        weights = self.weights.tensors((self.k, self.n)) * (1 + self.is_gated)
+        weights = stored(self.weights, self.dtype, self.k, self.n) * (1 + self.is_gated)
         inputs = (*stored(self.src, self.dtype, self.m, self.k), *weights)
         return Problem(
             "gated_matmul" if self.is_gated else "matmul", inputs, dtype=self.dtype, operation=self
@@ -127,14 +128,15 @@ class NarrowProduct(OfQuantizedInputs):
             return Contender(lambda: src @ dense)
         if name not in ("tinygemm", "onnxruntime"):
             return super().peer(name, operands)
-        if self.src or self.is_gated or self.weights.dtype != "s4" or self.weights.groups[1] != 1:
+        scheme = self.weights
+        if self.src or self.is_gated or not scheme or scheme.dtype != "s4" or scheme.groups[1] != 1:
             raise Declined("it is only set up for symmetric 4-bit integers, in groups along K")
         src, packed, scales = operands.inputs
         # Both take the values plus 8, as [N, K].
-        signed = quantized.numbers(packed, "s4", self.weights.dense_axis, torch.float32)
+        signed = quantized.numbers(packed, "s4", scheme.dense_axis, torch.float32)
         codes = (signed.T + 8).to(torch.uint8).contiguous()
         if name == "tinygemm":
-            return _tinygemm(src, codes, scales, self.weights.groups[0])
+            return _tinygemm(src, codes, scales, scheme.groups[0])
         blocks = (codes[:, 0::2] | codes[:, 1::2] << 4).reshape(self.n, len(scales), -1)
         return onnx_runtime.matmul_nbits(src, blocks, scales.T.float().contiguous(), 4)
 

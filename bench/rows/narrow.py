@@ -24,9 +24,9 @@ _NEIGHBOURS = 1.1
 _LAYERS = ((14336, 4096), (4096, 14336))
 
 
-def _ratio(rows: int, weights: Scheme) -> float:
+def _ratio(rows: int, weights: Scheme | None) -> float:
     four, eight = next((ratios for most, ratios in _RATIOS.items() if rows <= most), _RATIOS[2048])
-    return eight if weights.dtype in ("s8", "u8", "f8_e4m3") else four
+    return eight if weights and weights.dtype in ("s8", "u8", "f8_e4m3") else four
 
 
 def _headline(name: str, weights: Scheme, m: int, n: int, k: int) -> Row:
@@ -76,6 +76,10 @@ def _on_cpu(name: str, problem: Problem, factor: float, *peers: str) -> Row:
     return Row("cpu_narrow", f"{name}_{m}x{n}x{k}", problem, targets, peers, baseline, is_streamed=True)
 
 
+def _on_the_left(m: int, n: int, k: int) -> Problem:
+    return NarrowProduct(m, n, k, None, "f32", src=Scheme("s4", (1, 128), dense_axis=-1)).problem()
+
+
 def _cpu_rows(m: int, n: int, k: int, w4: float, w8: float, bf16: float) -> list[Row]:
     def product(weights: Scheme) -> Problem:
         return NarrowProduct(m, n, k, replace(weights, scales="f32"), "f32").problem()
@@ -85,7 +89,10 @@ def _cpu_rows(m: int, n: int, k: int, w4: float, w8: float, bf16: float) -> list
         _on_cpu("w4_groups_32", product(replace(_W4, groups=(32, 1))), w4, "onnxruntime"),
         _on_cpu("w4_along_n", product(_W4_ALONG_N), w4),
         _on_cpu("w4_zero_points", product(_GPTQ), w4),
+        _on_cpu("w4_data_gradient", product(replace(_GPTQ, groups=(1, 128), dense_axis=-1)), w4),
+        _on_cpu("w4_on_the_left", _on_the_left(n, m, k), w4),
         _on_cpu("w8", product(_W8), w8),
+        _on_cpu("w8_data_gradient", product(Scheme("s8", (1, -1), dense_axis=-1)), w8),
         _on_cpu("bf16", matmul(tensor("f32", m, k), tensor("bf16", k, n, layout=COLUMN_MAJOR)), bf16),
     ]
 

@@ -5,7 +5,15 @@
 namespace fuseprim::test {
 namespace {
 
-class CpuWidening : public CpuTest {};
+class CpuWidening : public CpuTest {
+ protected:
+  // The baseline has no kernels that widen in registers.
+  void expect_in_registers(const Problem& problem, const std::string& method = "in registers") {
+    const bool has_kernels = std::string(engine_.description()).find("baseline") == std::string::npos;
+    EXPECT_EQ(problem.describe(engine_).plan().find(method) != std::string::npos, has_kernels);
+    EXPECT_TRUE(solves(problem));
+  }
+};
 
 // With zero points, if the type takes them.
 Tensor in_groups(const Tensor& tensor, const dims& groups, data_type scales = f16) {
@@ -16,15 +24,51 @@ Tensor in_groups(const Tensor& tensor, const dims& groups, data_type scales = f1
 }
 
 TEST_F(CpuWidening, FewRowsReadEachTypeInRegisters) {
-  const bool has_kernels = std::string(engine_.description()).find("baseline") == std::string::npos;
   for (const data_type type : {u4, s4, f4_e2m1, u8, s8, f8_e4m3, f8_e5m2, bf16, f16, f32}) {
     for (const Tensor& layout : {column_major(290, 70, type), Tensor{{290, 70}, type}}) {
-      for (const auto& [m, group] : {std::array<dim, 2>{1, 32}, {2, 290}, {7, 96}}) {
-        const Problem problem = matmul_problem({{m, 290}}, in_groups(layout, {group, 1}, e8m0), {{m, 70}});
-        EXPECT_EQ(problem.describe(engine_).plan().find("in registers") != std::string::npos, has_kernels);
-        EXPECT_TRUE(solves(problem));
-      }
+      for (const auto& [m, group] : {std::array<dim, 2>{1, 32}, {2, 290}, {7, 96}})
+        expect_in_registers(matmul_problem({{m, 290}}, in_groups(layout, {group, 1}, e8m0), {{m, 70}}));
     }
+  }
+}
+
+TEST_F(CpuWidening, GroupsOfWordsNeedNotDivideALoad) {
+  for (const dim group : {24, 48, 96, 160, 248, 264}) {
+    for (const dim m : {1, 5})
+      expect_in_registers(
+          matmul_problem({{m, 4200}}, in_groups(column_major(4200, 6, u4), {group, 1}), {{m, 6}}));
+  }
+}
+
+TEST_F(CpuWidening, ScalesOfEachRowOfTheWeightsGoOntoSrc) {
+  const auto check = [&](dim m, const Tensor& weights, const dims& groups) {
+    expect_in_registers(
+        matmul_problem({{m, weights.sizes[0]}}, in_groups(weights, groups), {{m, weights.sizes[1]}}),
+        "scales on src");
+  };
+  for (const data_type type : {u4, f4_e2m1, s8, f8_e4m3, bf16}) {
+    for (const Tensor& layout : {column_major(290, 200, type), Tensor{{290, 200}, type}}) {
+      check(1, layout, {1, 48});
+      check(2, layout, {1, 200});
+      check(7, layout, {3, 16});
+    }
+  }
+  // Blocks that start within a group, and several steps along K.
+  check(1, column_major(128, 1100, u4), {1, 48});
+  check(5, {{20, 2200}, u8}, {1, 48});
+  for (const Tensor& layout : {column_major(2200, 64, u4), Tensor{{2200, 64}, u4}}) check(3, layout, {1, 32});
+}
+
+TEST_F(CpuWidening, NarrowWeightsMayBeOnTheLeft) {
+  for (const dim n : {1, 3})
+    expect_in_registers(matmul_problem(in_groups({{70, 256}, u4}, {1, 32}), {{256, n}}, {{70, n}}));
+}
+
+TEST_F(CpuWidening, PackingPicksALayoutThatSuitsTheGroups) {
+  for (const data_type type : {u4, s8, f8_e4m3}) {
+    for (const dims& groups : {dims{16, 1}, dims{100, 1}, dims{1, 32}})
+      expect_in_registers(
+          matmul_problem({{1, 300}}, in_groups(packed({{300, 71}, type}), groups), {{1, 71}}));
   }
 }
 

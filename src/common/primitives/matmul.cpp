@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "common/primitives/product_operands.hpp"
+#include "common/problems/transposition.hpp"
 
 using namespace fuseprim::impl;
 
@@ -90,16 +91,28 @@ bool is_quantized(const Operand& operand, int k_from_end, bool is_integer_produc
          (is_integer_product ? zero_point->strides.from_end(k_from_end) != 0 : !zero_point->is_scalar());
 }
 
+// Its lines are aligned like those of `dense_along_k`.
+MemoryDesc dense_along_n(const MemoryDesc& weights) {
+  Dims stored = weights.dims;
+  stored.back() = round_up(stored.back(), 128 / bits_of(weights.type));
+  return MemoryDesc::strided(weights.dims, weights.type, MemoryDesc::dense(stored, weights.type).strides);
+}
+
 MemoryDesc resolve_layout(const Device& device, const MemoryDesc& src, const MemoryDesc& weights,
                           const Dims& groups, const Modes& modes) {
   if (weights.layout != fuseprim_layout_any) return weights;
   if (weights.rank() == 1 || weights.elements() == 0 || src.elements() == 0) {
     return MemoryDesc::dense(weights.dims, weights.type);
   }
-  // Kernels that widen the weights, a group at a time, read no other layout faster.
+  // Kernels that widen the weights, a group at a time, read no other layouts faster.
   const int64_t group = groups.size() > 1 ? groups.from_end(1) : 1;
-  if (is_narrow(weights.type) || (group > 1 && group < weights.dims.from_end(1)))
-    return dense_along_k(weights);
+  const bool has_groups =
+      group < weights.dims.from_end(1) && (group > 1 || (!groups.empty() && groups.back() > 1));
+  // Along K they need groups of whole loads, and along N enough columns for a tile.
+  const bool splits_loads = group % (is_nibble(weights.type) || is_int8(weights.type) ? 16 : 32) != 0;
+  if (has_groups && splits_loads && weights.dims.back() >= 64 && groups.back() < weights.dims.back())
+    return dense_along_n(weights);
+  if (has_groups || is_narrow(weights.type)) return dense_along_k(weights);
   return device.choose_matmul_weights(src.rank() > 1 ? src : MemoryDesc::dense({1, src.dims[0]}, src.type),
                                       weights, modes);
 }
@@ -159,6 +172,7 @@ class ProductDescriber {
 
     epilogue.dims = shape_.widen_dst(epilogue.dims, 1);
     for (Dims* strides : epilogue.all_strides()) *strides = shape_.widen_dst(*strides);
+    if (has_quantized && has_weights_on_the_left()) transpose(problem_);
     if (has_quantized) return describer_.finish(QuantizedMatmulProblem{std::move(problem_)});
     spell_out_zero_points(problem_.src, {shape_.m, shape_.k});
     spell_out_zero_points(problem_.weights, {shape_.k, shape_.n});
@@ -168,6 +182,12 @@ class ProductDescriber {
   }
 
  private:
+  // Kernels stream the right operand, and widen it in registers.
+  bool has_weights_on_the_left() const {
+    return !problem_.up && !problem_.packed_weights && shape_.m > shape_.n &&
+           bits_of(problem_.src.type) < bits_of(problem_.weights.type);
+  }
+
   // As s32, and without groups.
   void spell_out_zero_points(Operand& operand, const Dims& matrix) {
     const Dims dims = joined(shape_.batch, matrix);

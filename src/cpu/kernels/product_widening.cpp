@@ -2,8 +2,6 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/product_widening.cpp"  // NOLINT(bugprone-suspicious-include)
 #include <hwy/foreach_target.h>
 
-#include <bit>
-
 #include "cpu/kernels/widening-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,11 +16,11 @@ HWY_INLINE void fetch(const char* line) { __builtin_prefetch(line, 0, 2); }
 
 // Calls Tiles::run<rows, subtracts>(product, first row) for even shares of the rows. 8-bit zero points are
 // subtracted from each element, and 4-bit ones go through the sums of a.
-template <class Tiles, class Format>
+template <class Tiles, bool kSubtracts>
 void by_rows(const WideningProduct& product) {
   static constexpr auto kTiles = []<size_t... kRow>(std::index_sequence<kRow...>) {
     return std::array{std::array{&Tiles::template run<kRow + 1, false>...},
-                      std::array{&Tiles::template run<kRow + 1, Format::kIsInt8>...}};
+                      std::array{&Tiles::template run<kRow + 1, kSubtracts>...}};
   }(std::make_index_sequence<Tiles::kMaxRows>{});
   for (int64_t row = 0, left = ceil_div(product.m, Tiles::kMaxRows); left > 0; --left) {
     const int64_t rows = ceil_div(product.m - row, left);
@@ -100,7 +98,7 @@ struct AlongK {
   static constexpr bool kHasWords = Format::kBits == 4;
 
   static WideningKernel get() {
-    WideningKernel kernel{&by_rows<AlongK, Format>, Format::kStep, kMaxRows};
+    WideningKernel kernel{&by_rows<AlongK, Format::kIsInt8>, Format::kStep, kMaxRows};
     if constexpr (kHasWords) kernel.reorder_a = &Format::reorder;
     return kernel;
   }
@@ -186,12 +184,14 @@ struct AlongK {
     }
 
     const int64_t pitch = spread * product.b_pitch;
-    // A step of words may span several runs.
-    const int64_t span = std::max<int64_t>(product.run, Format::kStep);
-    const int64_t scales_step = span / product.run * product.scales.run_step;
-    const auto run_of_lane = hn::IndicesFromVec(
-        d, hn::ShiftRightSame(hn::Iota(Tag<int32_t>{}, 0) * hn::Set(Tag<int32_t>{}, scales_step),
-                              std::countr_zero<uint64_t>(kFloats)));
+    // A step of words may meet several runs. Each lane finds its own by a division in fixed point.
+    constexpr int kPoint = 20;
+    const Tag<int32_t> di;
+    const bool splits_steps = kHasWords && product.run % Format::kStep != 0 && product.scales.run_step != 0;
+    const int64_t span = kHasWords && product.run % Format::kStep != 0 ? Format::kStep : product.run;
+    const int32_t reciprocal = ((1 << kPoint) - 1) / static_cast<int32_t>(product.run) + 1;
+    const auto lane_starts = hn::Iota(di, 0) * hn::Set(di, Format::kStep / kFloats * reciprocal);
+    int64_t into_run = 0;
     const float* a = product.a + first_row * product.a_row;
     const char* b = product.b + first_column * product.b_pitch;
     const int64_t length = product.k * Format::kBits / 8;
@@ -203,8 +203,7 @@ struct AlongK {
             : product.n * length + (first_row * product.n + first_column * kRows) * length / product.m;
     LineFetcher next(product.b, length, product.b_pitch, lead,
                      ceil_div(kColumns * Format::kStepBytes * kRows, product.m));
-    for (int64_t scale = 0, zero_point = 0; b < last;
-         scale += scales_step, zero_point += product.zero_points.run_step) {
+    for (int64_t scale = 0, zero_point = 0; b < last; zero_point += product.zero_points.run_step) {
       const char* const end = std::min(b + span * Format::kBits / 8, last);
       Floats sums[kRows][kColumns];
       clear(sums);
@@ -236,13 +235,25 @@ struct AlongK {
         });
         b += Format::kStepBytes;
       } while (b < end);
-      for_each_sum<kColumns, kRows>([&](int column, int row) FUSEPRIM_INLINE_LAMBDA {
-        const float* const scales = of_column(product.scales, column) + scale;
-        const Floats factors = kHasWords && scales_step > 1
-                                   ? hn::TableLookupLanes(hn::LoadU(d, scales), run_of_lane)
-                                   : hn::Set(d, *scales);
-        totals[row][column] = hn::MulAdd(sums[row][column], factors, totals[row][column]);
-      });
+      const auto add_scaled = [&](const auto& factors_at) FUSEPRIM_INLINE_LAMBDA {
+        for_each_sum<kColumns, kRows>([&](int column, int row) FUSEPRIM_INLINE_LAMBDA {
+          const Floats factors = factors_at(of_column(product.scales, column) + scale);
+          totals[row][column] = hn::MulAdd(sums[row][column], factors, totals[row][column]);
+        });
+      };
+      if (splits_steps) {
+        const auto runs = hn::IndicesFromVec(
+            d,
+            hn::ShiftRight<kPoint>(lane_starts + hn::Set(di, static_cast<int32_t>(into_run * reciprocal))));
+        add_scaled([&](const float* scales)
+                       FUSEPRIM_INLINE_LAMBDA { return hn::TableLookupLanes(hn::LoadU(d, scales), runs); });
+        const int64_t passed = (into_run + span) * reciprocal >> kPoint;
+        into_run += span - passed * product.run;
+        scale += passed;
+      } else {
+        add_scaled([&](const float* scales) FUSEPRIM_INLINE_LAMBDA { return hn::Set(d, *scales); });
+        scale += product.scales.run_step;
+      }
     }
     float* const c = product.c + first_row * product.c_row + first_column;
     for_each_sum<kRows, kColumns>([&](int row, int column) FUSEPRIM_INLINE_LAMBDA {
@@ -253,12 +264,14 @@ struct AlongK {
 };
 
 // Outer products, across all columns with a few of b's rows at a time. Scales apply to the sums of those.
-template <class Format>
-struct AlongN {
+template <class Format, bool kHasCopies>
+struct OuterProducts {
   static constexpr int kMaxRows = kHas32Registers ? 4 : 2;
   static constexpr int64_t kColumns = 4 * kFloats;
 
-  static WideningKernel get() { return {&by_rows<AlongN, Format>, kColumns, kMaxRows}; }
+  static WideningKernel get() {
+    return {&by_rows < OuterProducts, Format::kIsInt8 && !kHasCopies >, kColumns, kMaxRows};
+  }
 
   template <int kRows, bool kSubtracts>
   static void run(const WideningProduct& given, int64_t first_row) {
@@ -326,6 +339,9 @@ struct AlongN {
     clear(sums);
     const float* a = product.a + slab.row * product.a_row + slab.first;
     const char* b = product.b + slab.first * product.b_pitch + column * Format::kBits / 8;
+    std::array<int64_t, kVectors> copies{};
+    for (int vector = 0; kHasCopies && vector < kVectors; ++vector)
+      copies[vector] = product.a_copies[column / kGroup + vector * kFloats / kGroup];
     for (const float* const end = a + slab.depth; a < end; ++a, b += product.b_pitch) {
       next.advance<kVectors * kFloats * Format::kBits / 8>();
 #pragma GCC unroll 8
@@ -335,7 +351,8 @@ struct AlongN {
           const int vector = step * Format::kVectors + part;
           const Floats value =
               kSubtracts ? values[part] - parameter(product.zero_points, vector) : values[part];
-          sums[row][vector] = hn::MulAdd(hn::Set(d, a[row * product.a_row]), value, sums[row][vector]);
+          sums[row][vector] =
+              hn::MulAdd(hn::Set(d, a[copies[vector] + row * product.a_row]), value, sums[row][vector]);
         });
       }
     }
@@ -351,15 +368,50 @@ struct AlongN {
   }
 };
 
+template <class Format>
+using AlongN = OuterProducts<Format, false>;
+template <class Format>
+using AlongNWithCopies = OuterProducts<Format, true>;
+
+WideningKernel find_with_copies(DataType type) { return with_format<AlongNWithCopies>(type); }
 WideningKernel find_along_k(DataType type) { return with_format<AlongK, NibbleWords>(type); }
 WideningKernel find_along_n(DataType type) { return with_format<AlongN>(type); }
 
 #else
 
+WideningKernel find_with_copies(DataType /*type*/) { return {}; }
 WideningKernel find_along_k(DataType /*type*/) { return {}; }
 WideningKernel find_along_n(DataType /*type*/) { return {}; }
 
 #endif
+
+void copy_scaled(const ScaledCopies& given) {
+  const ScaledCopies job = given;
+  const Tag<float> d;
+  const int64_t rows = job.rows;
+  const int64_t columns = job.columns;
+  for (int64_t copy = 0; copy < job.count; ++copy) {
+    for (int64_t row = 0; row < rows; ++row) {
+      auto offset = hn::Zero(d);
+      const auto step = [&](int64_t column, const auto& load) FUSEPRIM_INLINE_LAMBDA {
+        auto values = load(job.values + row * job.row_pitch + column);
+        if (job.scales != nullptr) values *= load(job.scales + copy * job.pitch + column);
+        if (job.zero_points != nullptr)
+          offset = hn::MulAdd(values, load(job.zero_points + copy * job.pitch + column), offset);
+        hn::StoreU(values, d, job.copies + (copy * rows + row) * job.pitch + column);
+      };
+      int64_t column = 0;
+      for (const int64_t lanes = hn::MaxLanes(d); column + lanes <= columns; column += lanes)
+        step(column, [&](const float* from) FUSEPRIM_INLINE_LAMBDA { return hn::LoadU(d, from); });
+      if (column < columns)
+        step(column,
+             [&](const float* from) FUSEPRIM_INLINE_LAMBDA { return load_first(d, from, columns - column); });
+      if (job.zero_points != nullptr) job.offsets[copy * rows + row] += hn::ReduceSum(d, offset);
+    }
+  }
+}
+
+CopyScaled find_copy_scaled() { return &copy_scaled; }
 
 }  // namespace
 }  // namespace fuseprim::impl::cpu::HWY_NAMESPACE
@@ -371,6 +423,12 @@ namespace fuseprim::impl::cpu {
 WideningKernel widening_along_k(DataType type) { return FUSEPRIM_FOR_TARGET(find_along_k)(type); }
 
 WideningKernel widening_along_n(DataType type) { return FUSEPRIM_FOR_TARGET(find_along_n)(type); }
+
+WideningKernel widening_along_n_with_copies(DataType type) {
+  return FUSEPRIM_FOR_TARGET(find_with_copies)(type);
+}
+
+CopyScaled copy_scaled_kernel() { return FUSEPRIM_FOR_TARGET(find_copy_scaled)(); }
 
 }  // namespace fuseprim::impl::cpu
 #endif

@@ -72,6 +72,8 @@ struct WideningProduct {
   // Of each run of each row. The zero points of a 4-bit b that is dense along K need them.
   const float* a_sums;
   int64_t a_sums_row;
+  // For `widening_along_n_with_copies`: where in a the copy for each kGroup columns starts.
+  const int64_t* a_copies = nullptr;
 };
 
 struct WideningKernel {
@@ -81,10 +83,29 @@ struct WideningKernel {
   // If set, a's rows must pass through this first.
   void (*reorder_a)(float* values, int64_t count) = nullptr;
 };
-// For a b that is dense along K, as its parameters are. `run` is a multiple of the unit, or for a 4-bit b any
-// power of two from 8.
+// For a b that is dense along K, as its parameters are. `run` is a multiple of the unit, or for a 4-bit b of
+// 8, up to 256.
 WideningKernel widening_along_k(DataType type);
 // For one that is dense along N, as its parameters are.
 WideningKernel widening_along_n(DataType type);
+// The same without parameters, where columns have copies of a of their own.
+WideningKernel widening_along_n_with_copies(DataType type);
+
+// Copies rows once for each line of scales, which multiply them. All pitches leave room for whole vectors.
+struct ScaledCopies {
+  const float* values;
+  int64_t row_pitch;
+  int64_t rows;
+  int64_t columns;
+  int64_t count;
+  // Either may be null.
+  const float* scales;
+  const float* zero_points;
+  float* copies;   // over [count, rows, columns]
+  int64_t pitch;   // of those three
+  float* offsets;  // over [count, rows]: it adds the copies' inner products with the zero points
+};
+using CopyScaled = void (*)(const ScaledCopies&);
+CopyScaled copy_scaled_kernel();
 
 }  // namespace fuseprim::impl::cpu

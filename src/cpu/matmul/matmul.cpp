@@ -1,8 +1,8 @@
 #include "cpu/matmul/matmul.hpp"
 
-#include "cpu/runtime/indexing.hpp"
-
+#include "common/problems/transposition.hpp"
 #include "cpu/matmul/packed.hpp"
+#include "cpu/runtime/indexing.hpp"
 
 namespace fuseprim::impl::cpu {
 
@@ -87,12 +87,7 @@ double Matmul::work() const {
   return each * static_cast<double>(batch().product());
 }
 
-void Matmul::transpose() {
-  std::swap(src, weights);
-  for (Operand* operand : {&src, &weights})
-    operand->change_axes([](Dims& values, int64_t) { std::swap(values.from_end(0), values.from_end(1)); });
-  epilogue.transpose();
-}
+void Matmul::transpose() { impl::transpose(*this); }
 
 Dims Matmul::stored_dims(const View& operand, int64_t rows, int64_t columns) const {
   Dims dims = batch();

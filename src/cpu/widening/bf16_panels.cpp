@@ -1,6 +1,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "common/problems/transposition.hpp"
 #include "cpu/amx/amx.hpp"
 #include "cpu/kernels/grouping.hpp"
 #include "cpu/onednn/onednn.hpp"

@@ -14,6 +14,8 @@ int64_t run_in(int64_t group) {
 
 int64_t rows_in_registers(const Factors& factors) {
   if (!takes_registers(factors)) return 0;
+  // Panels are slow to take new scales for each of their rows.
+  if (scales_src(factors)) return 64;
   // Writing panels costs about as much as 12 rows do in f32, and a transposition half as much again.
   const bool along_k = factors.runs_along_k();
   if (target() != Target::avx512) return along_k ? 20 : 12;

@@ -33,12 +33,6 @@ Matrix matrix_at(const Operand& operand, Slots slots, const Dims& batch, const i
           operand.scales ? origin_of(*operand.scales, true) : Origin{}};
 }
 
-Operand transposed(Operand operand) {
-  operand.change_axes(
-      [](Dims& values, int64_t /*filler*/) { std::swap(values.from_end(0), values.from_end(1)); });
-  return operand;
-}
-
 ElementReader::ElementReader(const View& view, TileShape largest, DataType type, int64_t pitch)
     : from_(view.type),
       to_(type),

@@ -22,8 +22,6 @@ struct Matrix {
 
 Matrix matrix_at(const Operand& operand, Slots slots, const Dims& batch, const int64_t* rows = nullptr);
 
-Operand transposed(Operand operand);
-
 struct Region {
   int64_t row;
   int64_t column;

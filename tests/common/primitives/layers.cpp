@@ -34,7 +34,7 @@ Layer::Layer(Generator& draw, dim matrices)
       src_type_(draw.pick({bf16, bf16, bf16, bf16, f16, f16, f32, f32, f8_e4m3, s8})),
       weights_type_(
           draw.pick({u4, u4, u4, s4, s4, f4_e2m1, f4_e2m1, s8, s8, u8, f8_e4m3, f8_e5m2, bf16, f16})),
-      group_(draw.pick({16, 32, 32, 64, 128, 128, 128, 256})),
+      group_(draw.pick({16, 32, 32, 48, 64, 96, 128, 128, 128, 128, 256})),
       runs_along_k_(draw.chance(0.65)) {
   if (bits_of(weights_type_) == 16 && draw.chance(0.7)) weights_type_ = src_type_;
   if (src_type_ == f8_e4m3 && draw.chance(0.6)) weights_type_ = f8_e4m3;
@@ -75,6 +75,8 @@ Tensor Layer::weights(const dims& batch) const {
   weights.any_layout = draw_.chance(0.2);
   if (draw_.chance(bits_of(weights_type_) >= 16 ? 0.85 : 0.05)) return weights;
   dims groups{draw_.chance(bits_of(weights_type_) == 8 ? 0.6 : 0.9) ? group_ : k, 1};
+  // As in a data gradient.
+  if (draw_.chance(0.15)) groups = {1, groups[0] == k ? n : group_};
   if (is_f8(weights_type_) && draw_.chance(0.6)) groups = {128, 128};
   const dims counts = count_groups(sizes, groups);
   const data_type usual = weights_type_ == f4_e2m1   ? draw_.pick({e8m0, f8_e4m3})

@@ -29,7 +29,28 @@ Problem layer_matmul(Generator& draw) {
 
 Problem bare_quantized(Generator& draw) { return draw.is_wild() ? wild_matmul(draw) : layer_matmul(draw); }
 
-Problem random_quantized(Generator& draw) { return draw.with_attributes(bare_quantized(draw), false); }
+Tensor transposed(Tensor matrix) {
+  std::ranges::reverse(matrix.sizes);
+  std::ranges::reverse(matrix.strides);
+  matrix.any_layout = false;
+  if (!matrix.quantization) return matrix;
+  Quantization given = *matrix.quantization;
+  std::ranges::reverse(given.groups);
+  if (given.scales) given.scales = transposed(*given.scales);
+  if (given.zero_points) given.zero_points = transposed(*given.zero_points);
+  return with_quantization(matrix, given);
+}
+
+Problem weights_on_the_left(Generator& draw) {
+  const Layer layer(draw, 1);
+  const Tensor weights = transposed(layer.weights({}));
+  return matmul_problem(weights, {{layer.k, layer.m}, draw.pick({f32, bf16, f16})}, {{layer.n, layer.m}});
+}
+
+Problem random_quantized(Generator& draw) {
+  const bool is_on_the_left = !draw.is_wild() && draw.chance(0.12);
+  return draw.with_attributes(is_on_the_left ? weights_on_the_left(draw) : bare_quantized(draw), false);
+}
 
 Problem random_gated(Generator& draw) {
   Problem problem = with_random_gate(draw, bare_quantized(draw));
