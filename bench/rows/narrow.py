@@ -69,31 +69,26 @@ def _near_copy(name: str, problem: Problem, *peers: str) -> Row:
     return Row("narrow_sweep", name, problem, (Target(("copy",), 1.3),), ("copy", *peers))
 
 
-def _on_cpu(name: str, problem: Problem, factor: float, *peers: str) -> Row:
-    (m, n), k = problem.dst.shape, problem.inputs[0].shape[-1]
-    targets = (Target(("baseline",), factor), *(Target((peer,), LEVEL) for peer in peers))
-    baseline = linear("f32", m, n, k)
-    return Row("cpu_narrow", f"{name}_{m}x{n}x{k}", problem, targets, peers, baseline, is_streamed=True)
-
-
-def _on_the_left(m: int, n: int, k: int) -> Problem:
-    return NarrowProduct(m, n, k, None, "f32", src=Scheme("s4", (1, 128), dense_axis=-1)).problem()
-
-
 def _cpu_rows(m: int, n: int, k: int, w4: float, w8: float, bf16: float) -> list[Row]:
     def product(weights: Scheme) -> Problem:
         return NarrowProduct(m, n, k, replace(weights, scales="f32"), "f32").problem()
 
+    def row(name: str, problem: Problem, factor: float, *peers: str) -> Row:
+        targets = (Target(("baseline",), factor), *(Target((peer,), LEVEL) for peer in peers))
+        baseline = linear("f32", m, n, k)
+        return Row("cpu_narrow", f"{name}_{m}x{n}x{k}", problem, targets, peers, baseline, is_streamed=True)
+
+    on_the_left = NarrowProduct(n, m, k, None, "f32", src=Scheme("s4", (1, 128)))
     return [
-        _on_cpu("w4", product(_W4), w4, "onnxruntime"),
-        _on_cpu("w4_groups_32", product(replace(_W4, groups=(32, 1))), w4, "onnxruntime"),
-        _on_cpu("w4_along_n", product(_W4_ALONG_N), w4),
-        _on_cpu("w4_zero_points", product(_GPTQ), w4),
-        _on_cpu("w4_data_gradient", product(replace(_GPTQ, groups=(1, 128), dense_axis=-1)), w4),
-        _on_cpu("w4_on_the_left", _on_the_left(n, m, k), w4),
-        _on_cpu("w8", product(_W8), w8),
-        _on_cpu("w8_data_gradient", product(Scheme("s8", (1, -1), dense_axis=-1)), w8),
-        _on_cpu("bf16", matmul(tensor("f32", m, k), tensor("bf16", k, n, layout=COLUMN_MAJOR)), bf16),
+        row("w4", product(_W4), w4, "onnxruntime"),
+        row("w4_groups_32", product(replace(_W4, groups=(32, 1))), w4, "onnxruntime"),
+        row("w4_along_n", product(_W4_ALONG_N), w4),
+        row("w4_zero_points", product(_GPTQ), w4),
+        row("w4_data_gradient", product(replace(_GPTQ, groups=(1, 128), dense_axis=-1)), w4),
+        row("w4_on_the_left", on_the_left.problem(), w4),
+        row("w8", product(_W8), w8),
+        row("w8_data_gradient", product(Scheme("s8", (1, -1), dense_axis=-1)), w8),
+        row("bf16", matmul(tensor("f32", m, k), tensor("bf16", k, n, layout=COLUMN_MAJOR)), bf16),
     ]
 
 
