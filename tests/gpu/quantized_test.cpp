@@ -76,6 +76,15 @@ class WideningKernel : public PlannedKernels {
   }
 };
 
+TEST_F(WideningKernel, TakesWeightsOnTheLeftOn_cuda) {
+  const Tensor weights =
+      with_quantization({{136, 256}, u4}, {Tensor{{136, 2}}, Tensor{{136, 2}, u4}, {1, 128}});
+  for (const dim n : {1, 5}) {
+    const Problem problem = matmul_problem(weights, {{256, n}, bf16}, {{136, n}}, Tensor{{136, 1}});
+    EXPECT_TRUE(solves("along K", problem));
+  }
+}
+
 TEST_F(WideningKernel, WidensEveryTypeInBothLayoutsOn_cuda) {
   for (const bool is_along_k : {true, false}) {
     const char* const layout = is_along_k ? "along K" : "across K";
