@@ -84,8 +84,8 @@ struct MatmulProblem {
   static constexpr std::array kKinds{fuseprim_matmul};
 
   int64_t k;
-  // Unless the problem is a quantized one, their zero points are s32 scalars, and their scales in the
-  // epilogue.
+  // Unless the problem is a quantized one, their scales are in the epilogue, and their zero points are s32.
+  // Those are scalars, but that an integer product's may vary along all but K.
   Operand src;      // over [batch..., m, k]
   Operand weights;  // over [batch..., k, n]
   // If set, the weights have this layout, and their strides only tell which batch dimensions they have.
@@ -113,7 +113,7 @@ struct GatedMatmulProblem : MatmulProblem {
 };
 
 // A matmul, gated or not, with an operand that those two do not take: it is of a narrow type, or has scales
-// that do not factor out of the sum, or zero points other than one s32. Scales that do are in the epilogue.
+// that do not factor out of the sum, or other zero points than theirs. Scales that do are in the epilogue.
 struct QuantizedMatmulProblem : MatmulProblem {
   static constexpr std::array kKinds{fuseprim_matmul, fuseprim_gated_matmul};
 
