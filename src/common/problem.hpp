@@ -114,10 +114,9 @@ struct GatedMatmulProblem : MatmulProblem {
 
 // A matmul, gated or not, with an operand that those two do not take: it is of a narrow type, or has scales
 // that do not factor out of the sum, or other zero points than theirs. Scales that do are in the epilogue.
+// Its sums are of the epilogue's domain, whatever its types.
 struct QuantizedMatmulProblem : MatmulProblem {
   static constexpr std::array kKinds{fuseprim_matmul, fuseprim_gated_matmul};
-
-  DataType accumulator() const { return type_of(epilogue.domain); }
 };
 
 Summary summarize(const MapProblem& problem);

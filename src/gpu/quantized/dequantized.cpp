@@ -14,7 +14,7 @@ Problem as_dense(const QuantizedMatmulProblem& quantized, ScratchpadLayout& scra
   MatmulProblem problem = quantized;
   const bool is_bf16 = problem.epilogue.domain == Domain::f32 && fits_in_bf16(problem.src) &&
                        fits_in_bf16(problem.weights) && (!problem.up || fits_in_bf16(*problem.up));
-  const DataType type = is_bf16 ? fuseprim_bf16 : quantized.accumulator();
+  const DataType type = is_bf16 ? fuseprim_bf16 : type_of(problem.epilogue.domain);
   const auto make_dense = [&](Operand& operand, int k_from_end) {
     Dims dims = problem.epilogue.dims;
     dims.from_end(k_from_end) = problem.k;
