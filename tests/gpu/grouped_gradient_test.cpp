@@ -23,6 +23,7 @@ struct Experts {
     Tensor result{{count, k, n}};
     if (is_transposed) result.strides = {k * n, 1, k};
     std::vector<Real> indices;
+    indices.reserve(rows());
     for (dim row = 0; row < rows(); ++row)
       indices.push_back(row < ends.back() ? row * 37 % (2 * kTokens) - kTokens : 1e6);
     const auto padded = [&](dim height, dim width) {

@@ -19,7 +19,7 @@ struct Weights {
     const dim pitch = ((is_along_k ? k : n) + line_multiple - 1) / line_multiple * line_multiple;
     dims strides = is_along_k ? dims{1, pitch} : dims{pitch, 1};
     if (sizes.size() == 3) strides.insert(strides.begin(), pitch * (is_along_k ? n : k));
-    const Tensor elements{sizes, type, strides};
+    Tensor elements{sizes, type, strides};
     if (group == 0) return elements;
     const dims counts = count_groups(sizes, {group, 1});
     return with_quantization(elements,
@@ -120,8 +120,11 @@ TEST_F(WideningKernel, BlocksShareATileOn_cuda) {
 }
 
 TEST_F(WideningKernel, FindsTheTilesOfManyGroupsOn_cuda) {
-  std::vector<Real> ends;
-  for (int group = 0; group < 64; ++group) ends.push_back(group / 3 + (group < 40 ? 0 : 30));
+  std::vector<Real> ends(64);
+  for (int group = 0; group < 64; ++group) {
+    const int end = group / 3 + (group < 40 ? 0 : 30);
+    ends[group] = end;
+  }
   const Tensor indices = holding({60}, {3, -1, 0, 7, 2}, s64);
   EXPECT_TRUE(solves("across K", experts({{8, 72}, bf16}, 24, {bf16, 0, {}, false}, ends, indices)));
   EXPECT_TRUE(solves("along K", experts({{300, 64}, f16}, 24, {f16}, {150, 150, 290})));

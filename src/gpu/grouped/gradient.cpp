@@ -159,7 +159,7 @@ double estimate_hopper(const Plan& plan, const GroupedGradientProblem& problem, 
   const Gradient gradient(problem);
   tile = fitted(tile, gradient);
   // On the mean, half of a group's first step is zeros.
-  const double depth = gradient.mean_rows() + kStageDepth / kStageSteps / 2.0;
+  const double depth = gradient.mean_rows() + 0.5 * kStageDepth / kStageSteps;
   const auto stages = static_cast<int64_t>(std::ceil(depth / kStageDepth));
   const double share = depth / static_cast<double>(stages * kStageDepth);
   const HopperWork work{
