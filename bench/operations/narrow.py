@@ -141,7 +141,9 @@ class NarrowProduct(OfQuantizedInputs):
         return onnx_runtime.matmul_nbits(src, blocks, scales.T.float().contiguous(), 4)
 
     def shrunk(self, problem: Problem) -> Problem:
-        small = replace(self, m=min(self.m, 32 + self.m % 48), n=48, k=256).problem()
+        # Zero points of 4 bits come in pairs.
+        n = max(48, 2 * self.weights.groups[1]) if self.weights else 48
+        small = replace(self, m=min(self.m, 32 + self.m % 48), n=n, k=256).problem()
         return replace(problem, inputs=small.inputs, operation=small.operation)
 
 

@@ -82,7 +82,7 @@ calls = [
 ]
 # These two end the process if they cannot grow: OpenMP's team, and nanobind's table of live objects.
 fp.eltwise("tanh", x)
-[fp.MemoryDesc((1,), "f32") for _ in range(4096)]
+kept = [fp.MemoryDesc((1,), "f32") for _ in range(1100)]
 limits = resource.getrlimit(resource.RLIMIT_AS)
 shortages = 0
 for call in calls:

@@ -9,19 +9,19 @@ namespace {
 
 using namespace quantized;
 
+constexpr int kResidentBlocks = 2;
+
 struct ScalarTile {
   int rows;
   int columns;
   ScalarShape shape;
 
-  ScalarTile(double typical_rows, Domain domain) : rows(64), columns(64), shape{4, 4, 16} {
+  explicit ScalarTile(double typical_rows) : rows(64), columns(64), shape{4, 4, 16} {
     if (typical_rows > 24) return;
     rows = 8;
     columns = 32;
-    shape = {8, 1, domain == Domain::f64 ? 64 : 128};
+    shape = {8, 1, 64};
   }
-
-  int resident_blocks() const { return shape.rows_each == rows ? 2 : 0; }
 
   // A load takes about 20 instructions, and a few blocks cannot hide its latency.
   double time(const DeviceFacts& device, double tiles, double k, Domain domain) const {
@@ -35,9 +35,8 @@ struct ScalarTile {
 };
 
 ScalarTile tile_for(const QuantizedProduct& product) {
-  return {
-      static_cast<double>(product.rows()) / static_cast<double>(product.groups ? product.groups->count : 1),
-      product.epilogue.domain};
+  return ScalarTile(static_cast<double>(product.rows()) /
+                    static_cast<double>(product.groups ? product.groups->count : 1));
 }
 
 bool is_denser(int64_t stride, int64_t other) {
@@ -58,7 +57,7 @@ void add_scalar_product(Plan& plan, QuantizedProduct product) {
       scalar_matmul_kernel, {config, tile.shape},
       {arguments, {is_denser(a.back(), a.from_end(1)), is_denser(b.from_end(1), b.back())}},
       {std::min<int64_t>(arguments.tiles.value, int64_t{kMostBlocksEach} * facts_of(plan).multiprocessors),
-       kScalarThreads, tile.resident_blocks()},
+       kScalarThreads, kResidentBlocks},
       text("K ", product.k, ", tiles of ", tile.rows, " x ", tile.columns));
 }
 
@@ -71,7 +70,7 @@ double scalar_product_time(const DeviceFacts& device, const QuantizedProduct& pr
 }
 
 void add_scalar_gradient(Plan& plan, const GroupedGradientProblem& problem) {
-  const ScalarTile tile(static_cast<double>(problem.k()), problem.epilogue.domain);
+  const ScalarTile tile(static_cast<double>(problem.k()));
   const RowGroups& groups = problem.groups;
   KernelBuilder kernel(plan, problem.epilogue);
   const View src = problem.src.value_or(View{.strides = {0, 0}});
@@ -92,12 +91,11 @@ void add_scalar_gradient(Plan& plan, const GroupedGradientProblem& problem) {
       scalar_gradient_kernel, {config, tile.shape},
       {{problem.k(), src.strides[0], diff_dst.strides[0], group_limits},
        {is_denser(src.strides[0], src.strides[1]), is_denser(diff_dst.strides[0], diff_dst.strides[1])}},
-      {tiles.product(), kScalarThreads, tile.resident_blocks()},
-      text("tiles of ", tile.rows, " x ", tile.columns));
+      {tiles.product(), kScalarThreads, kResidentBlocks}, text("tiles of ", tile.rows, " x ", tile.columns));
 }
 
 double scalar_gradient_time(const DeviceFacts& device, const GroupedGradientProblem& problem) {
-  const ScalarTile tile(static_cast<double>(problem.k()), problem.epilogue.domain);
+  const ScalarTile tile(static_cast<double>(problem.k()));
   const RowGroups& groups = problem.groups;
   return tile.time(device,
                    static_cast<double>(groups.count * ceil_div(problem.k(), tile.rows) *

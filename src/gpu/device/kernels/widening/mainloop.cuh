@@ -135,6 +135,8 @@ void multiply_stage(Accumulator& accumulator, const Shared& shared, int stage, c
         }
         promote(accumulator, sums, index % 2, shared.factors[stage], span);
       }
+      // The assembler may unroll the loop all the same, but moves no load across this.
+      if constexpr (kSpans > 2 && !kConfig.uses_wgmma) __syncwarp();
     }
   }
 }

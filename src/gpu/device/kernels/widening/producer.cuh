@@ -9,7 +9,7 @@
 // More would let one get two rounds of the ring ahead, which a barrier's parity cannot tell.
 constexpr int kProducers = smaller(kMostProducers, kStages);
 // The loads that a lane has in flight. Beside wide tiles it has few registers.
-constexpr int kLoadsAtOnce = kTileRows > 32 ? 8 : 32 / kFactors;
+constexpr int kLoadsAtOnce = kTileRows > 32 ? 8 : 16;
 
 class Producer {
  public:
