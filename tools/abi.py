@@ -18,7 +18,7 @@ from tools.dependencies import ROOT
 
 BASELINE = ROOT / "abi"
 INCLUDE = ROOT / "include"
-ALL_HEADERS = "#include <fuseprim/fuseprim.h>\n#include <fuseprim/disk_cache.h>\n"
+ALL_HEADERS = "".join(f"#include <fuseprim/{name}.h>\n" for name in ("fuseprim", "disk_cache", "graph"))
 
 
 def _compiler(include: Path, *options: str | Path) -> str:

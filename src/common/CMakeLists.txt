@@ -5,7 +5,7 @@ target_include_directories(fuseprim_core PUBLIC ${public_headers} ${PROJECT_SOUR
 fuseprim_avoid_string_instructions(fuseprim_core)
 fuseprim_precompile(fuseprim_core <common/domain.hpp>)
 
-file(GLOB library CONFIGURE_DEPENDS api/*.cpp dispatch/*.cpp primitives/*.cpp)
+file(GLOB library CONFIGURE_DEPENDS api/*.cpp dispatch/*.cpp graph/*.cpp graph/*/*.cpp primitives/*.cpp)
 add_library(fuseprim SHARED ${library})
 add_library(fuseprim::fuseprim ALIAS fuseprim)
 target_include_directories(fuseprim PUBLIC "$<BUILD_INTERFACE:${public_headers}>")

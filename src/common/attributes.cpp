@@ -22,7 +22,9 @@ std::optional<DataType> PostOp::type_for_t() const {
     case fuseprim_post_op_round: return type;
     case fuseprim_post_op_eltwise_backward:
     case fuseprim_post_op_binary:
-    case fuseprim_post_op_select: return operand.type;
+    case fuseprim_post_op_select: return operand_step ? std::nullopt : std::optional(operand.type);
+    case fuseprim_post_op_restore:
+      return origin == Origin::operand ? std::optional(operand.type) : std::nullopt;
     default: return std::nullopt;
   }
 }

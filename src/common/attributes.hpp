@@ -41,6 +41,14 @@ struct PostOp {
   fuseprim_memory_desc operand;  // or the output of store and reduce
   fuseprim_memory_desc condition;
 
+  // Only a graph sets the rest, which let a chain express any DAG. A restore may start afresh: from the
+  // operand, from the scalar, or from the operand's offsets as an index view that begins at the scalar.
+  enum class Origin : uint8_t { step, operand, scalar, coordinates };
+  Origin origin = Origin::step;
+  // In place of a tensor, t as it was before this step.
+  std::optional<int> operand_step;
+  std::optional<int> condition_step;
+
   // Of its operand or its rounding, if it has one that the type of t depends on.
   std::optional<DataType> type_for_t() const;
 };
@@ -86,7 +94,8 @@ struct Attributes {
   int output_scales_mask = 0;
   std::map<int, Quantization> quantization;  // by argument id
   Quantization computed_quantization;        // of the main output, if it has scales
-  bool is_resized = false;  // for a sample, whose tensors the descriptors of those two follow
+  bool is_resized = false;      // for a sample, whose tensors the descriptors of those two follow
+  bool has_other_sizes = true;  // a graph may know that it has none, and needs no family of kernels
   fuseprim_post_ops pre_ops;
   fuseprim_post_ops post_ops;
   fuseprim_scratchpad_mode_t scratchpad_mode = fuseprim_scratchpad_mode_library;

@@ -55,6 +55,9 @@ class Device {
   virtual void require_alive() const {}
   virtual const Candidates& candidates() const = 0;
 
+  // The microseconds of a map that moves so many bytes, to weigh against candidates' estimates; or 0.
+  virtual double time_of_pass(double /*bytes*/) const { return 0; }
+
   // What the disk cache files its kernels under, if it compiles any.
   virtual std::string origin_of_kernels() const { return {}; }
   // Compiles side by side what launches are about to load one by one.

@@ -35,6 +35,7 @@ struct MemoryDesc {
   Dims dims;
   Dims strides;  // row-major unless the layout is strided
   std::shared_ptr<const PackedLayout> packed;
+  int64_t placeholder = 0;  // unless it is 0, which tensor of which graph this stands for
 
   static MemoryDesc dense(const Dims& dims, DataType type);
   static MemoryDesc strided(const Dims& dims, DataType type, const Dims& strides);

@@ -1,6 +1,7 @@
 #include "common/problems/cross_entropy.hpp"
 #include "gpu/convolution/candidates.hpp"
 #include "gpu/matmul/candidates.hpp"
+#include "gpu/matmul/cost.hpp"
 #include "gpu/runtime/compiler.hpp"
 #include "gpu/runtime/queue.hpp"
 
@@ -54,6 +55,8 @@ class CudaDevice final : public GpuDevice {
                        add_cross_entropy_candidates};
     return *all;
   }
+
+  double time_of_pass(double bytes) const override { return kLaunchTime + memory_time(gpu().facts(), bytes); }
 
   void compile(std::span<const KernelSource* const> kernels) const override {
     gpu().kernels().prepare({kernels.begin(), kernels.end()});

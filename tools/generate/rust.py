@@ -13,6 +13,8 @@ _SAFE = _NUMBERS | {"int": "i32", "fuseprim_dim_t": "i64"}
 def _raw_type(c_type: str) -> str:
     if not c_type.endswith("*"):
         return _RAW.get(c_type, c_type)
+    if c_type.endswith(" const*"):
+        return f"*const {_raw_type(c_type.removesuffix(' const*'))}"
     if c_type.startswith("const ") and c_type.count("*") == 1:
         return f"*const {_raw_type(c_type.removeprefix('const ')[:-1])}"
     return f"*mut {_raw_type(c_type[:-1])}"

@@ -43,13 +43,14 @@ using without_gil = nb::call_guard<GilReleased>;
 }
 
 // Raises where PyTorch would have to see work on the tensors that these Memory objects wrap.
-void refuse_transformed_memories(const nb::mapping& by_argument);
+void refuse_transformed_memories(nb::handle memories);
 
 void bind_tables(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_attributes(nb::module_& module);
 void bind_primitives(nb::module_& module);
+void bind_graph(nb::module_& module);
 void bind_dispatch(nb::module_& module);
 
 }  // namespace fuseprim::python

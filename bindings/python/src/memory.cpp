@@ -67,10 +67,10 @@ nb::bytes read_bytes(const memory& source, const stream& on) {
 
 }  // namespace
 
-void refuse_transformed_memories(const nb::mapping& by_argument) {
+void refuse_transformed_memories(nb::handle memories) {
   if (!has_wrapped_tensor || !may_be_transformed()) return;
   nb::list tensors;
-  for (const nb::handle wrapper : by_argument.values()) {
+  for (const nb::handle wrapper : memories) {
     if (const nb::object tensor = tensor_of(wrapper); !tensor.is_none()) tensors.append(tensor);
   }
   if (!tensors.empty()) refuse_if_transformed(tensors);

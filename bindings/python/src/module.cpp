@@ -42,5 +42,6 @@ NB_MODULE(_core, module) {
   bind_memory(module);
   bind_attributes(module);
   bind_primitives(module);
+  bind_graph(module);
   bind_dispatch(module);
 }

@@ -45,7 +45,7 @@ void execute(const primitive& self, const stream& on, const nb::mapping& by_argu
   std::map<int, memory> memories;
   if (!nb::try_cast(by_argument, memories))
     nb::raise_type_error("args must map argument ids to Memory objects");
-  refuse_transformed_memories(by_argument);
+  refuse_transformed_memories(by_argument.values());
   const GilReleased released;
   std::vector<memory_arg> args;
   args.reserve(memories.size());

@@ -16,21 +16,6 @@ struct fuseprim_primitive {
 
 namespace {
 
-std::shared_ptr<const Program> build_program(const Planned& planned, KernelFamily* family) try {
-  const auto start = std::chrono::steady_clock::now();
-  if (family != nullptr) family->compile(planned.plans);
-  auto program =
-      std::make_shared<const Program>(text("fuseprim ", planned.kind, " ", planned.implementation),
-                                      planned.plans, upload_constants(planned.description, *planned.device));
-  const auto spent =
-      std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - start);
-  log_line(Verbosity::creation, "created ", planned.kind, " ", planned.implementation, " in ", spent.count(),
-           " us");
-  return program;
-} catch (const disk_cache::Forbidden& refusal) {
-  fail_naming_problem(refusal, planned.kind, planned.description);
-}
-
 template <class Arg>
 void execute(const fuseprim_primitive& primitive, fuseprim_stream& stream, std::span<const Arg> args) {
   const Planned& planned = *primitive.desc.planned;
@@ -60,12 +45,29 @@ fuseprim_status_t checked_execute(const_fuseprim_primitive_t primitive, fuseprim
 
 }  // namespace
 
+std::shared_ptr<const Program> fuseprim::impl::build_program(const fuseprim_primitive_desc& desc) try {
+  const Planned& planned = *desc.planned;
+  const auto start = std::chrono::steady_clock::now();
+  if (desc.family) desc.family->compile(planned.plans);
+  auto program =
+      std::make_shared<const Program>(text("fuseprim ", planned.kind, " ", planned.implementation),
+                                      planned.plans, upload_constants(planned.description, *planned.device));
+  const auto spent =
+      std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - start);
+  log_line(Verbosity::creation, "created ", planned.kind, " ", planned.implementation, " in ", spent.count(),
+           " us");
+  return program;
+} catch (const disk_cache::Forbidden& refusal) {
+  fail_naming_problem(refusal, desc.planned->kind, desc.planned->description);
+}
+
 fuseprim_status_t fuseprim_primitive_create(fuseprim_primitive_t* primitive,
                                             const_fuseprim_primitive_desc_t desc) {
   return create_handle("primitive", primitive, [&] {
     const Planned& planned = *FUSEPRIM_GIVEN(desc).planned;
-    return fuseprim_primitive{*desc, name_of(planned.kind), Binder(planned),
-                              build_program(planned, desc->family.get())};
+    require(!desc->call, "this ", planned.kind,
+            " writes a graph's placeholder, so only that graph can run it");
+    return fuseprim_primitive{*desc, name_of(planned.kind), Binder(planned), build_program(*desc)};
   });
 }
 

@@ -28,8 +28,9 @@ class Describer::Chain {
   View operand(int operand_id, const MemoryDesc& desc) {
     return describer_.broadcast_over(operand_id, desc, name_, map_.dims, /*is_elementwise=*/true);
   }
-  Value dequantize(const MemoryDesc& desc) {
-    return map_.dequantize(describer_.quantized(operand(id(), desc), id(), desc));
+  Value operand_of(const PostOp& step) {
+    if (step.operand_step) return before_steps_[*step.operand_step];
+    return map_.dequantize(describer_.quantized(operand(id(), step.operand), id(), step.operand));
   }
 
   Value apply(const PostOp& step) {
@@ -42,14 +43,13 @@ class Describer::Chain {
       case fuseprim_post_op_sum: return sum(step);
       case fuseprim_post_op_eltwise: return map_.add({Op::eltwise, {t}, step.eltwise});
       case fuseprim_post_op_eltwise_backward:
-        return map_.add(fuseprim_binary_mul, t,
-                        map_.add({Op::derivative, {dequantize(step.operand)}, step.eltwise}));
-      case fuseprim_post_op_binary: return binary(dequantize(step.operand));
+        return map_.add(fuseprim_binary_mul, t, map_.add({Op::derivative, {operand_of(step)}, step.eltwise}));
+      case fuseprim_post_op_binary: return binary(operand_of(step));
       case fuseprim_post_op_binary_scalar: return binary(Value::constant(step.scalar));
       case fuseprim_post_op_select: return select(step);
       case fuseprim_post_op_round: return map_.add({.op = Op::round, .arguments = {t}, .type = step.type});
       case fuseprim_post_op_dropout: return dropout(step);
-      case fuseprim_post_op_restore: return before_steps_[step.step];
+      case fuseprim_post_op_restore: return restore(step);
       case fuseprim_post_op_store: store(step.operand); break;
       case fuseprim_post_op_reduce: reduce(step.reduction, step.operand); break;
     }
@@ -68,12 +68,22 @@ class Describer::Chain {
     return map_.add({.op = Op::add_scaled, .arguments = {map_.t(), old}, .scale = step.scalar});
   }
 
+  Value restore(const PostOp& step) {
+    if (step.origin == PostOp::Origin::step) return before_steps_[step.step];
+    if (step.origin == PostOp::Origin::operand) return operand_of(step);
+    if (step.origin == PostOp::Origin::scalar) return Value::constant(step.scalar);
+    const Dims strides = step.operand.strides_over(map_.dims).value_or(Dims{});
+    return map_.add({Op::index, {map_.load(index_view(strides, static_cast<int64_t>(step.scalar)))}});
+  }
+
   Value select(const PostOp& step) {
+    if (step.condition_step)
+      return map_.add({Op::select, {before_steps_[*step.condition_step], map_.t(), operand_of(step)}});
     const int condition_id =
         is_before_ ? FUSEPRIM_ARG_PRE_OP_CONDITION(index()) : FUSEPRIM_ARG_POST_OP_CONDITION(index());
     require_condition_type(condition_id, step.condition);
     const Value condition = map_.load(operand(condition_id, step.condition));
-    return map_.add({Op::select, {condition, map_.t(), dequantize(step.operand)}});
+    return map_.add({Op::select, {condition, map_.t(), operand_of(step)}});
   }
 
   Value dropout(const PostOp& step) {

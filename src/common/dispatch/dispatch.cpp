@@ -52,7 +52,30 @@ Choice choose(fuseprim_primitive_kind_t kind, const fuseprim_engine& engine, con
   fail_naming_problem(refusal, kind, description);
 }
 
+// Takes the choice's name and plans.
+std::shared_ptr<Planned> with_choice(fuseprim_primitive_kind_t kind, const fuseprim_engine& engine,
+                                     Description description, Choice& choice) {
+  auto planned = std::make_shared<Planned>(Planned{
+      .kind = kind,
+      .place = engine.place,
+      .device = engine.device,
+      .description = std::move(description),
+      .implementation = std::move(choice.name),
+      .plans = std::move(choice.plans),
+      .scratchpad = {MemoryDesc::dense({0}, fuseprim_u8)},
+  });
+  for (const Argument& argument : planned->description.arguments)
+    planned->required_ids.push_back(argument.id);
+  return planned;
+}
+
 }  // namespace
+
+std::shared_ptr<const Planned> unplanned(fuseprim_primitive_kind_t kind, const fuseprim_engine& engine,
+                                         Description description) {
+  Choice none{"", {Plan(*engine.device)}};
+  return with_choice(kind, engine, std::move(description), none);
+}
 
 void fail_naming_problem(const Error& error, fuseprim_primitive_kind_t kind, const Description& description) {
   Text out;
@@ -64,18 +87,9 @@ std::shared_ptr<const Planned> dispatch(fuseprim_primitive_kind_t kind, const fu
                                         const Attributes& attributes, Description description) {
   const std::string problem = problem_text(description, attributes.modes);
   Choice choice = choose(kind, engine, attributes, description, problem);
-  auto planned = std::make_shared<Planned>(Planned{
-      .kind = kind,
-      .place = engine.place,
-      .device = engine.device,
-      .description = std::move(description),
-      .pointer_alignment = attributes.modes.pointer_alignment,
-      .user_scratchpad = attributes.scratchpad_mode == fuseprim_scratchpad_mode_user,
-      .implementation = std::move(choice.name),
-      .plans = std::move(choice.plans),
-  });
-  for (const Argument& argument : planned->description.arguments)
-    planned->required_ids.push_back(argument.id);
+  const std::shared_ptr<Planned> planned = with_choice(kind, engine, std::move(description), choice);
+  planned->pointer_alignment = attributes.modes.pointer_alignment;
+  planned->user_scratchpad = attributes.scratchpad_mode == fuseprim_scratchpad_mode_user;
 
   // The slack lets the caller's scratchpad lie at any address.
   const bool from_caller = planned->user_scratchpad && planned->plans.scratchpad_bytes() > 0;

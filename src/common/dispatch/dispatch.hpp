@@ -23,6 +23,10 @@ struct Planned {
 std::shared_ptr<const Planned> dispatch(fuseprim_primitive_kind_t kind, const fuseprim_engine& engine,
                                         const Attributes& attributes, Description description);
 
+// For a graph's operation, which the graph plans once it has fused it.
+std::shared_ptr<const Planned> unplanned(fuseprim_primitive_kind_t kind, const fuseprim_engine& engine,
+                                         Description description);
+
 // For errors that arise far from the problem, such as in the compiler.
 [[noreturn]] void fail_naming_problem(const Error& error, fuseprim_primitive_kind_t kind,
                                       const Description& description);

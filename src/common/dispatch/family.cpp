@@ -116,7 +116,7 @@ std::shared_ptr<Known> known_as(std::string key) {
 std::shared_ptr<KernelFamily> KernelFamily::of(const fuseprim_engine& engine, const Attributes& attributes,
                                                const Sampler& sampler) {
   if (attributes.modes.tuning != fuseprim_tuning_mode_heuristic || engine.place.kind == fuseprim_cpu ||
-      is_turned_off())
+      !attributes.has_other_sizes || is_turned_off())
     return nullptr;
   Description largest;
   try {

@@ -197,7 +197,9 @@ fuseprim_status_t fuseprim_attention_primitive_desc_create(
       },
       [&](Resizer& sizes) {
         resize(sizes, {query, dst, log_sum_exp}, {key, value}, mask, key_lengths, options.get());
-      });
+      },
+      call_of<fuseprim_attention_primitive_desc_create>(scale, params, query, key, value, mask, key_lengths,
+                                                        dst, log_sum_exp));
 }
 
 fuseprim_status_t fuseprim_attention_backward_primitive_desc_create(
@@ -222,5 +224,8 @@ fuseprim_status_t fuseprim_attention_backward_primitive_desc_create(
       [&](Resizer& sizes) {
         resize(sizes, {query, dst, log_sum_exp, diff_dst, diff_query}, {key, value, diff_key, diff_value},
                mask, key_lengths, options.get());
-      });
+      },
+      call_of<fuseprim_attention_backward_primitive_desc_create>(scale, params, query, key, value, mask,
+                                                                 key_lengths, dst, log_sum_exp, diff_dst,
+                                                                 diff_query, diff_key, diff_value));
 }

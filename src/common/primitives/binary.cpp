@@ -15,5 +15,6 @@ fuseprim_status_t fuseprim_binary_primitive_desc_create(
         map.append(checked(alg), describer.dequantize(FUSEPRIM_ARG_SRC_1, *src1));
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src0, src1}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src0, src1}); },
+      call_of<fuseprim_binary_primitive_desc_create>(alg, src0, src1, dst));
 }

@@ -63,5 +63,6 @@ fuseprim_status_t fuseprim_concat_primitive_desc_create(fuseprim_primitive_desc_
         if (sources.empty()) sources.assign(&FUSEPRIM_GIVEN(srcs), srcs + count);
         return describe(describer, sources, axis);
       },
-      [&](Resizer& sizes) { resize(sizes, sources, dst, axis); });
+      [&](Resizer& sizes) { resize(sizes, sources, dst, axis); },
+      call_of<fuseprim_concat_primitive_desc_create>(axis, count, srcs, dst));
 }

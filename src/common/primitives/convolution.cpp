@@ -236,7 +236,8 @@ fuseprim_status_t fuseprim_convolution_primitive_desc_create(
         return describe_forward(describer, *engine->device, read_sized(params), FUSEPRIM_GIVEN(src),
                                 FUSEPRIM_GIVEN(weights), bias);
       },
-      [&](Resizer& sizes) { resize_convolution(sizes, read_sized(params), src, *weights, dst); });
+      [&](Resizer& sizes) { resize_convolution(sizes, read_sized(params), src, *weights, dst); },
+      call_of<fuseprim_convolution_primitive_desc_create>(params, src, weights, bias, dst));
 }
 
 fuseprim_status_t fuseprim_convolution_backward_data_primitive_desc_create(
@@ -250,7 +251,8 @@ fuseprim_status_t fuseprim_convolution_backward_data_primitive_desc_create(
         return describe_data_gradient(describer, *engine->device, read_sized(params), FUSEPRIM_GIVEN(weights),
                                       FUSEPRIM_GIVEN(diff_dst));
       },
-      [&](Resizer& sizes) { resize_convolution(sizes, read_sized(params), diff_src, *weights, diff_dst); });
+      [&](Resizer& sizes) { resize_convolution(sizes, read_sized(params), diff_src, *weights, diff_dst); },
+      call_of<fuseprim_convolution_backward_data_primitive_desc_create>(params, weights, diff_dst, diff_src));
 }
 
 fuseprim_status_t fuseprim_convolution_backward_weights_primitive_desc_create(
@@ -264,5 +266,7 @@ fuseprim_status_t fuseprim_convolution_backward_weights_primitive_desc_create(
         return describe_weights_gradient(describer, read_sized(params), FUSEPRIM_GIVEN(src),
                                          FUSEPRIM_GIVEN(diff_dst), diff_bias);
       },
-      [&](Resizer& sizes) { resize_convolution(sizes, read_sized(params), src, *diff_weights, diff_dst); });
+      [&](Resizer& sizes) { resize_convolution(sizes, read_sized(params), src, *diff_weights, diff_dst); },
+      call_of<fuseprim_convolution_backward_weights_primitive_desc_create>(params, src, diff_dst,
+                                                                           diff_weights, diff_bias));
 }

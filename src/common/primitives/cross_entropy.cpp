@@ -104,7 +104,8 @@ fuseprim_status_t fuseprim_cross_entropy_primitive_desc_create(
         require_dims(FUSEPRIM_ARG_DST, describer.output(), labels->dims);
         return finish(describer, std::move(problem));
       },
-      [&](Resizer& sizes) { resize(sizes, axis, src, src, {labels, dst}); });
+      [&](Resizer& sizes) { resize(sizes, axis, src, src, {labels, dst}); },
+      call_of<fuseprim_cross_entropy_primitive_desc_create>(axis, params, src, labels, weights, dst));
 }
 
 fuseprim_status_t fuseprim_cross_entropy_backward_primitive_desc_create(
@@ -136,5 +137,7 @@ fuseprim_status_t fuseprim_cross_entropy_backward_primitive_desc_create(
         }
         return finish(describer, std::move(problem));
       },
-      [&](Resizer& sizes) { resize(sizes, axis, src, diff_src, {labels, diff_dst, dst}); });
+      [&](Resizer& sizes) { resize(sizes, axis, src, diff_src, {labels, diff_dst, dst}); },
+      call_of<fuseprim_cross_entropy_backward_primitive_desc_create>(axis, params, src, labels, weights,
+                                                                     diff_dst, diff_src, dst));
 }

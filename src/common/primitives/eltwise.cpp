@@ -16,7 +16,8 @@ fuseprim_status_t fuseprim_eltwise_primitive_desc_create(fuseprim_primitive_desc
         describer.epilogue().append(checked(Eltwise{alg, alpha, beta}));
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src}); },
+      call_of<fuseprim_eltwise_primitive_desc_create>(alg, alpha, beta, src, dst));
 }
 
 fuseprim_status_t fuseprim_eltwise_backward_primitive_desc_create(
@@ -35,5 +36,7 @@ fuseprim_status_t fuseprim_eltwise_backward_primitive_desc_create(
         describer.append_gradient(function, describer.load(forward_id, *forward));
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({diff_src, forward, diff_dst}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({diff_src, forward, diff_dst}); },
+      call_of<fuseprim_eltwise_backward_primitive_desc_create>(alg, alpha, beta, source, forward, diff_dst,
+                                                               diff_src));
 }

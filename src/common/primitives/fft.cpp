@@ -106,5 +106,6 @@ fuseprim_status_t fuseprim_fft_primitive_desc_create(fuseprim_primitive_desc_t* 
         int transformed = 0;
         for (const int axis : read_axes(read_sized(params), src->dims)) transformed |= 1 << axis;
         sizes.vary_broadcast({dst, src, window}, transformed);
-      });
+      },
+      call_of<fuseprim_fft_primitive_desc_create>(alg, params, src, window, dst));
 }

@@ -12,7 +12,8 @@ fuseprim_status_t fuseprim_fill_primitive_desc_create(fuseprim_primitive_desc_t*
         describer.epilogue().t() = Value::constant(value);
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst}); },
+      call_of<fuseprim_fill_primitive_desc_create>(value, dst));
 }
 
 fuseprim_status_t fuseprim_fill_from_memory_primitive_desc_create(fuseprim_primitive_desc_t* desc,
@@ -30,5 +31,6 @@ fuseprim_status_t fuseprim_fill_from_memory_primitive_desc_create(fuseprim_primi
         describer.epilogue().t() = describer.epilogue().load(scalar);
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst}); },
+      call_of<fuseprim_fill_from_memory_primitive_desc_create>(src, dst));
 }

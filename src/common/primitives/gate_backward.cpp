@@ -25,5 +25,7 @@ fuseprim_status_t fuseprim_gate_backward_primitive_desc_create(
         describer.append_gradient(function, g);
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({diff_gate, diff_up, gate, up, diff_dst}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({diff_gate, diff_up, gate, up, diff_dst}); },
+      call_of<fuseprim_gate_backward_primitive_desc_create>(alg, alpha, beta, gate, up, diff_dst, diff_gate,
+                                                            diff_up));
 }

@@ -112,7 +112,8 @@ fuseprim_status_t fuseprim_grouped_matmul_primitive_desc_create(
         return describe_forward(describer, *engine->device, FUSEPRIM_GIVEN(src), FUSEPRIM_GIVEN(weights),
                                 FUSEPRIM_GIVEN(ends), indices, bias);
       },
-      [&](Resizer& sizes) { sizes.vary(kLengthBits, {{src, 0}, {indices, 0}, {dst, 0}}); });
+      [&](Resizer& sizes) { sizes.vary(kLengthBits, {{src, 0}, {indices, 0}, {dst, 0}}); },
+      call_of<fuseprim_grouped_matmul_primitive_desc_create>(src, weights, ends, indices, bias, dst));
 }
 
 fuseprim_status_t fuseprim_grouped_matmul_backward_weights_primitive_desc_create(
@@ -126,5 +127,7 @@ fuseprim_status_t fuseprim_grouped_matmul_backward_weights_primitive_desc_create
         return describe_gradient(describer, FUSEPRIM_GIVEN(src), FUSEPRIM_GIVEN(diff_dst),
                                  FUSEPRIM_GIVEN(ends), indices, diff_bias);
       },
-      [&](Resizer& sizes) { sizes.vary(kLengthBits, {{src, 0}, {indices, 0}, {diff_dst, 0}}); });
+      [&](Resizer& sizes) { sizes.vary(kLengthBits, {{src, 0}, {indices, 0}, {diff_dst, 0}}); },
+      call_of<fuseprim_grouped_matmul_backward_weights_primitive_desc_create>(src, diff_dst, ends, indices,
+                                                                              diff_weights, diff_bias));
 }

@@ -229,7 +229,8 @@ fuseprim_status_t fuseprim_gather_primitive_desc_create(
       [&](Describer& describer) {
         return describe_gather(describer, indexing, axis, FUSEPRIM_GIVEN(src), FUSEPRIM_GIVEN(indices));
       },
-      [&](Resizer& sizes) { resize(sizes, indexing, axis, src, indices, dst); });
+      [&](Resizer& sizes) { resize(sizes, indexing, axis, src, indices, dst); },
+      call_of<fuseprim_gather_primitive_desc_create>(indexing, axis, src, indices, dst));
 }
 
 fuseprim_status_t fuseprim_gather_backward_primitive_desc_create(
@@ -245,7 +246,9 @@ fuseprim_status_t fuseprim_gather_backward_primitive_desc_create(
       },
       [&](Resizer& sizes) {
         resize(sizes, indexing, axis, diff_src, indices, diff_dst, read_sized(params).has_padding_index != 0);
-      });
+      },
+      call_of<fuseprim_gather_backward_primitive_desc_create>(indexing, axis, params, indices, diff_dst,
+                                                              diff_src));
 }
 
 fuseprim_status_t fuseprim_scatter_primitive_desc_create(
@@ -259,5 +262,6 @@ fuseprim_status_t fuseprim_scatter_primitive_desc_create(
         return describe_scatter(describer, checked(alg), indexing, axis, FUSEPRIM_GIVEN(src),
                                 FUSEPRIM_GIVEN(indices));
       },
-      [&](Resizer& sizes) { resize(sizes, indexing, axis, dst, indices, src); });
+      [&](Resizer& sizes) { resize(sizes, indexing, axis, dst, indices, src); },
+      call_of<fuseprim_scatter_primitive_desc_create>(alg, indexing, axis, src, indices, dst));
 }

@@ -19,5 +19,6 @@ fuseprim_status_t fuseprim_iota_primitive_desc_create(fuseprim_primitive_desc_t*
         map.append(fuseprim_binary_add, Value::constant(start));
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst}); },
+      call_of<fuseprim_iota_primitive_desc_create>(axis, start, step, dst));
 }

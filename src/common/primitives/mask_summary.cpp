@@ -45,5 +45,6 @@ fuseprim_status_t fuseprim_mask_summary_primitive_desc_create(fuseprim_primitive
   return create_primitive_desc(
       fuseprim_mask_summary, desc, engine, attr, FUSEPRIM_ARG_DST, dst,
       [&](Describer& describer) { return describe(describer, FUSEPRIM_GIVEN(mask)); },
-      [&](Resizer& sizes) { resize(sizes, mask, dst); });
+      [&](Resizer& sizes) { resize(sizes, mask, dst); },
+      call_of<fuseprim_mask_summary_primitive_desc_create>(mask, dst));
 }

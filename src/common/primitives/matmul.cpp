@@ -243,7 +243,8 @@ fuseprim_status_t fuseprim_matmul_primitive_desc_create(
         ProductDescriber products(describer, *engine->device, FUSEPRIM_GIVEN(src), FUSEPRIM_GIVEN(weights));
         return products.finish(products.product({}, *weights, bias));
       },
-      [&](Resizer& sizes) { resize(sizes, src, weights, bias, dst); });
+      [&](Resizer& sizes) { resize(sizes, src, weights, bias, dst); },
+      call_of<fuseprim_matmul_primitive_desc_create>(src, weights, bias, dst));
 }
 
 fuseprim_status_t fuseprim_gated_matmul_primitive_desc_create(
@@ -270,5 +271,7 @@ fuseprim_status_t fuseprim_gated_matmul_primitive_desc_create(
         resize(sizes, src, weights, bias, dst);
         sizes.follow(weights, {up_weights});
         sizes.follow(dst, {up_bias, gate, up});
-      });
+      },
+      call_of<fuseprim_gated_matmul_primitive_desc_create>(alg, alpha, beta, src, weights, up_weights, bias,
+                                                           up_bias, dst, gate, up));
 }

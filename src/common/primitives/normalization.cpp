@@ -161,7 +161,9 @@ fuseprim_status_t fuseprim_normalization_primitive_desc_create(
                                       read_sized(params), FUSEPRIM_GIVEN(src))
             .forward(weights, bias, mean, variance);
       },
-      [&](Resizer& sizes) { resize(sizes, alg, read_sized(params), {src, dst}, mean, variance); });
+      [&](Resizer& sizes) { resize(sizes, alg, read_sized(params), {src, dst}, mean, variance); },
+      call_of<fuseprim_normalization_primitive_desc_create>(alg, epsilon, params, src, weights, bias, dst,
+                                                            mean, variance));
 }
 
 fuseprim_status_t fuseprim_normalization_backward_primitive_desc_create(
@@ -180,5 +182,7 @@ fuseprim_status_t fuseprim_normalization_backward_primitive_desc_create(
       },
       [&](Resizer& sizes) {
         resize(sizes, alg, read_sized(params), {src, diff_dst, diff_src}, mean, variance);
-      });
+      },
+      call_of<fuseprim_normalization_backward_primitive_desc_create>(
+          alg, epsilon, params, src, weights, mean, variance, diff_dst, diff_src, diff_weights, diff_bias));
 }

@@ -104,5 +104,6 @@ fuseprim_status_t fuseprim_pad_primitive_desc_create(fuseprim_primitive_desc_t* 
       [&](Describer& describer) {
         return describe(describer, checked(alg), value, read_sized(params), FUSEPRIM_GIVEN(src));
       },
-      [&](Resizer& sizes) { resize(sizes, src, dst); });
+      [&](Resizer& sizes) { resize(sizes, src, dst); },
+      call_of<fuseprim_pad_primitive_desc_create>(alg, value, params, src, dst));
 }

@@ -196,7 +196,8 @@ fuseprim_status_t fuseprim_pooling_primitive_desc_create(
         return describe(describer, checked(alg), read_sized(params), {FUSEPRIM_GIVEN(src), *dst, false},
                         indices);
       },
-      [&](Resizer& sizes) { resize(sizes, read_sized(params), src, {dst, indices}); });
+      [&](Resizer& sizes) { resize(sizes, read_sized(params), src, {dst, indices}); },
+      call_of<fuseprim_pooling_primitive_desc_create>(alg, params, src, dst, indices));
 }
 
 fuseprim_status_t fuseprim_pooling_backward_primitive_desc_create(
@@ -210,5 +211,6 @@ fuseprim_status_t fuseprim_pooling_backward_primitive_desc_create(
         return describe(describer, checked(alg), read_sized(params),
                         {*diff_src, FUSEPRIM_GIVEN(diff_dst), true}, indices);
       },
-      [&](Resizer& sizes) { resize(sizes, read_sized(params), diff_src, {diff_dst, indices}); });
+      [&](Resizer& sizes) { resize(sizes, read_sized(params), diff_src, {diff_dst, indices}); },
+      call_of<fuseprim_pooling_backward_primitive_desc_create>(alg, params, indices, diff_dst, diff_src));
 }

@@ -67,5 +67,6 @@ fuseprim_status_t fuseprim_random_primitive_desc_create(
       [&](Describer& describer) {
         return describe(describer, checked(distribution), a, b, {seed, offset, checked(at_runtime)});
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst}); },
+      call_of<fuseprim_random_primitive_desc_create>(distribution, a, b, seed, offset, at_runtime, dst));
 }

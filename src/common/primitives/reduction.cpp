@@ -102,5 +102,6 @@ fuseprim_status_t fuseprim_reduction_primitive_desc_create(fuseprim_primitive_de
   return create_primitive_desc(
       fuseprim_reduction, desc, engine, attr, FUSEPRIM_ARG_DST, dst,
       [&](Describer& describer) { return describe(describer, checked(alg), axis_mask, FUSEPRIM_GIVEN(src)); },
-      [&](Resizer& sizes) { resize(sizes, axis_mask, src, dst); });
+      [&](Resizer& sizes) { resize(sizes, axis_mask, src, dst); },
+      call_of<fuseprim_reduction_primitive_desc_create>(alg, axis_mask, src, dst));
 }

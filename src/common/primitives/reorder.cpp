@@ -14,5 +14,6 @@ fuseprim_status_t fuseprim_reorder_primitive_desc_create(fuseprim_primitive_desc
         describer.epilogue().t() = describer.dequantize(FUSEPRIM_ARG_SRC, *src);
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src}); },
+      call_of<fuseprim_reorder_primitive_desc_create>(src, dst));
 }

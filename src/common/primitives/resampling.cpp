@@ -106,7 +106,8 @@ fuseprim_status_t fuseprim_resampling_primitive_desc_create(
       [&](Describer& describer) {
         return describe(describer, checked(alg), read_sized(params), {FUSEPRIM_GIVEN(src), *dst, false});
       },
-      [&](Resizer& sizes) { resize(sizes, read_sized(params), src, dst); });
+      [&](Resizer& sizes) { resize(sizes, read_sized(params), src, dst); },
+      call_of<fuseprim_resampling_primitive_desc_create>(alg, params, src, dst));
 }
 
 fuseprim_status_t fuseprim_resampling_backward_primitive_desc_create(
@@ -119,5 +120,6 @@ fuseprim_status_t fuseprim_resampling_backward_primitive_desc_create(
         return describe(describer, checked(alg), read_sized(params),
                         {*diff_src, FUSEPRIM_GIVEN(diff_dst), true});
       },
-      [&](Resizer& sizes) { resize(sizes, read_sized(params), diff_src, diff_dst); });
+      [&](Resizer& sizes) { resize(sizes, read_sized(params), diff_src, diff_dst); },
+      call_of<fuseprim_resampling_backward_primitive_desc_create>(alg, params, diff_dst, diff_src));
 }

@@ -10,7 +10,7 @@ fuseprim_status_t create(fuseprim_primitive_kind_t kind, fuseprim_primitive_desc
                          const_fuseprim_engine_t engine, fuseprim_pairing_t pairing,
                          const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t cos,
                          const_fuseprim_memory_desc_t sin, const_fuseprim_memory_desc_t dst,
-                         const_fuseprim_primitive_attr_t attr) {
+                         const_fuseprim_primitive_attr_t attr, const auto& record) {
   const bool is_backward = kind == fuseprim_rotary_backward;
   const ArgName source{is_backward ? FUSEPRIM_ARG_DIFF_DST : FUSEPRIM_ARG_SRC};
   const auto describe = [&](Describer& describer) {
@@ -42,7 +42,7 @@ fuseprim_status_t create(fuseprim_primitive_kind_t kind, fuseprim_primitive_desc
   };
   return create_primitive_desc(
       kind, desc, engine, attr, is_backward ? FUSEPRIM_ARG_DIFF_SRC : FUSEPRIM_ARG_DST, dst, describe,
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src, cos, sin}, 1 << (dst->rank() - 1)); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src, cos, sin}, 1 << (dst->rank() - 1)); }, record);
 }
 
 }  // namespace
@@ -51,12 +51,15 @@ fuseprim_status_t fuseprim_rotary_primitive_desc_create(
     fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_pairing_t pairing,
     const_fuseprim_memory_desc_t src, const_fuseprim_memory_desc_t cos, const_fuseprim_memory_desc_t sin,
     const_fuseprim_memory_desc_t dst, const_fuseprim_primitive_attr_t attr) {
-  return create(fuseprim_rotary, desc, engine, pairing, src, cos, sin, dst, attr);
+  return create(fuseprim_rotary, desc, engine, pairing, src, cos, sin, dst, attr,
+                call_of<fuseprim_rotary_primitive_desc_create>(pairing, src, cos, sin, dst));
 }
 
 fuseprim_status_t fuseprim_rotary_backward_primitive_desc_create(
     fuseprim_primitive_desc_t* desc, const_fuseprim_engine_t engine, fuseprim_pairing_t pairing,
     const_fuseprim_memory_desc_t diff_dst, const_fuseprim_memory_desc_t cos, const_fuseprim_memory_desc_t sin,
     const_fuseprim_memory_desc_t diff_src, const_fuseprim_primitive_attr_t attr) {
-  return create(fuseprim_rotary_backward, desc, engine, pairing, diff_dst, cos, sin, diff_src, attr);
+  return create(
+      fuseprim_rotary_backward, desc, engine, pairing, diff_dst, cos, sin, diff_src, attr,
+      call_of<fuseprim_rotary_backward_primitive_desc_create>(pairing, diff_dst, cos, sin, diff_src));
 }

@@ -72,7 +72,8 @@ fuseprim_status_t fuseprim_scan_primitive_desc_create(
       [&](Describer& describer) {
         return describe(describer, read_options(alg, params), axis, FUSEPRIM_GIVEN(src));
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst, src}); },
+      call_of<fuseprim_scan_primitive_desc_create>(alg, axis, params, src, dst));
 }
 
 fuseprim_status_t fuseprim_scan_backward_primitive_desc_create(
@@ -85,5 +86,6 @@ fuseprim_status_t fuseprim_scan_backward_primitive_desc_create(
       [&](Describer& describer) {
         return describe_gradient(describer, read_options(alg, params), axis, src, FUSEPRIM_GIVEN(diff_dst));
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({diff_src, diff_dst, src}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({diff_src, diff_dst, src}); },
+      call_of<fuseprim_scan_backward_primitive_desc_create>(alg, axis, params, src, diff_dst, diff_src));
 }

@@ -18,5 +18,6 @@ fuseprim_status_t fuseprim_select_primitive_desc_create(
             {Op::select, {describer.load_condition(FUSEPRIM_ARG_CONDITION, *condition), chosen, other}});
         return describer.finish_map();
       },
-      [&](Resizer& sizes) { sizes.vary_broadcast({dst, condition, src0, src1}); });
+      [&](Resizer& sizes) { sizes.vary_broadcast({dst, condition, src0, src1}); },
+      call_of<fuseprim_select_primitive_desc_create>(condition, src0, src1, dst));
 }

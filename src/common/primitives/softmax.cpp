@@ -50,7 +50,8 @@ fuseprim_status_t fuseprim_softmax_primitive_desc_create(fuseprim_primitive_desc
                        .src = elementwise_input(describer, FUSEPRIM_ARG_SRC, FUSEPRIM_GIVEN(src))},
                       axis);
       },
-      [&](Resizer& sizes) { resize(sizes, axis, {dst, src}); });
+      [&](Resizer& sizes) { resize(sizes, axis, {dst, src}); },
+      call_of<fuseprim_softmax_primitive_desc_create>(alg, axis, src, dst));
 }
 
 fuseprim_status_t fuseprim_softmax_backward_primitive_desc_create(
@@ -68,5 +69,6 @@ fuseprim_status_t fuseprim_softmax_backward_primitive_desc_create(
              .diff_dst = elementwise_input(describer, FUSEPRIM_ARG_DIFF_DST, FUSEPRIM_GIVEN(diff_dst))},
             axis);
       },
-      [&](Resizer& sizes) { resize(sizes, axis, {diff_src, dst, diff_dst}); });
+      [&](Resizer& sizes) { resize(sizes, axis, {diff_src, dst, diff_dst}); },
+      call_of<fuseprim_softmax_backward_primitive_desc_create>(alg, axis, dst, diff_dst, diff_src));
 }

@@ -61,5 +61,6 @@ fuseprim_status_t fuseprim_top_k_primitive_desc_create(
       [&](Describer& describer) {
         return describe(describer, axis, read_sized(params), FUSEPRIM_GIVEN(src), indices);
       },
-      [&](Resizer& sizes) { resize(sizes, axis, {src, dst, indices}); });
+      [&](Resizer& sizes) { resize(sizes, axis, {src, dst, indices}); },
+      call_of<fuseprim_top_k_primitive_desc_create>(axis, params, src, dst, indices));
 }
