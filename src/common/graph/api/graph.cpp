@@ -20,13 +20,15 @@ namespace {
 constexpr std::string_view kContext = "graph";
 
 Builder& builder_of(const_fuseprim_graph_t graph) {
-  require(FUSEPRIM_GIVEN(graph).builder != nullptr,
+  FUSEPRIM_GIVEN(graph);
+  require(graph->builder != nullptr,
           graph->compiled ? "it is compiled already" : "its compilation has failed");
   return *graph->builder;
 }
 
 Compiled& compiled_of(const_fuseprim_graph_t graph) {
-  require(FUSEPRIM_GIVEN(graph).compiled != nullptr,
+  FUSEPRIM_GIVEN(graph);
+  require(graph->compiled != nullptr,
           graph->builder ? "it is not compiled yet" : "its compilation has failed");
   return *graph->compiled;
 }
