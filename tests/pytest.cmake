@@ -27,6 +27,7 @@ endfunction()
 
 fuseprim_add_pytest(python quick bindings/python --ignore=tests/bindings/python/slow)
 fuseprim_add_pytest(pytorch quick plugins/pytorch --ignore=tests/plugins/pytorch/slow)
+fuseprim_add_pytest(graph quick common/graph)
 fuseprim_add_pytest(manual quick docs)
 fuseprim_add_pytest(interface quick abi)
 fuseprim_add_pytest(tools quick tools --ignore=tests/tools/test_wheel.py)

@@ -7,7 +7,7 @@ constexpr size_t kMostPlans = 128;
 
 }  // namespace
 
-Compiled::Compiled(Graph& graph, Queue& /*queue*/) {
+Compiled::Compiled(Graph& graph) {
   schedule_ = std::make_shared<const Schedule>(graph);
   Key examples;
   for (const Size variable : schedule_->sizes.variables()) {

@@ -9,8 +9,7 @@ namespace fuseprim::impl::graph {
 // A graph that is ready to run, with its plans for recent sizes. Any threads may use it at once.
 class Compiled {
  public:
-  // Constants are computed on the queue.
-  Compiled(Graph& graph, Queue& queue);
+  explicit Compiled(Graph& graph);
 
   const Schedule& schedule() const { return *schedule_; }
   std::shared_ptr<const Executable> plan(std::span<const int64_t> variables);

@@ -32,7 +32,7 @@ void Formula::append(const Formula& other, const std::function<int(const Term&)>
   }
 }
 
-void Formula::tidy(Tensors& tensors) {
+std::vector<bool> Formula::needed_terms() const {
   std::vector<bool> is_needed(terms.size());
   for (auto index = std::ssize(terms) - 1; index >= 0; --index) {
     const Term& term = terms[index];
@@ -41,6 +41,19 @@ void Formula::tidy(Tensors& tensors) {
       if (is_needed[index] && argument != Term::kNone) is_needed[argument] = true;
     }
   }
+  return is_needed;
+}
+
+void Formula::tidy(Tensors& tensors) {
+  // A store rounds by itself.
+  for (Term& term : terms) {
+    while (term.kind == Term::Kind::store && terms[term.x].kind == Term::Kind::round &&
+           terms[term.x].type == tensors.type(term.tensor)) {
+      term.is_cast = term.is_cast || terms[term.x].is_cast;
+      term.x = terms[term.x].x;
+    }
+  }
+  const std::vector<bool> is_needed = needed_terms();
   Formula result{dims};
   std::unordered_map<std::string, int> known;
   std::vector<int> numbers(terms.size(), Term::kNone);

@@ -58,8 +58,16 @@ struct Formula {
   bool empty() const { return terms.empty(); }
   int add(const Term& term);
   int count(Term::Kind kind) const { return static_cast<int>(std::ranges::count(terms, kind, &Term::kind)); }
+  // The value that a load of what this store writes would give.
+  int add_reload(const Term& store, const Tensors& tensors) {
+    return add({.kind = Term::Kind::round,
+                .x = store.x,
+                .type = tensors.type(store.tensor),
+                .is_cast = store.is_cast});
+  }
   // Appends another's terms. `replaced` may give an earlier term for one of them, or else kNone.
   void append(const Formula& other, const std::function<int(const Term&)>& replaced);
+  std::vector<bool> needed_terms() const;
   // Joins equal terms, and drops those that no effect needs.
   void tidy(Tensors& tensors);
   // The same over the dims at the route's end, if all its tensors have such views.

@@ -40,6 +40,7 @@ void Graph::replace(int index, Node node) {
 }
 
 void Graph::renumber() {
+  if (inserted_.empty() && std::ranges::none_of(nodes_, &Node::is_gone)) return;
   std::deque<Node> old = std::exchange(nodes_, {});
   for (std::vector<Use>& all : uses_) all.clear();
   auto next = inserted_.begin();
@@ -72,12 +73,33 @@ int Graph::only_writer(TensorId tensor) {
   return first.writes && !first.reads && is_alone && tensors.covers_root(first.tensor) ? first.node : kNoNode;
 }
 
+bool Graph::has_own_result(int index) {
+  const TensorId result = nodes_[index].plain_result();
+  return result != kNoTensor && tensors.home(result) == Home::scratchpad &&
+         !tensors.buffer(result).is_fixed && only_writer(result) == index && tensors.route_to_root(result);
+}
+
+std::string Graph::key_of_values(TensorId tensor, int index) {
+  const Placement at = tensors.place(tensor);
+  std::string key;
+  add_key(key, at.type, at.dims, at.strides, at.offset,
+          tensors.home(tensor) == Home::coordinates ? kNoTensor : at.root, last_writer(tensor, index));
+  return key;
+}
+
 std::vector<int> Graph::readers(TensorId tensor) {
   std::vector<int> nodes;
   for (const Use& use : uses(tensor)) {
     if (use.reads && (nodes.empty() || nodes.back() != use.node)) nodes.push_back(use.node);
   }
   return nodes;
+}
+
+bool Graph::is_needed_after(TensorId tensor, int index, int ignored) {
+  const Home home = tensors.home(tensor);
+  return home == Home::input || home == Home::output ||
+         std::ranges::any_of(between(uses(tensor), index + 1, count()),
+                             [&](const Use& use) { return use.reads && use.node != ignored; });
 }
 
 bool Graph::can_move(int index, int to) {
@@ -103,14 +125,18 @@ bool Graph::try_order(TensorId tensor, const Dims& order) {
   return false;
 }
 
-bool Graph::try_redirect(TensorId root, TensorId target) {
+bool Graph::can_redirect(TensorId root, TensorId target) {
   if (tensors.root(target) == root) return false;
   tensors.redirect(root, target);
+  const bool can = are_placed(uses_of_root(root));
+  tensors.redirect(root, kNoTensor);
+  return can;
+}
+
+bool Graph::try_redirect(TensorId root, TensorId target) {
+  if (!can_redirect(root, target)) return false;
+  tensors.redirect(root, target);
   std::vector<Use>& moved = uses_of_root(root);
-  if (!are_placed(moved)) {
-    tensors.redirect(root, kNoTensor);
-    return false;
-  }
   std::vector<Use>& all = uses_of_root(tensors.root(target));
   const auto added = all.insert(all.end(), moved.begin(), moved.end());
   std::ranges::inplace_merge(all, added, {}, &Use::node);

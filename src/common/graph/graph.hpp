@@ -43,14 +43,21 @@ class Graph {
   bool is_written(TensorId tensor, int begin, int end);
   // The node that writes all of the tensor's root at once, if nothing else writes to that.
   int only_writer(TensorId tensor);
+  // Whether the node's plain result is all of a root that nothing else writes, and whose layout is free.
+  bool has_own_result(int index);
+  // Equal for two tensors that hold the same elements, when these nodes read them.
+  std::string key_of_values(TensorId tensor, int index);
   // The nodes that read the tensor's root, each once.
   std::vector<int> readers(TensorId tensor);
+  // Whether a node after `index`, but for `ignored`, or the caller may read what is in the tensor's root.
+  bool is_needed_after(TensorId tensor, int index, int ignored = kNoNode);
   // Whether the node does the same at another position, whose own node is not asked.
   bool can_move(int index, int to);
 
   // These change nothing, and say so, if a view that is in use would be lost.
   bool try_order(TensorId tensor, const Dims& order);
   bool try_redirect(TensorId root, TensorId target);
+  bool can_redirect(TensorId root, TensorId target);
 
  private:
   std::vector<Use>& uses_of_root(TensorId root);

@@ -50,6 +50,12 @@ bool Node::has_plain_attributes() const {
          attributes.post_ops.chain.empty();
 }
 
+bool Node::quantizes_only_weights() const {
+  Node rest{.attributes = attributes};
+  for (const int id : {FUSEPRIM_ARG_WEIGHTS, FUSEPRIM_ARG_UP_WEIGHTS}) rest.attributes.quantization.erase(id);
+  return rest.has_plain_attributes();
+}
+
 std::vector<Access> Node::accesses() const {
   std::vector<Access> all(bindings.begin(), bindings.end());
   for (const Formula* formula : {&before, &after}) {
@@ -107,7 +113,7 @@ int source_id_of(fuseprim_primitive_kind_t kind) {
 Node copy_node(const Tensors& tensors, TensorId from, TensorId to) {
   Node node{.after = {tensors.dims(to)}};
   const int loaded = node.after.add({.kind = Term::Kind::load, .tensor = from});
-  node.after.add({.kind = Term::Kind::store, .x = loaded, .tensor = to, .is_cast = true});
+  node.after.add({.kind = Term::Kind::store, .x = loaded, .tensor = to});
   const DataType type = tensors.type(to);
   if (is_narrow(type) || is_complex(type)) return node;
   node.arithmetic = is_double(type)      ? Arithmetic::f64

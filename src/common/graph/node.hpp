@@ -39,7 +39,17 @@ struct Node {
 
   bool is_gone() const { return !call && after.empty(); }
   bool is_map() const { return !call && !after.empty(); }
+  // A map with one load and one store, and nothing else.
+  bool is_conversion() const {
+    return is_map() && after.terms.size() == 2 && after.terms[0].kind == Term::Kind::load &&
+           after.terms[1].kind == Term::Kind::store;
+  }
   bool is(fuseprim_primitive_kind_t kind) const { return call && call->kind == kind; }
+  fuseprim_primitive_kind_t kind() const { return call ? call->kind : fuseprim_primitive_kind_t{}; }
+  template <class Type>
+  Type parameter(int index) const {
+    return call->parameter<Type>(index);  // NOLINT(bugprone-unchecked-optional-access)
+  }
   // kNoTensor if it has no such binding.
   TensorId tensor(int id) const;
   void bind(int id, TensorId tensor, bool writes = false);
@@ -48,6 +58,8 @@ struct Node {
   TensorId plain_result() const;
   // No attribute changes its values.
   bool has_plain_attributes() const;
+  // The same but for its weights' scales and zero points.
+  bool quantizes_only_weights() const;
   std::vector<Access> accesses() const;
   void stand_for(const Node& other) { names.insert(names.end(), other.names.begin(), other.names.end()); }
   std::string name() const;
@@ -58,7 +70,7 @@ struct Node {
 // The argument that a primitive's pre-ops run on, or 0 if it takes none.
 int source_id_of(fuseprim_primitive_kind_t kind);
 
-// A map that copies or converts.
+// A map that copies, between tensors of one type.
 Node copy_node(const Tensors& tensors, TensorId from, TensorId to);
 
 }  // namespace fuseprim::impl::graph

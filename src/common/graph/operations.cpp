@@ -131,15 +131,14 @@ Node node_of(Graph& graph, const RecordedCall& call,
   return node;
 }
 
-Node concat_node(Graph& graph, const std::vector<TensorId>& sources, int axis) {
+Node concat_node(Graph& graph, const std::vector<TensorId>& sources, int axis, const Dims& order) {
   Tensors& tensors = graph.tensors;
   Dims dims = tensors.dims(sources.front());
   dims[axis] = 0;
   for (const TensorId source : sources)
     dims[axis] = tensors.sizes.add(dims[axis], tensors.dims(source)[axis]);
-  const TensorId joined =
-      tensors.add(dims, tensors.type(sources.front()),
-                  {.strides = tensors.sizes.strides_in_order(dims, tensors.order_of(sources.front()))});
+  const TensorId joined = tensors.add(dims, tensors.type(sources.front()),
+                                      {.strides = tensors.sizes.strides_in_order(dims, order)});
   return new_node(graph, fuseprim_concat_primitive_desc_create, axis, static_cast<int>(sources.size()),
                   sources, Given{joined});
 }

@@ -48,7 +48,7 @@ Node new_node(Graph& graph, fuseprim_status_t (*entry_point)(Declared...), const
 }
 
 // A new tensor of the sources joined along an axis, and the node that writes it.
-Node concat_node(Graph& graph, const std::vector<TensorId>& sources, int axis);
+Node concat_node(Graph& graph, const std::vector<TensorId>& sources, int axis, const Dims& order);
 
 // Whether a primitive lets an output be at the address of another argument.
 inline bool may_share(const Argument& output, const Argument& other) {

@@ -207,6 +207,31 @@ Placement Tensors::place(TensorId tensor) {
   return std::move(*placement);
 }
 
+bool Tensors::is_full(TensorId tensor) {
+  const Placement placement = place(tensor);
+  return std::ranges::count(placement.strides, 0) == std::ranges::count(placement.dims, 1);
+}
+
+bool Tensors::has_aligned_lines(TensorId tensor) {
+  constexpr int kVectorBits = 128;
+  const Placement placement = place(tensor);
+  const Dims strides = sizes.examples()(placement.strides);
+  const auto is_aligned = [&](int64_t stride) {
+    return stride == 1 || stride * bits_of(placement.type) % kVectorBits == 0;
+  };
+  return std::ranges::count(strides, 1) != 0 && std::ranges::all_of(strides, is_aligned) &&
+         sizes.examples()(placement.offset) % kVectorBits == 0;
+}
+
+int Tensors::inner_axis(TensorId tensor) {
+  const Placement placement = place(tensor);
+  const Dims order = order_of(placement);
+  for (int back = 0; back < order.size(); ++back) {
+    if (const auto axis = static_cast<int>(order.from_end(back)); placement.strides[axis] != 0) return axis;
+  }
+  return -1;
+}
+
 Dims Tensors::order_of(const Placement& placement) const {
   Dims moving;
   for (int axis = 0; axis < placement.dims.size(); ++axis) {

@@ -103,6 +103,12 @@ class Tensors {
   bool are_same(TensorId left, TensorId right) {
     return left == right || try_place(left) == try_place(right);
   }
+  // It repeats no element.
+  bool is_full(TensorId tensor);
+  // At the examples, its lines are dense and begin at multiples of 16 bytes from its root.
+  bool has_aligned_lines(TensorId tensor);
+  // The axis with the least stride, or -1 if it has one element.
+  int inner_axis(TensorId tensor);
   // From the outermost axis to the innermost. Those that repeat an element keep their places.
   Dims order_of(const Placement& placement) const;
   Dims order_of(TensorId tensor) { return order_of(place(tensor)); }

@@ -1,6 +1,7 @@
 // The entry points of graph.h.
 #include "common/graph/builder.hpp"
 #include "common/graph/compiled.hpp"
+#include "common/graph/passes/passes.hpp"
 
 using namespace fuseprim::impl;
 using namespace fuseprim::impl::graph;
@@ -202,7 +203,8 @@ fuseprim_status_t fuseprim_graph_compile(fuseprim_graph_t graph, fuseprim_stream
     require(FUSEPRIM_GIVEN(stream).place == place, "the stream is on ", stream->place, ", the graph on ",
             place);
     const std::unique_ptr<Builder> builder = std::move(graph->builder);
-    graph->compiled = std::make_unique<Compiled>(builder->graph(), *stream->queue);
+    optimize(builder->graph(), *stream->queue);
+    graph->compiled = std::make_unique<Compiled>(builder->graph());
   });
 }
 
