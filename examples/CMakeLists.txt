@@ -1,4 +1,5 @@
 add_subdirectory(guide)
+add_subdirectory(llama)
 
 foreach(example add_nn1 transposed_product scales_and_post_ops pitched_fft)
   add_executable(${example} ${example}.c)

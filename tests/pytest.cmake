@@ -55,6 +55,12 @@ foreach(name models opinfo pretrained)
                PYTHONPATH=path_list_append:${FUSEPRIM_MODEL_LIBRARIES})
 endforeach()
 
+if(FUSEPRIM_CPU AND TARGET llama)
+  fuseprim_add_pytest(llama slow examples/test_llama.py)
+  set_property(TEST llama APPEND PROPERTY ENVIRONMENT_MODIFICATION
+               PYTHONPATH=path_list_append:${FUSEPRIM_MODEL_LIBRARIES})
+endif()
+
 set(FUSEPRIM_FORMAT_LIBRARIES ${PROJECT_SOURCE_DIR}/.deps/formats CACHE PATH
     "A folder with gguf, compressed-tensors, onnxruntime and the packers of GPTQ and AWQ")
 fuseprim_add_pytest(formats slow bindings/python/slow)

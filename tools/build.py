@@ -38,6 +38,7 @@ def configure(*, with_python: bool, with_mxnet: bool = False) -> None:
     tools = dependencies.build_tools()
     settings = library_settings()
     settings |= {"CMAKE_MAKE_PROGRAM": tools / "ninja", "FUSEPRIM_DIGITS": dependencies.digits()}
+    settings |= {f"LLAMA_{name}_INCLUDE_DIR": dependencies.example_headers() for name in ("JSON", "CLI11")}
     if with_python:
         settings |= {"FUSEPRIM_PYTHON": "ON", "Python_EXECUTABLE": dependencies.python_tools() / "python"}
     if with_mxnet:

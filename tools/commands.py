@@ -20,6 +20,22 @@ def run_example(arguments: list[str]) -> None:
     run(BUILD / "bin/digits", dependencies.digits(), *arguments)
 
 
+def run_llama(arguments: list[str]) -> None:
+    """Answer a prompt with a language model, in C++. See `./dev llama --help`."""
+    build(["llama"], with_python=False)
+    script = ("examples/llama/chat.py", "--program", BUILD / "bin/llama")
+    python = dependencies.python_tools() / "python"
+    run(python, *script, *arguments, PYTHONPATH=model_dependencies.model_libraries())
+
+
+def compare_llama(arguments: list[str]) -> None:
+    """Time that program beside llama.cpp, on the CPU."""
+    build(["llama"], with_python=False)
+    libraries = f"{model_dependencies.model_libraries()}:{model_dependencies.format_libraries()}"
+    python = dependencies.python_tools() / "python"
+    run(python, "-m", "bench.llama", model_dependencies.llama_bench(), *arguments, PYTHONPATH=libraries)
+
+
 def test(arguments: list[str]) -> None:
     """Build and run the tests. `--all` adds the slow ones; other arguments go to ctest."""
     build(with_mxnet="--all" in arguments)
@@ -91,6 +107,8 @@ def run_linters(paths: list[str]) -> None:
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "run": run_example,
+    "llama": run_llama,
+    "llama-cpp": compare_llama,
     "test": test,
     "sanitize": sanitize,
     "bench": bench,

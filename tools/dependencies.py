@@ -41,6 +41,7 @@ PYTHON = (
     "threadpoolctl 3.7.*",
     "matplotlib-base 3.*",
 )
+EXAMPLE_HEADERS = ("nlohmann_json ==3.12.0", "cli11 ==2.7.2")
 LINTERS = ("clang-tools 22.1.*", "clang-22 22.1.*", "ruff 0.16.*", "mypy 2.3.*")
 
 
@@ -95,6 +96,11 @@ def python_tools() -> Path:
 
 def linters() -> Path:
     return conda_environment("lint", LINTERS) / "bin"
+
+
+def example_headers() -> Path:
+    """The folder that holds the JSON and command-line libraries of the Llama example."""
+    return conda_environment("examples", EXAMPLE_HEADERS) / "include"
 
 
 def sdk() -> Path:

@@ -54,6 +54,7 @@ FORMAT_WHEELS = (
     "protobuf==7.37.1",
     "psutil==7.2.2",
 )
+LLAMA_CPP = "llama.cpp ==9222 cpu_mkl*"
 _AUTO_GPTQ = "auto-gptq==0.7.1"
 _PYTHON = "3.12"
 
@@ -61,6 +62,11 @@ _PYTHON = "3.12"
 def _install_wheels(folder: Path, pins: Sequence[str]) -> None:
     selection = ["--no-deps", "--only-binary=:all:", "--python-version", _PYTHON]
     dependencies.pip("install", "--no-compile", *selection, "--target", folder, *pins)
+
+
+def llama_bench() -> Path:
+    """llama.cpp's benchmark."""
+    return dependencies.conda_environment("llama-cpp", [LLAMA_CPP]) / "bin/llama-bench"
 
 
 def format_libraries() -> Path:
@@ -77,7 +83,7 @@ def format_libraries() -> Path:
     return dependencies.provide("formats", [*FORMAT_WHEELS, _AUTO_GPTQ], install)
 
 
-def model_libraries() -> None:
+def model_libraries() -> Path:
     """Transformers, timm and what OpInfo needs, in `.deps/models/packages`. It brings no PyTorch."""
 
     def install(prefix: Path) -> None:
@@ -94,4 +100,4 @@ def model_libraries() -> None:
         packages = (prefix / f"lib/python{_PYTHON}/site-packages").rename(prefix / "packages")
         _install_wheels(packages, WHEELS)
 
-    dependencies.provide("models", [TORCHVISION, *WHEELS], install)
+    return dependencies.provide("models", [TORCHVISION, *WHEELS], install) / "packages"
