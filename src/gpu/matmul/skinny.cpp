@@ -136,7 +136,7 @@ std::optional<Declined> check(const DeviceFacts& device, const MatmulProblem& pr
     return Declined{text("it does not take ", problem.src.type, " x ", problem.weights.type, " in ",
                          problem.accumulator())};
   const SplitK product(problem);
-  if (problem.up && (!problem.has_like_factors() || product.wide.view.slot != problem.weights.slot))
+  if (problem.up && (!problem.has_like_factors() || product.is_transposed))
     return Declined{"a gate's weights must lie alike, and have more columns than src has rows"};
   const auto has_words = [&](const Lines& operand) { return product.piece_of(operand, {1, 4}).depth == 4; };
   if (cores == Cores::tensor && size_of(problem.src.type) == 1 &&

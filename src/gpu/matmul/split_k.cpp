@@ -49,7 +49,8 @@ SplitK::SplitK(const MatmulProblem& problem)
         operand->batch_step = std::gcd(operand->batch_step, operand->view.strides[axis]);
     }
   }
-  if (narrow.count > wide.count) {
+  is_transposed = narrow.count > wide.count;
+  if (is_transposed) {
     std::swap(narrow, wide);
     std::swap(row_steps, column_steps);
   }
