@@ -78,6 +78,8 @@ def _entries(row: Row, operands: Operands, settings: Settings) -> dict[str, Call
 def _measure(row: Row, problem: Problem, settings: Settings, result: Result) -> None:
     operands = _operands(problem, row, settings)
     result.bytes_moved = operands.bytes_moved
+    if (operation := operands.problem.operation) and (earlier := operation.runs_before(operands)):
+        library.ours(earlier, tuning=settings.tuning).run()  # the reference starts from its results
     reference = Reference(operands)
     contenders = {}
     for name, enter in _entries(row, operands, settings).items():

@@ -119,7 +119,10 @@ def reference(op: AttentionOptions, given: Tensors) -> tuple[torch.Tensor, torch
         weights = (scores - total).exp()
         t = (weights if kept is None else weights * kept[part] / (1 - op.dropout)) @ v[b, key_head]
         if op.has_gradient:
-            (t,) = torch.autograd.grad(t, queries, _with_batch(given["diff_dst"], op)[part])
+            diff_dst, dst = (_with_batch(given[name], op)[part] for name in ("diff_dst", "dst"))
+            # The formula takes delta from dst as it is given, which is rounded.
+            delta_error = ((t.detach() - dst) * diff_dst).sum(-1, keepdim=True)
+            (t,) = torch.autograd.grad((t, total), queries, (diff_dst, delta_error))
         result[part], log_sum_exp[part] = t, total.detach()[..., 0]
     return _as_given(result, op), _as_given(log_sum_exp, op)
 
