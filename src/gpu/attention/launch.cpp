@@ -110,6 +110,7 @@ TaskConfig add_tensors(KernelBuilder& kernel, const Job& job, int width) {
       .task_counter = add(job.task_counter),
       .slope_terms = add(job.slope_terms, rows),
       .sink_terms = add(job.sink_terms, rows),
+      .kept_bits = add(job.kept_bits),
       .pass = job.pass,
       .is_grouped = problem.group() > 1,
       .has_left = problem.left.has_value(),

@@ -21,7 +21,8 @@ struct Job {
   std::optional<View> task_counter;
   std::optional<View> slope_terms;
   std::optional<View> sink_terms;
-  int64_t partial_count = 1;  // for each row
+  std::optional<View> kept_bits;  // dropout's, from the queries' pass to the keys'
+  int64_t partial_count = 1;      // for each row
 
   bool owns_keys() const { return attention::owns_keys(pass); }
   bool needs_diff_scores() const { return attention::needs_diff_scores(pass); }

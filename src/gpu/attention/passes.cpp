@@ -70,12 +70,18 @@ void add_backward(Plan& plan, const AttentionBackwardProblem& problem, int64_t s
     return plan.scratchpad().reserve(problem.query_rows(each), type_of(domain));
   };
   const View statistics = reserve(statistics_length(problem.adds_mask()));
+  // Drawing them takes 40% of the keys' pass. The bound keeps the scratchpad linear in the queries.
+  constexpr int64_t kMostKeysOfKeptBits = 4096;
+  std::optional<View> kept_bits;
+  if (problem.dropout && problem.keys <= kMostKeysOfKeptBits && size_of(problem.query.type) == 2)
+    kept_bits = plan.scratchpad().reserve(problem.query_rows(ceil_div(problem.keys, kCell)), fuseprim_s32);
   const auto job = [&](Pass pass, Map epilogue) {
     return Job{.problem = problem,
                .pass = pass,
                .epilogue = std::move(epilogue),
                .diff_dst = problem.diff_dst,
-               .statistics = statistics};
+               .statistics = statistics,
+               .kept_bits = kept_bits};
   };
   add_statistics(plan, problem, job(Pass::for_query, Map(problem.query_rows(2), statistics, domain)));
 

@@ -41,7 +41,7 @@ struct TaskConfig {
   Tensor query, key, value, mask, summary, key_lengths, query_ends, key_ends, page_table;
   Tensor key_scales, value_scales, slopes, sinks, seed, offset, bad_index;
   Tensor log_sum_exp, saved_dst, diff_dst, diff_value;
-  Tensor statistics, partials, task_counter, slope_terms, sink_terms;  // in the scratchpad
+  Tensor statistics, partials, task_counter, slope_terms, sink_terms, kept_bits;  // in the scratchpad
   Pass pass;
   Flag is_grouped;
   Flag has_left, has_right, is_bottom_right;

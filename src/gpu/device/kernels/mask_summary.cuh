@@ -27,6 +27,18 @@ struct Word {
     Word word;
     if (kConfig.has_vectors && keys == kCell) {
       const auto run = Packed<Mask, kCell>::load_whole(start);
+      if constexpr (!kIsBool && kSame<T, f32>) {
+        // Most runs of most masks need no look at each value.
+        T lowest = to<T>(run[0]);
+        T highest = lowest;
+#pragma unroll
+        for (int key = 1; key < kCell; ++key) {
+          lowest = min_or_nan(lowest, to<T>(run[key]));
+          highest = fmax(highest, to<T>(run[key]));
+        }
+        if (lowest >= constant<T>(parameters.lowest_ordinary))
+          return {~0U, kShows | kIsOrdinary | (lowest != 0 || highest != 0 ? kAdds : 0)};
+      }
 #pragma unroll
       for (int key = 0; key < kCell; key += kIsBool ? 4 : 1) {
         if constexpr (kIsBool) {
