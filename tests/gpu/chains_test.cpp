@@ -133,17 +133,18 @@ TEST_F(ChainKernels, NormsFoldAcrossRowsOn_cuda) {
                                    {{{75, 257}, f16}, "ragged"},
                                    {{{1100, 13}, bf16}, "staged"},
                                    {{{9, 2048}}, "along rows"}}) {
-    const dims columns{rows.sizes[1]};
-    const dims each_row{rows.sizes[0], 1};
-    for (const Problem& problem :
-         {full_normalization_gradient({}, rows).then_reduce(sum, {columns}).then_reduce(max, {each_row}),
-          with_statistics(full_normalization({}, rows, rows), columns).then_reduce(min, {columns})}) {
-      EXPECT_TRUE(solves_with("resident", part, problem));
-      // A staged reduction would take a value from each row.
-      EXPECT_EQ(
-          problem.describe(engine_, "resident").plan().find("Sum of [" + std::to_string(rows.sizes[0]) + "]"),
-          std::string::npos);
-    }
+    const auto problems_of = [](const Tensor& src) {
+      const dims columns{src.sizes[1]};
+      return std::vector{
+          full_normalization_gradient({}, src)
+              .then_reduce(sum, {columns})
+              .then_reduce(max, {{src.sizes[0], 1}}),
+          with_statistics(full_normalization({}, src, src), columns).then_reduce(min, {columns})};
+    };
+    for (const Problem& problem : problems_of(rows)) EXPECT_TRUE(solves_with("resident", part, problem));
+    // A staged reduction would take a value from each row. These are more rows than any device has blocks.
+    for (const Problem& problem : problems_of({{50000, rows.sizes[1]}, rows.type}))
+      EXPECT_EQ(problem.describe(engine_, "resident").plan().find("Sum of [50000]"), std::string::npos);
   }
 }
 

@@ -36,11 +36,13 @@ CUtensorMap encode(const TensorMapLayout& layout) {
           "to describe a convolution's windows to TMA");
     return map;
   }
-  check(cuTensorMapEncodeTiled(&map, type, rank, reinterpret_cast<void*>(kScratchpadAlignment), dims.data(),
-                               &stride_bytes[1], box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                               CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-                               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-        "to describe a tensor to TMA");
+  const CUtensorMapSwizzle swizzle =
+      box[0] * size == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
+  check(
+      cuTensorMapEncodeTiled(&map, type, rank, reinterpret_cast<void*>(kScratchpadAlignment), dims.data(),
+                             &stride_bytes[1], box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                             swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+      "to describe a tensor to TMA");
   return map;
 }
 
@@ -72,7 +74,8 @@ class KernelLauncher {
       check(cuTensorMapReplaceAddress(&maps[index], call_.tensor_maps[index].view.address(slots)),
             "to point TMA at a tensor");
     }
-    std::array<void*, 2> arguments{parameters, maps};
+    // An empty list of maps still takes a byte.
+    std::array<void*, 2> arguments{parameters, maps_.empty() ? static_cast<void*>(parameters) : maps};
     const Grid& grid = call_.grid;
     std::array<CUlaunchAttribute, 2> attributes;
     unsigned count = 0;

@@ -4,7 +4,9 @@
 
 namespace fuseprim::impl::gpu {
 
-// A tensor that Hopper's TMA reads in swizzled boxes. The view's inner stride is 1.
+inline constexpr int64_t kMostTmaStrideBytes = int64_t{1} << 40;
+
+// A tensor that Hopper's TMA reads in swizzled boxes, 64 or 128 bytes wide. The view's inner stride is 1.
 struct TensorMapLayout {
   View view;
   Dims dims;

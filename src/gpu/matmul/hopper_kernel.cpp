@@ -12,7 +12,6 @@ using namespace hopper;
 constexpr int kMostRingBytes = 201 << 10;
 constexpr int kValuesPerBand = kBandRows * kBandColumns / kWarp;  // for each thread
 constexpr int64_t kMostSide = int64_t{1} << 30;
-constexpr int64_t kMostStrideBytes = int64_t{1} << 40;
 
 bool is_along_k(const MatrixOperand& operand, int64_t k) {
   return operand.view.strides.back() == 1 || k == 1;
@@ -238,7 +237,7 @@ bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k) {
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t bytes = view.strides[axis] * size_of(view.type);
     const bool steps = axis < rank - 2 || axis == outer_axis;
-    if (steps && (bytes < 0 || bytes % kVectorBytes != 0 || bytes >= kMostStrideBytes)) return false;
+    if (steps && (bytes < 0 || bytes % kVectorBytes != 0 || bytes >= kMostTmaStrideBytes)) return false;
   }
   return true;
 }

@@ -3,7 +3,7 @@
 #include "common/problems/quantization.hpp"
 #include "gpu/map/map.hpp"
 #include "gpu/quantized/terms.hpp"
-#include "gpu/quantized/widening_shape.hpp"
+#include "gpu/quantized/widening_maps.hpp"
 
 namespace fuseprim::impl::gpu {
 namespace {
@@ -80,32 +80,37 @@ void add_kernel(Plan& plan, QuantizedProduct product, const WideningOperands& op
   kernel.access_by_columns(kWidth, product.matrix_axes);
   const auto [product_config, arguments] = product.declare(kernel, shape.rows, shape.columns, kWidth);
   config.sums = kernel.add_tensor(sums, product.dims_of_src());
+  const auto [maps, map_steps] = add_tensor_maps(kernel, product, shape);
+  config.maps = maps;
   kernel.count_up_to(std::max(operands.terms * product.src_term_stride,
                               product.weights_terms * product.weights_term_stride));
   const bool is_cluster = config.parts == Parts::cluster && parts > 1;
   const int64_t resident = std::max(shape.resident_blocks * facts_of(plan).multiprocessors / parts, 1);
-  kernel.launch(widening_matmul_kernel, {product_config, config},
-                {arguments,
-                 {.parts = parts,
-                  .splits = shape.splits,
-                  .stages = product.stages(config.depth),
-                  .stages_per_term = ceil_div(product.k, config.depth),
-                  .src_term_stride = product.src_term_stride,
-                  .weights_term_stride = product.weights_term_stride}},
-                {.blocks = parts * (is_cluster ? arguments.tiles.value
-                                               : std::min<int64_t>(arguments.tiles.value, resident)),
-                 .threads = shape.threads(),
-                 .resident_blocks = shape.resident_blocks,
-                 .shared_bytes = config.shared_bytes(product_config, bits_of(operands.src_type),
-                                                     bits_of(product.weights.type)),
-                 .cluster_blocks = is_cluster ? parts : 1},
-                text("K ", product.k, ", tiles of ", shape.rows, " x ", shape.columns,
-                     config.uses_wgmma ? " with wgmma, " : " with mma.sync, ", config.stages, " stages of ",
-                     config.depth, config.is_along_k ? " along K" : " across K", ", spans of ", config.span,
-                     ", ", parts,
-                     is_cluster  ? " parts in a cluster"
-                     : parts > 1 ? " parts stored"
-                                 : " part"));
+  kernel.launch(
+      widening_matmul_kernel, {product_config, config},
+      {arguments,
+       {.parts = parts,
+        .splits = shape.splits,
+        .stages = product.stages(config.depth),
+        .stages_per_term = ceil_div(product.k, config.depth),
+        .src_term_stride = product.src_term_stride,
+        .weights_term_stride = product.weights_term_stride,
+        .maps = map_steps}},
+      {.blocks =
+           parts * (is_cluster || config.slices > 1 ? arguments.tiles.value
+                                                    : std::min<int64_t>(arguments.tiles.value, resident)),
+       .threads = shape.threads(),
+       .resident_blocks = shape.resident_blocks,
+       .shared_bytes =
+           config.shared_bytes(product_config, bits_of(operands.src_type), bits_of(product.weights.type)),
+       .cluster_blocks = is_cluster ? parts : 1},
+      text("K ", product.k, ", tiles of ", shape.rows, " x ", shape.columns,
+           config.uses_wgmma ? " with wgmma, " : " with mma.sync, ", config.stages, " stages of ",
+           config.depth, config.is_along_k ? " along K" : " across K", maps.has_weights ? " by TMA" : "",
+           ", spans of ", config.span, config.slices > 1 ? " in 2 slices, " : ", ", parts,
+           is_cluster  ? " parts in a cluster"
+           : parts > 1 ? " parts stored"
+                       : " part"));
   if (config.parts == Parts::stored)
     add_map(plan, adding_up(product.epilogue, loop.dst(), shape.splits, product.factors()));
 }

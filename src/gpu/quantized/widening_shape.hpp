@@ -13,7 +13,7 @@ struct WideningShape {
   quantized::WideningConfig config;
   double time;
 
-  int threads() const { return columns + quantized::kMostProducers * kWarp; }
+  int threads() const { return config.slices * columns + quantized::kMostProducers * kWarp; }
 };
 
 // From the fastest up. Unless `all`, only those that differ in few kernels. It is empty if the epilogue's

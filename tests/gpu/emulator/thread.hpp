@@ -3,7 +3,7 @@
 // What a kernel compiled for the host calls in the emulator.
 struct EmulatedThread {
   struct Number {
-    unsigned x;
+    unsigned x, y = 0;
   };
   Number thread;
   Number block;

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kMostRank = 5;
 constexpr int kChunkBytes = 16;
-constexpr int kLineBytes = 128;  // of the swizzle
+constexpr int kMostLineBytes = 128;
 
 using Position = std::array<int64_t, kMostRank>;
 
@@ -32,6 +32,7 @@ struct TensorMap {
   uint8_t element_bytes;
   bool is_im2col;
 
+  int line_bytes() const { return box[0] * element_bytes; }
   // Windows start before this. The first spatial axis is 0.
   int64_t end_of_windows(int axis) const { return dims.at(axis + 1) + upper.at(axis); }
   // The spatial axes share 16 bits for each corner, and for the offsets of a tap.
@@ -56,8 +57,11 @@ CUresult encode(CUtensorMap* opaque, CUtensorMapDataType type, cuuint32_t rank, 
                                 : type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 ? 4
                                                                            : 0;
   // The backend needs nothing else.
-  if (box[0] * element_bytes != kLineBytes || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
-      swizzle != CU_TENSOR_MAP_SWIZZLE_128B || fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) {
+  const cuuint32_t line_bytes = swizzle == CU_TENSOR_MAP_SWIZZLE_128B  ? 128
+                                : swizzle == CU_TENSOR_MAP_SWIZZLE_64B ? 64
+                                                                       : 1;
+  if (box[0] * element_bytes != line_bytes || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
+      fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) {
     return CUDA_ERROR_NOT_SUPPORTED;
   }
   if (!is_aligned(opaque, 64) || rank < 1 || rank > kMostRank ||
@@ -88,7 +92,7 @@ void round_to_tf32(uint32_t& bits) {
 // From `at` on, along the first dimension.
 void copy_line(char* line, const TensorMap& map, const Position& at) {
   const int64_t size = map.element_bytes;
-  require(is_aligned(line, kLineBytes) && at[0] * size % kChunkBytes == 0, "aligned boxes");
+  require(at[0] * size % kChunkBytes == 0, "aligned boxes");
   const int64_t first = std::max<int64_t>(at[0], 0);
   int64_t bytes = (std::min(at[0] + map.box[0], map.dims[0]) - first) * size;
   int64_t offset = first * size;
@@ -96,19 +100,20 @@ void copy_line(char* line, const TensorMap& map, const Position& at) {
     if (at[axis] < 0 || at[axis] >= map.dims[axis]) bytes = 0;
     offset += bytes > 0 ? at[axis] * map.stride_bytes[axis - 1] : 0;
   }
-  std::array<uint32_t, kLineBytes / 4> words{};
+  std::array<uint32_t, kMostLineBytes / 4> words{};
   char* const plain = reinterpret_cast<char*>(words.data());
   if (bytes > 0) std::memcpy(plain + (first - at[0]) * size, map.address + offset, bytes);
   if (size == 4) std::ranges::for_each(words, round_to_tf32);
-  const uintptr_t swizzle = reinterpret_cast<uintptr_t>(line) / kLineBytes % 8 * kChunkBytes;
-  for (int chunk = 0; chunk < kLineBytes; chunk += kChunkBytes)
+  const uintptr_t swizzle =
+      reinterpret_cast<uintptr_t>(line) / kMostLineBytes * kChunkBytes % map.line_bytes();
+  for (int chunk = 0; chunk < map.line_bytes(); chunk += kChunkBytes)
     std::memcpy(line + (chunk ^ swizzle), plain + chunk, kChunkBytes);
 }
 
 int copy_box(char* to, const TensorMap& map, const Position& corner) {
   int lines = 1;
   for (int axis = 1; axis < map.rank; ++axis) lines *= map.box[axis];
-  for (int line = 0; line < lines; ++line, to += kLineBytes) {
+  for (int line = 0; line < lines; ++line, to += map.line_bytes()) {
     Position at = corner;
     for (int axis = 1, rest = line; axis < map.rank; rest /= map.box[axis++])
       at[axis] += rest % map.box[axis];
@@ -125,7 +130,7 @@ int copy_windows(char* to, const TensorMap& map, Position window, const unsigned
     require(all_within(&window[axis + 1], 1, map.lower[axis], map.end_of_windows(axis) - 1),
             "the first window to start between the corners");
   }
-  for (int pixel = 0; pixel < map.box[1]; ++pixel, to += kLineBytes) {
+  for (int pixel = 0; pixel < map.box[1]; ++pixel, to += map.line_bytes()) {
     Position at = window;
     for (int axis = 0; axis < axes; ++axis) at[axis + 1] += tap[axis];
     copy_line(to, map, at);
@@ -187,5 +192,6 @@ int emulator_tma_load(char* to, const void* opaque, int rank, const int* at, con
   require(rank == map.rank && (tap != nullptr) == map.is_im2col, "the rank and the mode of its map");
   Position corner{};
   std::copy_n(at, rank, corner.begin());
-  return kLineBytes * (map.is_im2col ? copy_windows(to, map, corner, tap) : copy_box(to, map, corner));
+  require(is_aligned(to, kMostLineBytes), "aligned boxes");
+  return map.line_bytes() * (map.is_im2col ? copy_windows(to, map, corner, tap) : copy_box(to, map, corner));
 }

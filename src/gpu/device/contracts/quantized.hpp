@@ -79,16 +79,29 @@ enum class Parts : int {
   stored,   // along the loop's first axis
 };
 
+// An operand that TMA does not take is copied with cp.async.
+struct WideningMaps {
+  Flag has_src = false, has_weights = false;
+  TensorMapId src, weights, up;
+};
+// An operand's matrices and terms start at multiples of one stride, which make the outer axis of its map.
+struct WideningMapSteps {
+  Divisor src_matrix_stride, weights_matrix_stride;
+  Divisor rows;
+};
+
 struct WideningConfig {
   int depth;  // of a stage
   int span;   // the products that are summed before scales apply; 0 if sums never leave the tensor cores
   int stages;
+  int slices;       // of a stage's spans, each with consumers of its own
   int terms;        // src is the sum of so many tensors
   int piece_bytes;  // of the weights' copies
   Flag is_along_k;  // the weights are dense along it, and not along the columns
   Flag uses_wgmma;
   Parts parts;
   Tensor sums;  // src's for each span, if the zero points are not taken off in registers
+  WideningMaps maps;
 
   // Those of the ring's stages and barriers, and of the producers' tables.
   constexpr int shared_bytes(const ProductConfig& product, int src_bits, int weights_bits) const {
@@ -99,7 +112,7 @@ struct WideningConfig {
                         (product.src.scales ? rows : 0) + (sums ? rows : 0);
     return stages *
                (depth * (terms * rows * src_bits + columns * weights_bits) / 8 + 4 * spans * factors + 128) +
-           kMostProducers * (rows * 24 + 64);
+           kMostProducers * (rows * 24 + 80);
   }
 };
 struct WideningArguments {
@@ -108,6 +121,7 @@ struct WideningArguments {
   Count stages;  // along all of K, for each of the weights' terms
   Divisor stages_per_term;
   Count src_term_stride, weights_term_stride;
+  WideningMapSteps maps;
 };
 FP_CONTRACT(quantized, widening_matmul, Joined<ProductConfig, WideningConfig>,
             Joined<ProductArguments, WideningArguments>);

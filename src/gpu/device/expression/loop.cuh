@@ -38,7 +38,7 @@ using Parameters = Joined<WithLoop, Kernel::Arguments>;
 // Starts the kernel's definition. It names its parameters, and then its tensor maps if it has any.
 #define FP_KERNEL(...) FP_KERNEL_TAKING(Parameters, __VA_ARGS__)
 #define FP_KERNEL_TAKING(Type, parameters, ...)                                                      \
-  static_assert((kLoop.tensor_maps > 0) == (sizeof #__VA_ARGS__ > 1));                               \
+  static_assert(kLoop.tensor_maps == 0 || sizeof #__VA_ARGS__ > 1);                                  \
   extern "C" __global__ void __launch_bounds__(kThreads, kLoop.resident_blocks) FP_CLUSTER FP_ENTRY( \
       const __grid_constant__ Type parameters __VA_OPT__(, const __grid_constant__ TensorMaps __VA_ARGS__))
 

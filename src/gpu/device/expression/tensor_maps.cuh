@@ -1,10 +1,15 @@
-// The second parameter of a kernel that uses TMA.
+// The second parameter of a kernel that may use TMA.
 #pragma once
 
 #include "ptx/tma.cuh"
 
-struct TensorMaps {
-  TensorMap at[kLoop.tensor_maps];
+template <int kCount>
+struct TensorMapList {
+  TensorMap at[kCount];
 
   const TensorMap& operator[](TensorMapId id) const { return at[static_cast<int>(id)]; }
 };
+template <>
+struct TensorMapList<0> {};
+
+using TensorMaps = TensorMapList<kLoop.tensor_maps>;

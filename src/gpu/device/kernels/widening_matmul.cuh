@@ -9,26 +9,22 @@
 // Returns the tile, which it reads from the last stage before it releases that.
 inline Tile multiply_tile(Accumulator& accumulator, const Shared& shared, RingPosition<kStages>& at,
                           int stages) {
-  constexpr bool kLags = kConfig.uses_wgmma && !kPromotes;
   const auto& ring = shared.ring;
+  Mainloop mainloop(accumulator, shared);
   Mbarrier previous{};
   u32 last = 0;
-  if constexpr (kLags) pin(accumulator);
 #pragma unroll 1
   for (int number = 0; number < stages; ++number, at.advance()) {
     ring.wait(at);
-    multiply_stage(accumulator, shared, at.index, [&] {
-      if (kLags && number > 0) ring.release(previous);
+    mainloop.multiply(at.index, [&] {
+      if (kConfig.uses_wgmma && number > 0) ring.release(previous);
     });
     __syncwarp();
     previous = ring.empty(at);
     last = at.index;
-    if (!kLags && number + 1 < stages) ring.release(previous);
+    if (!kConfig.uses_wgmma && number + 1 < stages) ring.release(previous);
   }
-  if constexpr (kLags) {
-    wgmma_wait<0>();
-    pin(accumulator);
-  }
+  mainloop.finish();
   const Tile tile = shared.announcements[last].tile;
   __syncwarp();
   ring.release(previous);
@@ -44,26 +40,28 @@ inline void consume(Shared& shared, const Parameters& parameters) {
     Accumulator accumulator{};
     const Tile tile = multiply_tile(accumulator, shared, at, stages);
     finish_tile(accumulator, tile, shared, parameters);
-  } while (!is_in_cluster(parameters));
+  } while (is_persistent(parameters));
 }
 
-FP_KERNEL(parameters) {
-  constexpr bool kMovesRegisters =
-      kConfig.uses_wgmma && kTileRows >= 64 && kThreads * kLoop.resident_blocks > 256;
+FP_KERNEL(parameters, maps) {
   constexpr int kProducerRegisters = kTileRows > 64 ? 40 : 56;
   constexpr int kConsumerRegisters =
-      kTileColumns == 256 ? 252 - kProducerRegisters / 2 : 256 - kProducerRegisters;
+      kConsumerThreads == 256 ? 252 - kProducerRegisters / 2 : 256 - kProducerRegisters;
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<kSharedBytes>());
   const int warp = from_first_lane(threadIdx.x / kWarp);
-  if (threadIdx.x == 0) shared.ring.initialize(kWarp, kConsumerThreads / kWarp);
+  if (threadIdx.x == 0) {
+    shared.ring.initialize(kArrivals, kConsumerThreads / kWarp);
+    if constexpr (kUsesTma) Mbarrier::fence_initialization();
+  }
+  if (threadIdx.x == kWarp) prefetch_maps(maps);
   __syncthreads();
-  follow_previous_kernel();
   if (const int producer = warp - kConsumerThreads / kWarp; producer >= 0) {
     if constexpr (kMovesRegisters) shrink_registers<kProducerRegisters>();
-    if (producer < kProducers) Producer(shared, parameters, producer).run();
+    if (producer < kUsesTma + kCopyingWarps) Producer(shared, parameters, producer).run(maps);
     pass_cluster_barriers(parameters);
   } else {
     if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
+    follow_previous_kernel();
     row_groups(parameters).check();
     consume(shared, parameters);
   }

@@ -13,9 +13,11 @@ inline u32 rank_in_cluster() {
 inline void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 inline void wait_in_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// Both at once, which also orders the accesses to memory before it and after it.
+// Both at once, which also orders the accesses to shared memory before it and after it.
 inline void publish_in_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+  arrive_in_cluster();
+  wait_in_cluster();
 }
 
 inline u32 address_in_block(u32 own, u32 rank) {

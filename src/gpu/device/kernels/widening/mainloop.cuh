@@ -18,7 +18,7 @@ using Batch = Fragments<kSlabsAtOnce, kStepsAtOnce>;
 template <bool kExists>
 Packed<f32, 4> of_own_columns(const Factors<kExists, kTileColumns>& factors, u32 span) {
   if constexpr (!kExists) return {};
-  return Packed<f32, 4>::load_whole(&factors.at[kExists ? span : 0][kExists ? threadIdx.x / 4 * 4 : 0]);
+  return Packed<f32, 4>::load_whole(&factors.at[kExists ? span : 0][kExists ? thread_in_slice() / 4 * 4 : 0]);
 }
 
 // Both halves of two steps of 8 rows, as mma.sync's right operand.
@@ -43,7 +43,6 @@ template <class Sums>
 void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms], u32 first_step,
                     bool accumulates) {
   if constexpr (kConfig.uses_wgmma) {
-    pin(batch.words);
     wgmma_fence();
 #pragma unroll
     for (int index = 0; index < kStepsAtOnce * kConfig.terms; ++index) {
@@ -76,67 +75,128 @@ void multiply_batch(Sums& sums, Batch& batch, const SrcTile (&src)[kConfig.terms
   }
 }
 
-// Applies a span's scales and zero points to its sums.
-inline void promote(Accumulator& accumulator, const SpanSums& sums, int first_slab,
-                    const StageFactors& factors, u32 span) {
-  [[maybe_unused]] const auto scales = of_own_columns(factors.scales, span);
-  [[maybe_unused]] const auto zero_points = of_own_columns(factors.zero_points, span);
-#pragma unroll
-  for (int pair = 0; pair < kTileRows / 8; ++pair) {
-    const auto of_rows = [&]<bool kExists>(const Factors<kExists, kTileRows>& all) {
-      return Packed<f32, 2>::load_whole(
-          &all.at[kExists ? span : 0][kExists ? accumulator_column(2 * pair) : 0]);
-    };
-#pragma unroll
-    for (int index = 0; index < 4 * kSlabsAtOnce; ++index) {
-      const int column = 2 * first_slab + index / 2;
-      f32 value = sums(index / 2, 2 * pair + index % 2);
-      if constexpr (kConfig.sums) value = fmaf(-zero_points[column], of_rows(factors.sums)[index % 2], value);
-      if constexpr (kConfig.src.scales) value *= of_rows(factors.src_scales)[index % 2];
-      f32& total = accumulator(column, 2 * pair + index % 2);
-      total = kConfig.weights.scales ? fmaf(value, scales[column], total) : total + value;
-    }
-  }
-}
-
-// Unless it promotes, wgmma may still be reading the stage on return. The one before is free at
-// `on_progress`.
-template <class Sums>
-void multiply_span(Sums& sums, const Shared& shared, int stage, u32 span, int first_slab,
-                   const auto& on_progress) {
-  Packed<u32, 4> addends{};
-  if constexpr (kSubtracts)
-    addends = bits_as<Packed<u32, 4>>(of_own_columns(shared.factors[stage].zero_points, span));
-#pragma unroll
-  for (int step = 0; step < kSpanSteps; step += kStepsAtOnce) {
-    Batch batch;
-    batch.load(shared.weights[stage], first_slab, span * kSpanSteps + step, addends);
-    multiply_batch(sums, batch, shared.src[stage], span * kSpanSteps + step, !kPromotes || step > 0);
-    if (step == 0) on_progress();
-  }
-}
-
-void multiply_stage(Accumulator& accumulator, const Shared& shared, int stage, const auto& on_progress) {
-  if constexpr (!kPromotes) {
-    multiply_span(accumulator, shared, stage, 0, 0, on_progress);
+template <bool kIsFirst>
+auto& either(auto& first, auto& second) {
+  if constexpr (kIsFirst) {
+    return first;
   } else {
-    // With many spans side by side, the compiler would load their factors so early that registers run out.
-    constexpr int kSpansAtOnce = kSpans <= 2 ? kSpans : larger((kTileRows > 16 ? 32 : 64) / kSpan, 1);
+    return second;
+  }
+}
+
+// The products of one tile. With wgmma, the last batch is still running when a stage returns, and a span's
+// sums are promoted only once the next batch is ready to go.
+class Mainloop {
+ public:
+  Mainloop(Accumulator& accumulator, const Shared& shared) : accumulator_(accumulator), shared_(shared) {
+    if constexpr (kConfig.uses_wgmma) pin(either<kPromotes>(sums_, accumulator_));
+  }
+
+  // Nothing reads the stage before this one after `on_progress`.
+  void multiply(int stage, const auto& on_progress) {
 #pragma unroll 1
-    for (u32 first = 0; first < kSpans / kSpansAtOnce; ++first) {
+    for (u32 turn = 0; turn < kSpans / kSpansAtOnce / kSlices; ++turn) {
+      const u32 round = turn * kSlices + slice_;
+      NarrowFragments<kSlabsAtOnce, kStepsAtOnce> narrow;
+      Packed<u32, 4> addends{{addend_, addend_, addend_, addend_}};
+      const auto read = [&](BatchPlace at) {
+        narrow.read(shared_.weights[stage], at.slab, at.step_in_stage());
+        if (kSubtracts && at.step == 0)
+          addends = bits_as<Packed<u32, 4>>(of_own_columns(shared_.factors[stage].zero_points, at.span));
+      };
+      if constexpr (kReadsAhead) read(BatchPlace::of(round, 0));
 #pragma unroll
-      for (int index = 0; index < kSpansAtOnce * 2; index += kSlabsAtOnce) {
-        const u32 span = first * kSpansAtOnce + index / 2;
-        SpanSums sums;
-        multiply_span(sums, shared, stage, span, index % 2, [] {});
-        if constexpr (kConfig.uses_wgmma) {
-          wgmma_wait<0>();
-          pin(sums);
+      for (int number = 0; number < kBatches; ++number) {
+        const auto at = BatchPlace::of(round, number);
+        const bool opens_span = kPromotes && at.step == 0;
+        if constexpr (kConfig.uses_wgmma && kBatches == 1) wgmma_wait<0>();
+        if constexpr (!kReadsAhead) read(at);
+        Batch batch = narrow.widened(at.slab, at.step_in_stage(), addends);
+        if constexpr (kConfig.uses_wgmma) pin(batch.words);
+        if (opens_span && kConfig.uses_wgmma) promote((at.slab + kSlabsAtOnce) % 2);
+        if (kReadsAhead && number + 1 < kBatches) read(BatchPlace::of(round, number + 1));
+        multiply_batch(either<kPromotes>(sums_, accumulator_), batch, shared_.src[stage], at.step_in_stage(),
+                       !opens_span);
+        if (number == 0 && turn == 0) on_progress();
+        if (kPromotes && at.step + kStepsAtOnce == kSpanSteps) {
+          pending_ = {true, stage, at.span};
+          if (!kConfig.uses_wgmma) promote(at.slab);
         }
-        promote(accumulator, sums, index % 2, shared.factors[stage], span);
       }
       // The assembler may unroll the loop all the same, but moves no load across this.
       if constexpr (kSpans > 2 && !kConfig.uses_wgmma) __syncwarp();
     }
   }
-}
+
+  void finish() {
+    if constexpr (kConfig.uses_wgmma && kPromotes) {
+      promote(2 - kSlabsAtOnce);
+    } else if constexpr (kConfig.uses_wgmma) {
+      wgmma_wait<0>();
+      pin(accumulator_);
+    }
+  }
+
+ private:
+  // With many spans side by side, the compiler would load their factors so early that registers run out.
+  static constexpr int kSpansAtOnce =
+      kSpans <= 2 ? kSpans / kSlices : larger((kTileRows > 16 ? 32 : 64) / kSpan, 1);
+  static constexpr int kBatchesOfSlab = kSpanSteps / kStepsAtOnce;
+  static constexpr int kBatches = kSpansAtOnce * 2 / kSlabsAtOnce * kBatchesOfSlab;
+
+  // No register of a batch may be written while it runs, and weights that need no widening are the batch.
+  static constexpr bool kReadsAhead = kWidens;
+
+  struct BatchPlace {
+    u32 span;
+    int slab, step;  // the first ones
+
+    static BatchPlace of(u32 round, int number) {
+      const int slabs = number / kBatchesOfSlab * kSlabsAtOnce;
+      return {round * kSpansAtOnce + slabs / 2, slabs % 2, number % kBatchesOfSlab * kStepsAtOnce};
+    }
+    u32 step_in_stage() const { return span * kSpanSteps + step; }
+  };
+
+  // Applies the last span's scales and zero points to its sums.
+  void promote(int first_slab) {
+    const StageFactors& factors = shared_.factors[pending_.stage];
+    [[maybe_unused]] const auto scales = of_own_columns(factors.scales, pending_.span);
+    [[maybe_unused]] const auto zero_points = of_own_columns(factors.zero_points, pending_.span);
+    if constexpr (kConfig.uses_wgmma) {
+      wgmma_wait<0>();
+      pin(sums_);
+    }
+    if (!pending_.exists) return;
+#pragma unroll
+    for (int pair = 0; pair < kTileRows / 8; ++pair) {
+      const auto of_rows = [&]<bool kExists>(const Factors<kExists, kTileRows>& all) {
+        return Packed<f32, 2>::load_whole(
+            &all.at[kExists ? pending_.span : 0][kExists ? accumulator_column(2 * pair) : 0]);
+      };
+#pragma unroll
+      for (int index = 0; index < 4 * kSlabsAtOnce; ++index) {
+        const int column = 2 * first_slab + index / 2;
+        f32 value = sums_(index / 2, 2 * pair + index % 2);
+        if constexpr (kConfig.sums)
+          value = fmaf(-zero_points[column], of_rows(factors.sums)[index % 2], value);
+        if constexpr (kConfig.src.scales) value *= of_rows(factors.src_scales)[index % 2];
+        f32& total = accumulator_(column, 2 * pair + index % 2);
+        total = kConfig.weights.scales ? fmaf(value, scales[column], total) : total + value;
+      }
+    }
+  }
+
+  Accumulator& accumulator_;
+  const Shared& shared_;
+  u32 slice_ = own_slice();
+  // An instruction takes only one constant, and the assembler would set a register anew for each. It cannot
+  // know that threadIdx.y is 0.
+  u32 addend_ = Widener::addend_for(0) + threadIdx.y;
+  SpanSums sums_{};
+  struct {
+    bool exists;
+    int stage;
+    u32 span;
+  } pending_{};
+};

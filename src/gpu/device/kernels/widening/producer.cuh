@@ -1,15 +1,17 @@
-// The warps that fill the stages. They take turns, and each waits for its own copies and loads, so that as
-// many stages are on their way as there are producers.
+// The warps that fill the stages. The first starts all of TMA's copies, in order. The others take turns with
+// the rest.
 #pragma once
 
-#include "kernels/widening/fragments.cuh"
+#include "kernels/widening/factors.cuh"
+#include "kernels/widening/tma.cuh"
 #include "ptx/cp_async.cuh"
-#include "ptx/tma.cuh"
 
 // More would let one get two rounds of the ring ahead, which a barrier's parity cannot tell.
-constexpr int kProducers = smaller(kMostProducers, kStages);
-// The loads that a lane has in flight. Beside wide tiles it has few registers.
-constexpr int kLoadsAtOnce = kTileRows > 32 ? 8 : 16;
+constexpr int kCopyingWarps = smaller(kMostProducers - kUsesTma, kStages);
+// wgmma sees a warp's copies only if that waits for them. Otherwise they arrive by themselves.
+constexpr bool kWaitsForCopies = kConfig.uses_wgmma && !kConfig.maps.has_src;
+constexpr bool kCopiesArrive = !kWaitsForCopies && !(kConfig.maps.has_src && kConfig.maps.has_weights);
+constexpr int kArrivals = kUsesTma + (1 + kCopiesArrive) * kWarp;
 
 class Producer {
  public:
@@ -18,53 +20,65 @@ class Producer {
         parameters_(parameters),
         loop_(parameters.loop),
         own_(shared.sources[number]),
-        ahead_(number) {
-    at_.skip(number);
+        is_for_tma_(kUsesTma && number == 0),
+        ahead_(larger(number - kUsesTma, 0)) {
+    at_.skip(ahead_);
   }
 
-  void run() {
+  void run(const TensorMaps& maps) {
     const auto start_of = [&](int splits_on) {
       return divide((part_of(parameters_) / kFactors + splits_on) * parameters_.stages, parameters_.splits);
     };
+    const int turns = is_for_tma_ ? 1 : kCopyingWarps;
     TileFinder finder;
+    if constexpr (kIsGrouped) follow_previous_kernel();
     for (Index number = divide(static_cast<int>(blockIdx.x), parameters_.parts);;) {
       start_tile(finder.find(number, parameters_));
       const bool has_sums = own_.tile.rows != 0 && !own_.tile.is_past_ends;
       // An empty sum is one stage of zeros, and the end is one of nothing.
       const int stages = has_sums ? start_of(1) - start_of(0) : 1;
+      FactorLoader<kCopyingWarps> factors(own_, parameters_);
+      if constexpr (!kIsGrouped) follow_previous_kernel();
 #pragma unroll 1
-      for (; ahead_ < stages; ahead_ += kProducers, at_.skip(kProducers)) {
-        const Mbarrier full = shared_.ring.acquire(at_);
-        if (lane() == 0) shared_.announcements[at_.index] = {own_.tile, own_.tile.rows == 0 ? 0 : stages};
+      for (; ahead_ < stages; ahead_ += turns, at_.skip(turns)) {
         Index term = own_.tile.is_past_ends ? 0 : start_of(0) + ahead_;
         const Index k = take_remainder(term, parameters_.stages_per_term) * kDepth;
+        const Mbarrier full = shared_.ring.acquire(at_);
+        if (is_for_tma_) {
+          if (lane() == 0) load_by_tma(shared_, at_.index, own_, term, k, full, parameters_, maps);
+          __syncwarp();
+          continue;
+        }
+        if (lane() == 0) shared_.announcements[at_.index] = {own_.tile, own_.tile.rows == 0 ? 0 : stages};
         if (own_.tile.rows != 0)
-          fill(term, k, own_.tile.is_past_ends ? 0 : valid_in_run(parameters_.k - k, kDepth));
+          fill(factors, term, k, own_.tile.is_past_ends ? 0 : valid_in_run(parameters_.k - k, kDepth));
+        if constexpr (kCopiesArrive) full.arrive_after_copies();
         full.arrive();
       }
-      if (own_.tile.rows == 0) return;
+      if (own_.tile.rows == 0) break;
       ahead_ -= stages;
       number += divide(static_cast<int>(gridDim.x), parameters_.parts);
+    }
+    if constexpr (kCopiesArrive) {
+      commit_copies();
+      wait_for_copies<0>();
     }
   }
 
  private:
   static u32 lane() { return threadIdx.x % kWarp; }
-  int valid_columns() const { return valid_in_run(loop_.row_length - own_.tile.first_column, kTileColumns); }
-  template <Tensor kFirst, Tensor kSecond>
-  const auto* of_factor() const {
-    return kFactors == 2 && blockIdx.x % 2 == 1 ? loop_.address<(kFactors == 2 ? kSecond : kFirst)>()
-                                                : loop_.address<kFirst>();
-  }
+  int valid_columns() const { return own_.valid_columns(loop_); }
 
   void start_tile(const Tile& tile) {
     __syncwarp();
     if (lane() == 0) {
       own_.tile = tile;
       own_.matrix = Line<kConfig.weights>::at(tile.in_weights(0, loop_), parameters_.weights, loop_);
+      if constexpr (kConfig.maps.has_src) own_.src = SrcCorner::of(tile, parameters_);
     }
+    constexpr bool kReadsRows = !kConfig.maps.has_src || kConfig.src.scales || kConfig.sums;
 #pragma unroll 1
-    for (int row = lane(); row < tile.rows; row += kWarp) {
+    for (int row = lane(); kReadsRows && !is_for_tma_ && row < tile.rows; row += kWarp) {
       const Place place = tile.in_src(row, parameters_);
       const auto line = Line<kConfig.src>::at(place, parameters_.src, loop_);
       own_.rows[row] = {line.elements, line.scales,
@@ -74,18 +88,24 @@ class Producer {
   }
 
   // Past `depth` the stage gets zeros. Lines past the tile's edge get anything: nothing stores their results.
-  void fill(Index term, Index k, int depth) {
+  void fill(FactorLoader<kCopyingWarps>& factors, Index term, Index k, int depth) {
     if (depth == kDepth && valid_columns() == kTileColumns) {
-      copy_weights<true>(term, k, depth);
-      copy_src<true>(k, depth);
+      copy_operands<true>(term, k, depth);
     } else {
-      copy_weights<false>(term, k, depth);
-      copy_src<false>(k, depth);
+      copy_operands<false>(term, k, depth);
     }
-    commit_copies();
-    load_factors(k, depth);
-    wait_for_copies<0>();
-    if constexpr (kConfig.uses_wgmma) fence_async_proxy();
+    if constexpr (kPromotes) factors.fill(shared_.factors[at_.index], k, depth);
+    if constexpr (kWaitsForCopies) {
+      commit_copies();
+      wait_for_copies<0>();
+      fence_async_proxy();
+    }
+  }
+
+  template <bool kIsWhole>
+  void copy_operands(Index term, Index k, int depth) {
+    if constexpr (!kConfig.maps.has_weights) copy_weights<kIsWhole>(term, k, depth);
+    if constexpr (!kConfig.maps.has_src) copy_src<kIsWhole>(k, depth);
   }
 
   template <int kBytes, bool kIsWhole>
@@ -112,14 +132,13 @@ class Producer {
     const u32 own_line = lane() / kLanes;
     const u32 own_byte = lane() % kLanes * kPiece;
     const char* from =
-        reinterpret_cast<const char*>(of_factor<kConfig.weights.elements, kConfig.up.elements>()) +
+        reinterpret_cast<const char*>(of_factor<kConfig.weights.elements, kConfig.up.elements>(loop_)) +
         bytes_in(own_.matrix.elements + term * parameters_.weights_term_stride +
                  own_.tile.first_column * column_stride + k * parameters_.weights.k_stride) +
         own_line * pitch + own_byte;
     char* to = shared_.weights[at_.index].bytes;
 #pragma unroll(kIsWhole&& kPiece == 16 ? 2 : 1)
-    for (int first = 0; first < WeightsTile::kLines;
-         first += kAtOnce, to += kAtOnce * WeightsTile::kLineBytes) {
+    for (int first = 0; first < WeightsTile::kLines; first += kAtOnce, to += kAtOnce * WeightsTile::kPitch) {
 #pragma unroll(kIsWhole&& kPiece == 16 ? kAtOnce : 1)
       for (u32 above = 0; above < kAtOnce; above += kWarp / kLanes, from += kWarp / kLanes * pitch) {
         const u32 line = above | own_line;
@@ -155,70 +174,11 @@ class Producer {
     }
   }
 
-  // value_of(line, k) gives one. Lines and spans past the edge read the last.
-  template <bool kAreZeroPoints = false, int kLines>
-  static void load_each(Factors<true, kLines>& factors, int lines, Index k, int depth, const auto& value_of) {
-    constexpr int kRounds = (kLines + kWarp - 1) / kWarp;
-    constexpr int kSpansAtOnce = smaller(kSpans, larger(kLoadsAtOnce / kRounds, 1));
-#pragma unroll 1
-    for (int first = 0; first < kSpans; first += kSpansAtOnce) {
-      f32 values[kSpansAtOnce][kRounds];
-#pragma unroll
-      for (int index = 0; index < kSpansAtOnce * kRounds; ++index) {
-        values[index / kRounds][index % kRounds] =
-            value_of(smaller<int>(index % kRounds * kWarp + lane(), lines - 1),
-                     k + smaller((first + index / kRounds) * kSpan, larger(depth - 1, 0)));
-      }
-      // Otherwise the assembler saves registers by waiting for each load before it starts the next.
-      __syncwarp();
-#pragma unroll
-      for (int index = 0; index < kSpansAtOnce * kRounds; ++index) {
-        const int span = first + index / kRounds;
-        const int line = index % kRounds * kWarp + lane();
-        f32 value = span * kSpan < depth ? values[index / kRounds][index % kRounds] : 0;
-        if constexpr (kAreZeroPoints)
-          value = kSubtracts ? bits_as<f32>(Widener::addend_for(value)) : value * Widener::kUnit;
-        if ((kLines % kWarp == 0 || line < kLines) && (kSpans % kSpansAtOnce == 0 || span < kSpans))
-          factors.at[span][line] = value;
-      }
-    }
-  }
-
-  template <bool kAreZeroPoints = false, int kLines>
-  static void load_each(Factors<false, kLines>& /*absent*/, const auto&... /*rest*/) {}
-
-  template <Tensor kFirst, Tensor kSecond>
-  f32 of_column(int line, Index k, Index matrix, Index k_stride) const {
-    const Index group = divide(own_.tile.first_column + line, parameters_.weights.groups[kRank - 1]);
-    return element_at<f32>(of_factor<kFirst, kSecond>(),
-                           matrix + group * loop_.strides[kFirst.number][kRank - 1] +
-                               divide(k, parameters_.weights.k_group) * k_stride);
-  }
-
-  void load_factors(Index first, int depth) {
-    StageFactors& factors = shared_.factors[at_.index];
-    load_each(factors.scales, valid_columns(), first, depth, [&](int line, Index k) {
-      return of_column<kConfig.weights.scales, kConfig.up.scales>(line, k, own_.matrix.scales,
-                                                                  parameters_.weights.scales_k_stride);
-    });
-    load_each<true>(factors.zero_points, valid_columns(), first, depth, [&](int line, Index k) {
-      return of_column<kConfig.weights.zero_points, kConfig.up.zero_points>(
-          line, k, own_.matrix.zero_points, parameters_.weights.zero_points_k_stride);
-    });
-    load_each(factors.src_scales, own_.tile.rows, first, depth, [&](int row, Index k) {
-      return element_at<f32>(
-          loop_.address<kConfig.src.scales>(),
-          own_.rows[row].scales + divide(k, parameters_.src.k_group) * parameters_.src.scales_k_stride);
-    });
-    load_each(factors.sums, own_.tile.rows, first, depth, [&](int row, Index k) {
-      return loop_.address<kConfig.sums, f32>()[own_.rows[row].sums + k / kSpan];
-    });
-  }
-
   Shared& shared_;
   const Parameters& parameters_;
   const Loop& loop_;
   Sources& own_;
   RingPosition<kStages> at_;
+  bool is_for_tma_;
   int ahead_;  // of the tile's first stage, this warp's next one
 };

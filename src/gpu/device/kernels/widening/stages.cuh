@@ -4,6 +4,7 @@
 #include "kernels/quantized/tiles.cuh"
 #include "mma/swizzled_tile.cuh"
 #include "pipeline/mbarrier_ring.cuh"
+#include "ptx/warp.cuh"
 
 using Src = TypeOf<kConfig.src.elements.type>;
 using Weight = TypeOf<kConfig.weights.elements.type>;
@@ -12,26 +13,35 @@ constexpr int kDepth = kConfig.depth;
 constexpr int kStages = kConfig.stages;
 constexpr int kStep = 32 / sizeof(Src);  // the depth of one instruction
 constexpr bool kPromotes = kConfig.span != 0;
-constexpr int kSpan = kPromotes ? kConfig.span : kDepth;
+constexpr int kSpan = kPromotes ? kConfig.span : kDepth / kConfig.slices;
 constexpr int kSpans = kDepth / kSpan;
 constexpr int kFactors = kConfig.up.elements ? 2 : 1;
 constexpr bool kAddsUpParts = kConfig.parts == Parts::cluster;
 constexpr bool kSubtracts = kConfig.weights.zero_points && !kConfig.sums;
 
 // A warp has 32 columns, and a thread 4 neighbours among them.
-constexpr int kConsumerThreads = kTileColumns;
+constexpr int kSlices = kConfig.slices;
+constexpr int kConsumerThreads = kSlices * kTileColumns;
+inline u32 thread_in_slice() { return kSlices == 1 ? threadIdx.x : threadIdx.x % kTileColumns; }
+inline u32 own_slice() { return kSlices == 1 ? 0 : from_first_lane(threadIdx.x / kTileColumns); }
 
-// The weights as they lie in memory, in lines along K or along the columns. Chunks of 16 bytes are swizzled,
-// so that those of 8 neighbouring lines are in different banks.
-struct alignas(128) WeightsTile {
+// From the producers to the consumers.
+constexpr bool kMovesRegisters =
+    kConfig.uses_wgmma && kTileRows >= 64 && kThreads * kLoop.resident_blocks > 256;
+
+// The weights as they lie in memory, in lines along K or along the columns. Those are cut into slabs, whose
+// chunks of 16 bytes are swizzled as TMA does it: those of 8 neighbouring lines are in different banks.
+struct alignas(1024) WeightsTile {
   static constexpr int kLines = kConfig.is_along_k ? kTileColumns : kDepth;
   static constexpr int kLineBytes = (kConfig.is_along_k ? kDepth : kTileColumns) * kBitsOf<Weight> / 8;
-  static_assert(kLineBytes >= 64);
+  static constexpr int kPitch = smaller(kLineBytes, kSwizzleBytes);
+  static_assert(kLineBytes >= 64 && (kLineBytes == kPitch || !kConfig.is_along_k));
 
   char bytes[kLines * kLineBytes];
 
   static u32 offset(u32 line, u32 byte) {
-    return line * kLineBytes + (byte ^ (kLineBytes == 64 ? line / 2 % 4 : line % 8) * 16);
+    return (byte / kPitch * kLines + line) * kPitch +
+           (byte % kPitch ^ (kPitch == 64 ? line / 2 % 4 : line % 8) * 16);
   }
   // The 8 columns that a warp reads at once become neighbours.
   static u32 line_of_column(u32 column) { return column / 32 * 32 + column % 4 * 8 + column % 32 / 4; }
@@ -69,11 +79,29 @@ struct RowStart {
   Index elements, scales, sums;
 };
 
+// A tile's first row, as TMA counts it.
+struct SrcCorner {
+  Index matrix;  // its offset
+  s32 row;
+
+  static SrcCorner of(const Tile& tile, const Parameters& parameters) {
+    Index matrix = tile.first_row;
+    const auto row = static_cast<s32>(take_remainder(matrix, parameters.maps.rows));
+    const Loop& loop = parameters.loop;
+    return {tile.place(-row, 0, loop).offset(loop.strides[kConfig.src.elements.number]), row};
+  }
+};
+
 // What a producer knows of its tile. It has too few registers for that.
 struct Sources {
   Tile tile;
   Line<kConfig.weights> matrix;
+  SrcCorner src;
   RowStart rows[kTileRows];
+
+  int valid_columns(const Loop& loop) const {
+    return valid_in_run(loop.row_length - tile.first_column, kTileColumns);
+  }
 };
 
 struct Shared {
@@ -89,8 +117,17 @@ static_assert(sizeof(Shared::src) + sizeof(Shared::weights) + sizeof(Shared::fac
               kSharedBytes);
 
 inline bool is_in_cluster(const Parameters& parameters) { return kAddsUpParts && parameters.parts > 1; }
+// Otherwise a block has one tile, and its stages then hold partial sums.
+inline bool is_persistent(const Parameters& parameters) { return kSlices == 1 && !is_in_cluster(parameters); }
 // Of this block, in its tile.
 inline int part_of(const Parameters& parameters) {
   int number = blockIdx.x;
   return take_remainder(number, parameters.parts);
+}
+
+// A gate's two factors alternate among the blocks.
+inline bool has_second_factor() { return kFactors == 2 && blockIdx.x % 2 == 1; }
+template <Tensor kFirst, Tensor kSecond>
+const auto* of_factor(const Loop& loop) {
+  return has_second_factor() ? loop.address<(kFactors == 2 ? kSecond : kFirst)>() : loop.address<kFirst>();
 }
