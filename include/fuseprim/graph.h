@@ -83,7 +83,7 @@ FUSEPRIM_API fuseprim_status_t fuseprim_graph_slice(fuseprim_memory_desc_t* view
 FUSEPRIM_API fuseprim_status_t fuseprim_graph_broadcast(fuseprim_memory_desc_t* view, fuseprim_graph_t graph,
                                                         const_fuseprim_memory_desc_t tensor, int ndims,
                                                         const fuseprim_dim_t* dims);
-/* Any view within the memory of a tensor that is no view itself. One from add_tensor is then row-major. */
+/* Any view within the memory that a tensor spans. One from add_tensor is then row-major. */
 FUSEPRIM_API fuseprim_status_t fuseprim_graph_reinterpret(
     fuseprim_memory_desc_t* view, fuseprim_graph_t graph, const_fuseprim_memory_desc_t tensor, int ndims,
     const fuseprim_dim_t* dims, fuseprim_data_type_t data_type, const fuseprim_dim_t* strides,

@@ -30,6 +30,7 @@ from fuseprim._core import (
     clear_disk_cache,
     disk_cache_report,
 )
+from fuseprim._fuse import fuse
 from fuseprim._nibbles import Nibbles
 from fuseprim._packing import pack_weights
 from fuseprim._preparation import preparing
@@ -138,6 +139,7 @@ __all__ = [
     "fft",
     "fill",
     "formats",
+    "fuse",
     "gate_backward",
     "gated_matmul",
     "gated_matmul_backward",

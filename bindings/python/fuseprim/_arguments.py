@@ -41,12 +41,14 @@ _TAKING_PACKED = ("matmul", "gated_matmul", "grouped_matmul", "conv")
 
 
 class Arguments:
-    def __init__(self, name: str, tensors: Sequence[Tensor], options: dict[str, Any]) -> None:
+    def __init__(
+        self, name: str, tensors: Sequence[Tensor], options: dict[str, Any], schedule: Schedule | None = None
+    ) -> None:
         self.name = name
         self.options = options  # each is removed by the code that takes it
         if not tensors:
             self.fail("no argument is an array", TypeError)
-        self.schedule = Schedule(device_of(tensors[0]), len(tensors))
+        self.schedule = schedule or Schedule(device_of(tensors[0]), len(tensors))
         self.engine = self.schedule.engine
         self.attr = new_attr()
         self.has_out = "out" in options
@@ -94,7 +96,7 @@ class Arguments:
             return self.schedule.zeros(_shapes.dense(desc.shape, desc.dtype, _shapes.memory_order(desc)))
         if tensor.negated and desc.dtype in INTEGER_TYPES:
             self.fail("a lazily negated integer view would saturate where PyTorch wraps; resolve it first")
-        buffer = Buffer(desc, tensor.slot, aligned=tensor.aligned)
+        buffer = self.schedule.read(tensor)
         in_the_way = tensor.overlaps_output and not (may_be_out and tensor.is_output)
         if tensor.misaligned:
             buffer, in_the_way = self.schedule.realigned(buffer), False
@@ -117,9 +119,7 @@ class Arguments:
             self.fail(f"{name} is a lazily conjugated or negated view; resolve it first")
         if tensor.overlaps_output:
             self.fail(f"{name} may overlap another array that the call writes")
-        if hook := device_of(tensor).before_writing:
-            self.schedule.hooks.append((hook, tensor.slot))
-        return Buffer(tensor.desc, tensor.slot, aligned=tensor.aligned)
+        return self.schedule.write(tensor)
 
     def input(self, arg: int, tensor: object, *, may_be_out: bool = False) -> MemoryDesc:
         is_packed = isinstance(tensor, PackedWeights)

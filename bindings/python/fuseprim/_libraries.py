@@ -25,7 +25,8 @@ class Kind(enum.IntEnum):
     NUMPY_SCALAR = 4
     DTYPE = 5
     RECORD = 6  # see `_records.py`
-    OTHER = 7
+    TRACED = 7  # see `_traced.py`
+    OTHER = 8
 
 
 # The first match counts. A masked array is an ndarray, but its mask would be lost.
@@ -37,6 +38,7 @@ _BASES = (
     ("fuseprim._nibbles", "Nibbles", Kind.NIBBLES),
     ("fuseprim._records", "PackedWeights", Kind.RECORD),
     ("fuseprim._records", "Quantized", Kind.RECORD),
+    ("fuseprim._traced", "Traced", Kind.TRACED),
     ("numpy", "generic", Kind.NUMPY_SCALAR),
     ("numpy", "dtype", Kind.DTYPE),
     ("torch", "dtype", Kind.DTYPE),

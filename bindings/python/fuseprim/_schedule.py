@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from fuseprim import _nibbles, _shapes
-from fuseprim._core import Arg, Attr, Engine, MemoryDesc, Primitive, PrimitiveDesc, RuntimeInt
-from fuseprim._devices import Device, Hook
+from fuseprim._core import Arg, Attr, Engine, MemoryDesc, Primitive, PrimitiveDesc, RuntimeInt, Tensor
+from fuseprim._devices import Device, Hook, device_of
 from fuseprim._libraries import NIBBLE_TYPES
 from fuseprim._streams import Allocator
 
@@ -77,6 +77,14 @@ class Schedule:
         self._ints: list[tuple[RuntimeInt, Buffer, Callable[[int], int]]] = []
         self._array_count = array_count
         self._workspace_bytes = 0
+
+    def read(self, tensor: Tensor) -> Buffer:
+        return Buffer(tensor.desc, tensor.slot, aligned=tensor.aligned)
+
+    def write(self, tensor: Tensor) -> Buffer:
+        if hook := device_of(tensor).before_writing:
+            self.hooks.append((hook, tensor.slot))
+        return self.read(tensor)
 
     def allocate(self, desc: MemoryDesc) -> Buffer:
         """A new array for each call."""

@@ -235,6 +235,24 @@ Array read_array(nb::handle object, Kind library) {
 
 Array read_array(nb::handle object) { return read_array(object, kind_of(object)); }
 
+Array read_traced(nb::handle object) {
+  const nb::object facts = object.attr(NAME("_facts"))();
+  const auto desc = nb::cast<memory_desc>(facts[0]);
+  Array array;
+  array.object = nb::borrow(object);
+  array.type = desc.data_type();
+  array.item_size = (row_of(array.type).bits + 7) / 8;
+  array.rank = desc.dims().size();
+  std::ranges::copy(desc.dims(), array.shape.begin());
+  std::ranges::copy(desc.strides(), array.strides.begin());
+  array.address = reinterpret_cast<char*>(nb::cast<uintptr_t>(facts[1]));
+  array.device = nb::cast<int16_t>(facts[2]);
+  array.library = static_cast<Kind>(nb::cast<int>(facts[3]));
+  array.writable = nb::cast<bool>(facts[4]);
+  array.alignment = Alignment::promised;
+  return array;
+}
+
 std::string device_name(int device) { return device == kHost ? "cpu" : "cuda:" + std::to_string(device); }
 
 }  // namespace fuseprim::python

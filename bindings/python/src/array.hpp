@@ -8,7 +8,7 @@
 namespace fuseprim::python {
 
 // In the order of fuseprim._libraries.Kind.
-enum class Kind : uint8_t { numpy, torch, cupy, nibbles, numpy_scalar, dtype, record, other };
+enum class Kind : uint8_t { numpy, torch, cupy, nibbles, numpy_scalar, dtype, record, traced, other };
 
 // How an array lies against one that is written, from the most harmless on.
 enum class Overlap : uint8_t { none, same_view, other };
@@ -59,11 +59,15 @@ inline bool is_array(Kind kind) { return kind <= Kind::nibbles; }
 
 Array read_array(nb::handle object, Kind library);
 Array read_array(nb::handle object);
+// What stands for an array while `fuse` records. Its address is made up.
+Array read_traced(nb::handle object);
 // The array may also be Nibbles of that library's.
 char* address_of(nb::handle array, Kind library);
 
 // May report overlap where there is none, but never the reverse.
 Overlap overlap_of(const Array& one, const Array& other);
+// Whether any of the arrays that are listed as written overlaps another.
+bool has_overlap(const std::vector<const Array*>& arrays, const std::vector<size_t>& written);
 
 std::string device_name(int device);
 

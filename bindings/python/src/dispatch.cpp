@@ -18,6 +18,8 @@ Cache& cache = *new Cache;
 StreamPool& streams = *new StreamPool;
 
 thread_local bool is_preparing = false;
+// While `fuse` records, what takes the calls. It keeps that alive.
+thread_local PyObject* recorder = nullptr;
 
 // The gradient of such a call would go missing unnoticed.
 void refuse_if_recorded(const Signature& call) {
@@ -54,7 +56,19 @@ std::shared_ptr<const Plan> wait_for(const Plan& prepared, const Signature& call
   return std::make_shared<const Plan>(prepared.completion.attr("result")(), nb::none());
 }
 
+Signature walk(nb::handle planner, const nb::tuple& arguments, const nb::dict& options) {
+  Signature call(planner, arguments, options, Signature::Purpose::planning);
+  refuse_if_recorded(call);
+  refuse_if_transformed(call);
+  return call;
+}
+
 nb::object dispatch(nb::handle planner, const nb::tuple& arguments, const nb::dict& options) {
+  if (recorder != nullptr) {
+    const Signature call = walk(planner, arguments, options);
+    return nb::handle(recorder)(planner, call.tensors, call.planner_arguments, call.planner_options,
+                                call.stream.is_valid());
+  }
   const Signature call(planner, arguments, options, Signature::Purpose::lookup);
   refuse_if_recorded(call);
   refuse_if_transformed(call);
@@ -68,15 +82,47 @@ nb::object dispatch(nb::handle planner, const nb::tuple& arguments, const nb::di
   return is_preparing ? plan->allocate_results(call) : plan->run(call, streams);
 }
 
+void bind_for_fuse(nb::module_& module) {
+  module.def(
+      "exchange_recorder",
+      [](nb::handle wanted) {
+        const nb::handle before = std::exchange(recorder, wanted.is_none() ? nullptr : wanted.ptr());
+        return before.is_valid() ? nb::borrow(before) : nb::none();
+      },
+      nb::arg().none());
+  module.def("is_recording", [] { return recorder != nullptr; });
+  module.def("is_preparing", [] { return is_preparing; });
+  module.def("inspect_arguments", [](const nb::tuple& arguments) {
+    const Signature call = walk(nb::none(), arguments, {});
+    return nb::make_tuple(nb::bytes(call.key.data(), call.key.size()), call.tensors, call.planner_arguments,
+                          call.identities);
+  });
+  module.def("has_overlap",
+             [](const std::vector<const Tensor*>& tensors, const std::vector<size_t>& written) {
+               return has_overlap({tensors.begin(), tensors.end()}, written);
+             });
+  module.def(
+      "execute_graph_plan",
+      [](nb::handle plan, const engine& on, uintptr_t native, nb::handle addresses, nb::handle scratchpad) {
+        StreamPool::Entry queue = streams.take(on, native);
+        plan.attr(NAME("execute"))(queue.wrapped, addresses, scratchpad);
+        streams.put_back(std::move(queue));
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+}
+
 }  // namespace
 
 void bind_dispatch(nb::module_& module) {
+  bind_for_fuse(module);
   module.attr("promised_alignment") = kPromisedAlignment;
 
   nb::class_<Tensor>(module, "Tensor")
       .def("__repr__", [](const Tensor& self) { return nb::repr(self.object); })
       .def_ro("slot", &Tensor::slot)
       .def_ro("array", &Tensor::object)
+      .def_prop_ro("address", [](const Tensor& self) { return reinterpret_cast<uintptr_t>(self.address); })
+      .def_prop_ro("given", [](const Tensor& self) { return self.nibbles ? self.nibbles : self.object; })
       .def_ro("device", &Tensor::device)
       .def_ro("writable", &Tensor::writable)
       .def_ro("conjugated", &Tensor::conjugated)

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 
 #include "array.hpp"
@@ -59,6 +60,18 @@ Overlap overlap_of(const Array& one, const Array& other) {
     }
   }
   return Overlap::other;
+}
+
+bool has_overlap(const std::vector<const Array*>& arrays, const std::vector<size_t>& written) {
+  std::vector<ByteRange> ranges(arrays.size());
+  std::ranges::transform(arrays, ranges.begin(), [](const Array* array) { return range_of(*array, 0); });
+  for (const size_t one : written) {
+    for (size_t other = 0; other < arrays.size(); ++other) {
+      const bool are_near = ranges.at(one).begin < ranges[other].end && ranges[other].begin < ranges[one].end;
+      if (are_near && other != one && overlap_of(*arrays[one], *arrays[other]) != Overlap::none) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace fuseprim::python

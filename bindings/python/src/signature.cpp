@@ -14,11 +14,13 @@ bool is_name(nb::handle key, const char* name) {
   return PyUnicode_CompareWithASCIIString(key.ptr(), name) == 0;
 }
 
+bool stands_for_array(Kind kind) { return is_array(kind) || kind == Kind::traced; }
+
 // Which item of a chain's entry is written, or -1: the array of ("store", array) or ("reduce", alg, array).
 int written_item(const nb::tuple& items, int depth) {
   if (depth != 1 || items.size() < 2 || !PyUnicode_Check(items[0].ptr())) return -1;
   const size_t index = is_name(items[0], "store") ? 1 : is_name(items[0], "reduce") ? 2 : items.size();
-  return index < items.size() && is_array(kind_of(items[index])) ? static_cast<int>(index) : -1;
+  return index < items.size() && stands_for_array(kind_of(items[index])) ? static_cast<int>(index) : -1;
 }
 
 // A host such as PyTorch may change it between calls, and a plan divides its work for one number.
@@ -81,7 +83,7 @@ nb::object Signature::visit(nb::handle value, int depth) {
   } else if (PyFloat_CheckExact(object)) {
     key += 'f';
     add(PyFloat_AS_DOUBLE(object));
-  } else if (const Kind kind = kind_of(value); is_array(kind)) {
+  } else if (const Kind kind = kind_of(value); stands_for_array(kind)) {
     return visit_array(value, kind, /*written=*/false);
   } else if (kind == Kind::record) {
     static const nb::handle parts = PyUnicode_InternFromString("_parts");
@@ -163,7 +165,7 @@ void Signature::add_overlaps() {
 }
 
 nb::object Signature::visit_array(nb::handle object, Kind library, bool written) {
-  Array array = read_array(object, library);
+  Array array = library == Kind::traced ? read_traced(object) : read_array(object, library);
   array.written = written;
   writes = writes || written;
   if (!arrays.empty()) place(array);

@@ -65,7 +65,7 @@ fuseprim_status_t fuseprim_primitive_create(fuseprim_primitive_t* primitive,
                                             const_fuseprim_primitive_desc_t desc) {
   return create_handle("primitive", primitive, [&] {
     const Planned& planned = *FUSEPRIM_GIVEN(desc).planned;
-    require(!desc->call, "this ", planned.kind,
+    require(!planned.implementation.empty(), "this ", planned.kind,
             " writes a graph's placeholder, so only that graph can run it");
     return fuseprim_primitive{*desc, name_of(planned.kind), Binder(planned), build_program(*desc)};
   });

@@ -8,9 +8,8 @@
 
 struct fuseprim_primitive_desc {
   std::shared_ptr<const fuseprim::impl::Planned> planned;
-  std::shared_ptr<fuseprim::impl::KernelFamily> family;  // may be null
-  // Over a graph's placeholders it has this, and no plan.
-  std::shared_ptr<const fuseprim::impl::RecordedCall> call;
+  std::shared_ptr<fuseprim::impl::KernelFamily> family;      // may be null
+  std::shared_ptr<const fuseprim::impl::RecordedCall> call;  // for a graph that takes it
 };
 
 namespace fuseprim::impl {
@@ -35,18 +34,20 @@ fuseprim_status_t create_primitive_desc(fuseprim_primitive_kind_t kind, fuseprim
       return describe(describer);
     };
     const Attributes& attributes = or_defaults(attr);
+    fuseprim_primitive_desc result;
     if (output->placeholder != 0) {
-      fuseprim_primitive_desc checked{unplanned(kind, *engine, described(attributes))};
-      auto call = std::make_shared<RecordedCall>(RecordedCall{{kind, output_id}, {}, attributes});
-      record(*call);
-      checked.call = std::move(call);
-      return checked;
+      result.planned = unplanned(kind, *engine, described(attributes));
+    } else {
+      result.planned = dispatch(kind, *engine, attributes, described(attributes));
+      result.family = KernelFamily::of(*engine, attributes, [&](int sample) {
+        Resizer resizer(sample);
+        return described(resizer.apply(resize, output, attributes));
+      });
     }
-    return fuseprim_primitive_desc{dispatch(kind, *engine, attributes, described(attributes)),
-                                   KernelFamily::of(*engine, attributes, [&](int sample) {
-                                     Resizer resizer(sample);
-                                     return described(resizer.apply(resize, output, attributes));
-                                   })};
+    auto call = std::make_shared<RecordedCall>(RecordedCall{{kind, output_id}, {}, attributes});
+    record(*call);
+    result.call = std::move(call);
+    return result;
   });
 }
 

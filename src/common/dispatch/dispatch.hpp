@@ -23,7 +23,7 @@ struct Planned {
 std::shared_ptr<const Planned> dispatch(fuseprim_primitive_kind_t kind, const fuseprim_engine& engine,
                                         const Attributes& attributes, Description description);
 
-// For a graph's operation, which the graph plans once it has fused it.
+// For a graph's operation, which the graph plans once it has fused it. It has no implementation.
 std::shared_ptr<const Planned> unplanned(fuseprim_primitive_kind_t kind, const fuseprim_engine& engine,
                                          Description description);
 

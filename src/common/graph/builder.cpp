@@ -142,7 +142,8 @@ TensorId Builder::broadcast(TensorId tensor, const Dims& dims) {
 TensorId Builder::reinterpret(TensorId tensor, const Dims& dims, DataType type, const Dims& strides,
                               Size offset) {
   require_strided(tensor);
-  require(tensors().root(tensor) == tensor, "a view cannot be reinterpreted; take the tensor that it views");
+  require(tensors().try_place(tensor).has_value(),
+          "a reshape that takes a copy has no memory to reinterpret");
   MemoryDesc::strided(sizes().examples()(dims), type, sizes().examples()(strides));
   const Placement whole = tensors().place(tensor);
   const auto complaint = [&] {
@@ -160,10 +161,13 @@ TensorId Builder::reinterpret(TensorId tensor, const Dims& dims, DataType type, 
                           sizes().sub(bits(sizes().add(highest, 1), whole.type),
                                       sizes().add(start, bits(sizes().add(high, 1), type)))})
     sizes().require_not_negative(sizes().mul(has_any, room), complaint);
-  sizes().require_equal(sizes().apply(fuseprim_binary_remainder, offset, alignment_of(type)), 0,
-                        [&] { return text("byte ", sizes().name_of(offset), " is not aligned for ", type); });
+  sizes().require_equal(
+      sizes().apply(fuseprim_binary_remainder, sizes().add(whole.offset, start), 8 * alignment_of(type)), 0,
+      [&] { return text("byte ", sizes().name_of(offset), " is not aligned for ", type); });
   require(reinterpret_cast<uintptr_t>(tensors().buffer(tensor).address) % alignment_of(type) == 0,
           "the constant is not aligned for ", type);
+  // It may see what lies between a view's elements.
+  if (tensor != whole.root) tensors().buffer(tensor).is_fixed = true;
   return tensors().view(tensor, {.kind = Viewing::Kind::reinterpret,
                                  .dims = dims,
                                  .begin = offset,
@@ -244,7 +248,6 @@ void Builder::add_operation(const fuseprim_primitive_desc& desc, std::span<const
   const std::string label =
       name == nullptr || *name == '\0' ? text(desc.planned->kind, " #", operations_) : name;
   try {
-    require(desc.call != nullptr, "its main output is no placeholder");
     for (const fuseprim_graph_arg_t& arg : args) {
       require(std::ranges::count(desc.planned->required_ids, arg.arg) != 0, "it takes no ", ArgName{arg.arg});
       require(std::ranges::count(args, arg.arg, &fuseprim_graph_arg_t::arg) == 1, ArgName{arg.arg},
@@ -262,8 +265,7 @@ void Builder::add_operation(const fuseprim_primitive_desc& desc, std::span<const
     for (Binding& binding : node.bindings) {
       binding.tensor = readable(binding.tensor);
       // Those without a descriptor must stay dense.
-      if (binding.id >= FUSEPRIM_ARG_SCALES(0) || binding.id == FUSEPRIM_ARG_OUTPUT_SCALES)
-        tensors().buffer(binding.tensor).is_fixed = true;
+      if (!has_descriptor(node, binding.id)) tensors().buffer(binding.tensor).is_fixed = true;
     }
     check_aliases(node);
     node.names = {label};

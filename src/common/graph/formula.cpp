@@ -16,7 +16,8 @@ Term renumbered(Term term, const std::vector<int>& numbers) {
 
 void Term::add_key(std::string& key) const {
   graph::add_key(key, kind, x, y, z, eltwise.alg, eltwise.alpha, eltwise.beta, eltwise.source, binary,
-                 reduction, type, is_cast, number, size, seeding.seed, seeding.offset, seeding.at_runtime);
+                 reduction, type, is_cast, subtracts, number, size, seeding.seed, seeding.offset,
+                 seeding.at_runtime);
 }
 
 int Formula::add(const Term& term) {
@@ -30,6 +31,15 @@ void Formula::append(const Formula& other, const std::function<int(const Term&)>
     const int earlier = replaced(term);
     numbers.push_back(earlier != Term::kNone ? earlier : add(renumbered(term, numbers)));
   }
+}
+
+bool Formula::negates(int index) const {
+  const Term& term = terms[index];
+  const auto is_negative = [&](int factor) {
+    return terms[factor].kind == Term::Kind::constant && terms[factor].number < 0;
+  };
+  return term.is(fuseprim_eltwise_neg) ||
+         (term.is(fuseprim_binary_mul) && (is_negative(term.x) || is_negative(term.y)));
 }
 
 std::vector<bool> Formula::needed_terms() const {

@@ -34,6 +34,7 @@ struct Term {
   DataType type = fuseprim_f32;
   // Of a round, or of the one that a store implies: the caller asked for it, so fusion keeps it.
   bool is_cast = false;
+  bool subtracts = false;  // an add, one of whose operands was negated
   double number = 0;
   Size size = 0;
   Seeding seeding;
@@ -67,6 +68,8 @@ struct Formula {
   }
   // Appends another's terms. `replaced` may give an earlier term for one of them, or else kNone.
   void append(const Formula& other, const std::function<int(const Term&)>& replaced);
+  // Whether a term is a negation, or a product with a negative number.
+  bool negates(int index) const;
   std::vector<bool> needed_terms() const;
   // Joins equal terms, and drops those that no effect needs.
   void tidy(Tensors& tensors);

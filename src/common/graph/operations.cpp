@@ -99,6 +99,11 @@ fuseprim_primitive_desc created(const std::function<fuseprim_status_t(fuseprim_p
   return std::move(*std::unique_ptr<fuseprim_primitive_desc>(made));
 }
 
+bool has_descriptor(Node& node, int id) {
+  return std::ranges::count(node.ids, id) != 0 ||
+         (node.call && desc_in(node.attributes, id, node.call->output_id) != nullptr);
+}
+
 Node node_of(Graph& graph, const RecordedCall& call,
              const std::function<TensorId(int id, const MemoryDesc& given)>& find) {
   // Only the primitive knows which argument each of its descriptors is, so they go through it with labels.
@@ -121,8 +126,7 @@ Node node_of(Graph& graph, const RecordedCall& call,
     if (label < 0) node.ids[-1 - label] = argument.id;
     const TensorId tensor =
         find(argument.id, label < 0 ? call.tensors[-1 - label].value_or(argument.desc) : argument.desc);
-    require_fit(argument, placeholder_of(graph.tensors, tensor),
-                label < 0 || desc_in(node.attributes, argument.id, call.output_id) != nullptr);
+    require_fit(argument, placeholder_of(graph.tensors, tensor), has_descriptor(node, argument.id));
     const bool writes = argument.role == Role::output;
     const bool keeps_values = call.kind == fuseprim_scatter || argument.id == call.output_id;
     node.bindings.push_back(

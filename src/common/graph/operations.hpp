@@ -15,6 +15,9 @@ inline uint32_t owner_of(const MemoryDesc& placeholder) { return placeholder.pla
 Node node_of(Graph& graph, const RecordedCall& call,
              const std::function<TensorId(int id, const MemoryDesc& given)>& find);
 
+// Run-time seeds and output scales have none, nor do scales and zero points by a mask.
+bool has_descriptor(Node& node, int id);
+
 // Takes what an entry point gives, or throws its error.
 fuseprim_primitive_desc created(const std::function<fuseprim_status_t(fuseprim_primitive_desc_t*)>& create);
 

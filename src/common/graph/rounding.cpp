@@ -36,7 +36,7 @@ class Roundings {
   void drop_from(Formula& formula) const {
     std::vector<Term>& terms = formula.terms;
     for (int index = 0; index < std::ssize(terms); ++index) {
-      if (terms[index].kind != Kind::round || !is_needless(terms, index)) continue;
+      if (terms[index].kind != Kind::round || !is_needless(formula, index)) continue;
       for (Term& later : terms) {
         for (int* argument : {&later.x, &later.y, &later.z})
           *argument = *argument == index ? terms[index].x : *argument;
@@ -46,7 +46,8 @@ class Roundings {
   }
 
  private:
-  bool is_needless(const std::vector<Term>& terms, int index) const {
+  bool is_needless(const Formula& formula, int index) const {
+    const std::vector<Term>& terms = formula.terms;
     const Term& round = terms[index];
     const Term& value = terms[round.x];
     // Its type may be all that makes t a float, or an f64.
@@ -60,30 +61,24 @@ class Roundings {
     if (round.is_cast || bits_of(round.type) != 16) return false;
     // All readers of a tensor see the same values.
     const auto stores_it = [&](const Term& term) { return term.kind == Kind::store && term.x == round.x; };
-    return std::ranges::none_of(terms, stores_it) && !may_cancel(terms, index, /*is_negated=*/false);
+    return std::ranges::none_of(terms, stores_it) && !may_cancel(formula, index);
   }
 
   bool is_coordinate(const Term& load) const { return tensors_.home(load.tensor) == Home::coordinates; }
 
   // Whether the value meets another that may be equal, and may have been rounded, in a difference, a quotient
   // or a comparison.
-  static bool may_cancel(const std::vector<Term>& terms, int index, bool is_negated) {
-    const auto is_constant = [&](int other) { return terms[other].kind == Kind::constant; };
-    const auto negates = [&](int other) {
-      const Term& term = terms[terms[other].kind == Kind::round ? terms[other].x : other];
-      return term.is(fuseprim_eltwise_neg) ||
-             (term.is(fuseprim_binary_mul) && (terms[term.x].number < 0 || terms[term.y].number < 0));
-    };
+  static bool may_cancel(const Formula& formula, int index) {
+    const std::vector<Term>& terms = formula.terms;
     for (int reader = index + 1; reader < std::ssize(terms); ++reader) {
       const Term& term = terms[reader];
       if (term.x != index && term.y != index) continue;
-      const bool passes_it_on = term.kind == Kind::round ? is_negated : negates(reader);
-      if (passes_it_on && may_cancel(terms, reader, /*is_negated=*/true)) return true;
-      if (term.kind != Kind::binary || is_constant(term.x) || is_constant(term.y)) continue;
-      if (term.is(fuseprim_binary_add)
-              ? is_negated || negates(term.x) || negates(term.y)
-              : term.compares() || term.is(fuseprim_binary_sub) || term.is(fuseprim_binary_div) ||
-                    term.is(fuseprim_binary_floor_div) || term.is(fuseprim_binary_remainder))
+      if ((term.kind == Kind::round || formula.negates(reader)) && may_cancel(formula, reader)) return true;
+      if (term.kind != Kind::binary || terms[term.x].kind == Kind::constant ||
+          terms[term.y].kind == Kind::constant)
+        continue;
+      if (term.subtracts || term.compares() || term.is(fuseprim_binary_sub) || term.is(fuseprim_binary_div) ||
+          term.is(fuseprim_binary_floor_div) || term.is(fuseprim_binary_remainder))
         return true;
     }
     return false;

@@ -112,8 +112,8 @@ class Program:
         return Tensor("tensor", tuple(shape), dtype)
 
     def call(self, kind, *parameters, writes, post_ops=(), attr=None, args=None, **tensors):
-        """Parameters and tensors are named as in the factory. `attr` makes attributes from a function that
-        gives descriptors, and `args` has their tensors. A post-op is the name of its method and its parameters.
+        """Parameters and tensors are named as in the factory. A post-op is the name of its method and its
+        parameters. `attr` makes attributes from a function that gives descriptors; `args` has their tensors.
         """
         self.steps.append((kind, parameters, tensors, writes, post_ops, attr, args or {}))
 

@@ -1,7 +1,7 @@
 """Seeded random graphs give what the same calls do one by one, at several sizes.
 
-Most values are whole numbers that their types hold, and must come out exactly. The rest pass only through functions
-that are smooth, so that a rounding stays small.
+Most values are whole numbers that their types hold, and must come out exactly. The rest pass only
+through functions that are smooth, so that a rounding stays small.
 """
 
 import math

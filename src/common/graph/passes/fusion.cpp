@@ -109,7 +109,8 @@ int join_a_producer(Graph& graph, Joiner& joiner, int index) {
   for (const auto& [writer, loaded] : loads) {
     if (writer == Graph::kNoNode || (graph[writer].call && graph[index].call)) continue;
     const bool stays_stored = graph.is_needed_after(loaded, writer, index);
-    if (stays_stored && (graph[index].call || suits_a_prologue(graph, index))) continue;
+    if (stays_stored && (graph[index].call || (graph[writer].call && suits_a_prologue(graph, index))))
+      continue;
     const std::optional<Producer> producer = producer_of(graph, loaded, index);
     std::optional<Part> joined =
         producer ? join_on_route(graph, joiner, *producer, {index, graph[index]}) : std::nullopt;

@@ -209,6 +209,17 @@ Arithmetic settle_arithmetic(Formula& formula, const Tensors& tensors) {
   return arithmetic;
 }
 
+void mark_subtractions(Graph& graph, int index, Formula& formula) {
+  const auto is_negated = [&](int operand) {
+    const Term& term = formula.terms[operand];
+    const int writer = term.kind == Kind::load ? graph.last_writer(term.tensor, index) : Graph::kNoNode;
+    if (writer == Graph::kNoNode || !graph[writer].is_map()) return formula.negates(operand);
+    return graph[writer].after.negates(graph[writer].after.terms.back().x);
+  };
+  for (Term& term : formula.terms)
+    term.subtracts = term.is(fuseprim_binary_add) && (is_negated(term.x) || is_negated(term.y));
+}
+
 }  // namespace
 
 void turn_into_maps(Graph& graph) {
@@ -220,6 +231,7 @@ void turn_into_maps(Graph& graph) {
     const Arithmetic arithmetic = settle_arithmetic(*formula, graph.tensors);
     // A step that reaches no output may still have decided the type of t.
     if (arithmetic == Arithmetic::other || std::ranges::count(formula->needed_terms(), false) != 0) continue;
+    mark_subtractions(graph, index, *formula);
     formula->tidy(graph.tensors);
     graph.replace(index, {.attributes = {.modes = node.attributes.modes},
                           .after = std::move(*formula),
