@@ -8,6 +8,7 @@ endfunction()
 # Building `bench_native` builds every compiled part of the benchmark.
 add_custom_target(bench_native)
 fuseprim_add_bench_program(creation)
+fuseprim_add_bench_program(graphs)
 
 if(FUSEPRIM_CUDA)
   fuseprim_add_bench_program(cuda_calls CUDA::cuda_driver CUDA::cublasLt CUDA::nvrtc)

@@ -75,6 +75,10 @@ def cuda_call(subject: str, device: str, settings: Settings) -> Timings:
     return _run_program("bench_cuda_calls")[subject]
 
 
+def graph_call(subject: str, device: str, settings: Settings) -> Timings:
+    return _run_program("bench_graphs", device, subject.partition("_")[0])[subject]
+
+
 def python_call(subject: str, device: str, settings: Settings) -> Timings:
     """Both sides allocate their result, as a plain call does."""
     a, b = torch.randn(2, 64, 64, device=device)

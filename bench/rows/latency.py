@@ -5,6 +5,7 @@ from bench.row import Probe, Row, Target
 _MS = 1000.0
 _STREAMING = ("chain", "reduction", "softmax", "layer_norm")
 _HEAVY = ("matmul", "convolution", "fft")
+_MODELS = ("bert", "resnet")
 
 
 def _row(name: str, probe: Probe, *targets: Target) -> Row:
@@ -25,6 +26,11 @@ ROWS = [
     _row("resize_matmul", Probe("create_new_size", "matmul")),
     _row("c_add", Probe("cuda_call", "add"), Target(("bare",), plus_us=1)),
     _row("c_matmul", Probe("cuda_call", "matmul"), Target(("bare",), plus_us=1)),
+    _row("graph_step", Probe("graph_call", "step"), Target(("primitives",))),
+    *(
+        _row(f"graph_{name}_size", Probe("graph_call", f"{name}_size"), Target(plus_us=5 * _MS))
+        for name in _MODELS
+    ),
     _row("python_add", Probe("python_call", "add"), Target(plus_us=10)),
     _row("python_matmul", Probe("python_call", "matmul"), Target(plus_us=14)),
 ]

@@ -156,6 +156,7 @@ Size Sizes::apply(fuseprim_binary_alg_t alg, Size left, Size right) {
   if (!is_symbol(left) && !is_symbol(right)) return compute(alg, left, right);
   const std::tuple key(alg, left, right);
   if (const auto found = derived_.find(key); found != derived_.end()) return found->second;
+  compute(alg, 0, 0);  // refuses any other algorithm
   const Size result = derive(alg, left, right);
   return derived_[key] = result;
 }
@@ -186,7 +187,7 @@ Size Sizes::checked(Size size) const {
 
 void Sizes::require_not_negative(Size size, const std::function<std::string()>& complaint) {
   if (examples_(size) < 0) fail(fuseprim_invalid_argument, complaint());
-  if (is_symbol(size) && !not_negative_.contains(size)) not_negative_[size] = complaint();
+  if (is_symbol(size) && not_negative_.insert(size).second) requirements_.emplace_back(size, complaint());
 }
 
 void Sizes::require_equal(Size left, Size right, const std::function<std::string()>& complaint) {
@@ -204,9 +205,7 @@ Values Sizes::evaluate(std::span<const int64_t> of_variables) const {
   values.of_symbols_.reserve(symbols_.size());
   for (auto next = of_variables.begin(); const Symbol& symbol : symbols_)
     values.of_symbols_.push_back(symbol.function ? symbol.function(values) : *next++);
-  // The earliest symbols come last.
-  for (auto entry = not_negative_.rbegin(); entry != not_negative_.rend(); ++entry)
-    require(values(entry->first) >= 0, entry->second);
+  for (const auto& [size, complaint] : requirements_) require(values(size) >= 0, complaint);
   return values;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -55,6 +56,19 @@ class Sizes {
   void require_not_negative(Size size, const std::function<std::string()>& complaint);
   void require_equal(Size left, Size right, const std::function<std::string()>& complaint);
 
+  // Calls `work`, and if that throws, drops the requirements that it has made.
+  template <class Work>
+  auto attempt(const Work& work) {
+    const size_t before = requirements_.size();
+    try {
+      return work();
+    } catch (...) {
+      for (; requirements_.size() > before; requirements_.pop_back())
+        not_negative_.erase(requirements_.back().first);
+      throw;
+    }
+  }
+
   const std::vector<Size>& variables() const { return variables_; }
   const Values& examples() const { return examples_; }
   // Throws if they break a requirement.
@@ -84,7 +98,8 @@ class Sizes {
   std::vector<Size> variables_;
   std::map<Polynomial, Size> by_terms_;
   std::map<std::tuple<fuseprim_binary_alg_t, Size, Size>, Size> derived_;
-  std::map<Size, std::string> not_negative_;
+  std::set<Size> not_negative_;
+  std::vector<std::pair<Size, std::string>> requirements_;  // the same in order, with their complaints
   Values examples_;
 };
 

@@ -1,4 +1,5 @@
 // The CUDA engine among the caller's own streams, allocations and graphs.
+#include <fuseprim/graph.hpp>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -111,6 +112,33 @@ TEST_P(Driver, CreatesAndCapturesEachFusedImplementation) {
     replay_twice_and_destroy(graph);
     EXPECT_EQ(prepared.fault(stream_), "") << plan;
   }
+}
+
+// Nothing but the capture keeps the graph's constants, kernels and scratchpad.
+TEST_P(Driver, CapturesAGraphAtANewSize) {
+  const stream wrapped(engine_, native_);
+  graph built(engine_);
+  const graph_size rows = built.add_size(2);
+  const memory_desc product = built.add_tensor({rows, 4}, f32);
+  const memory_desc chances = built.add_tensor({rows, 4}, f32);
+  {
+    const memory ones(engine_, {{4, 4}, f32});
+    ones.write(stream_, std::vector<float>(16, 1));
+    built.add_operation(primitive_desc::matmul(engine_, built.add_input({rows, 4}, f32),
+                                               built.add_constant(ones), {}, product));
+  }
+  built.add_operation(primitive_desc::softmax(engine_, softmax_alg::plain, 1, product, chances));
+  built.add_output(chances);
+  built.compile(stream_);
+
+  const memory x(engine_, {{3, 4}, f32});
+  const memory y(engine_, {{3, 4}, f32});
+  const std::vector<float> twos(12, 2);
+  for (const memory& each : {x, y}) each.write(stream_, twos);
+  CUgraphExec captured = capture([&] { std::exchange(built, {}).execute(wrapped, {x, y}); });
+  EXPECT_EQ(y.read<float>(stream_), twos) << "work escaped the capture";
+  replay_twice_and_destroy(captured);
+  for (const float chance : y.read<float>(stream_)) EXPECT_FLOAT_EQ(chance, 0.25);
 }
 
 TEST_P(Driver, CapturesAFirstFft) {

@@ -45,7 +45,7 @@ template <class Add>
 fuseprim_status_t add_tensor(fuseprim_memory_desc_t* placeholder, fuseprim_graph_t graph, const Add& add) {
   return create_handle(kContext, placeholder, [&] {
     Builder& builder = builder_of(graph);
-    return builder.placeholder(add(builder));
+    return builder.sizes().attempt([&] { return builder.placeholder(add(builder)); });
   });
 }
 
