@@ -23,6 +23,7 @@ std::pair<Size, Size> extent_of(Sizes& sizes, const Dims& dims, const Dims& stri
 Builder::Builder(const fuseprim_engine& engine, const Attributes& attributes) : graph_(engine, attributes) {
   static std::atomic<uint32_t> graphs = 0;
   serial_ = graphs++ % INT32_MAX + 1;
+  sizes() = Sizes(serial_);
   require(
       Node{.attributes = attributes}.has_plain_attributes() && attributes.implementation.empty() &&
           attributes.modes.math == Modes{}.math && attributes.modes.nan == Modes{}.nan,

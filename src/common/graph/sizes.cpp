@@ -5,7 +5,8 @@
 namespace fuseprim::impl::graph {
 namespace {
 
-// Codes lie far apart, so that plain arithmetic on one gives no other.
+// Codes lie far apart, and each graph has its own offset among them. So neither plain arithmetic on a code,
+// nor another graph's, passes for a symbol.
 constexpr int64_t kFirstCode = -3 * kLargestSize - 12345;
 constexpr int64_t kCodeSpacing = (int64_t{1} << 28) + 1;
 // Beyond these a polynomial is not multiplied out.
@@ -51,8 +52,10 @@ Dims Values::operator()(Dims sizes) const {
   return sizes;
 }
 
+Sizes::Sizes(uint32_t owner) : offset_(owner % kCodeSpacing) {}
+
 Size Sizes::add_symbol(Function function, std::string name, int64_t example) {
-  const Size code = kFirstCode - kCodeSpacing * std::ssize(symbols_);
+  const Size code = kFirstCode - kCodeSpacing * std::ssize(symbols_) - offset_;
   symbols_.push_back({{{{code}, 1}}, std::move(function), std::move(name)});
   examples_.of_symbols_.push_back(example);
   return by_terms_[symbols_.back().terms] = code;
@@ -178,9 +181,10 @@ Dims Sizes::strides_in_order(const Dims& dims, const Dims& order) {
 }
 
 Size Sizes::checked(Size size) const {
-  const bool is_known = is_symbol(size) ? size <= kFirstCode && (kFirstCode - size) % kCodeSpacing == 0 &&
-                                              index_of(size) < symbols_.size()
-                                        : size <= kLargestSize;
+  const bool is_known = is_symbol(size)
+                            ? size <= kFirstCode && (kFirstCode - size) % kCodeSpacing == offset_ &&
+                                  index_of(size) < symbols_.size()
+                            : size <= kLargestSize;
   require(is_known, size, " is neither a number up to 2^60 nor one of this graph's symbols");
   return size;
 }

@@ -38,6 +38,8 @@ class Sizes {
  public:
   using Function = std::function<int64_t(const Values&)>;
 
+  explicit Sizes(uint32_t owner = 0);
+
   Size add_variable(int64_t example);
   // A symbol that equals no other.
   Size add_function(Function function);
@@ -94,6 +96,7 @@ class Sizes {
   Size derive(fuseprim_binary_alg_t alg, Size left, Size right);
   Size divide(Size left, Size right);
 
+  int64_t offset_;
   std::vector<Symbol> symbols_;  // each after those that it is made of
   std::vector<Size> variables_;
   std::map<Polynomial, Size> by_terms_;

@@ -73,7 +73,7 @@ TEST_P(Graphs, SymbolsTakeNoPlainArithmetic) {
   EXPECT_EQ(((2 * rows + 2) / 2 - 1).get(), rows.get());
   EXPECT_EQ(max(rows, rows + 1).get(), (1 + rows).get());
   EXPECT_EQ((graph_size(-7) % 2).get(), 1);
-  for (const dim wrong : {rows.get() + 1, rows.get() * 2, graph(engine_).add_size(1).get() - 1})
+  for (const dim wrong : {rows.get() + 1, rows.get() * 2, graph(engine_).add_size(1).get()})
     EXPECT_TRUE(fails(status::invalid_argument, {"nor one of this graph's symbols"},
                       [&] { built.add_input({wrong}, kF32); }));
   dim result = 0;

@@ -165,6 +165,19 @@ def test_a_gate_is_one_product(p, steps, keeps_products):
     assert steps(1e-2) == ["gated_matmul"]
 
 
+def test_two_products_of_few_rows_share_a_launch(p, steps, engine):
+    x = p.input((2, 64), "bf16")
+    p.output(*(p.matmul(x, p.permute(p.input((32, 64), "bf16"), (1, 0))) for _ in range(2)))
+    assert steps() == (["gated_matmul"] if engine.kind == "cuda" else ["matmul", "matmul"])
+
+
+def test_a_loss_reads_its_logits_before_their_cast(p, steps):
+    logits = p.reorder(p.matmul(p.input((T, 8), "bf16"), p.input((8, 16), "bf16")), "f32")
+    tensors = {"src": logits, "labels": p.input((T,), "s64", high=1), "weights": None}
+    p.output(p.new("cross_entropy", 1, fp.CrossEntropyParams(), shape=(T,), dtype="f32", **tensors))
+    assert steps(1e-5) == ["matmul", "cross_entropy"] and "bf16 [3, 16]" in steps.text
+
+
 def in_groups(p, x, columns):
     scales = p.constant(whole(2, columns, seed=1), "f16")
     return p.matmul(

@@ -255,7 +255,10 @@ class Generator:
         return self.add(self.p.eltwise("clip", x, -2, 2), [x], 2)
 
     def make_product(self, x):
-        self.tamed(self.product(x, self.rng.choice([5, 8, 16]), has_bias=self.chance()))
+        columns = self.rng.choice([5, 8, 16])
+        if self.chance(0.3):
+            self.make_output(self.product(x, columns))
+        self.tamed(self.product(x, columns, has_bias=self.chance()))
 
     def make_shared_products(self, x):
         need(x.shape)

@@ -68,10 +68,9 @@ class Packer {
     if (!tensors_.is_full(weights)) return false;
     if (node.is(fuseprim_convolution) || node.is(fuseprim_grouped_matmul)) return true;
     const Dims& src = tensors_.dims(node.tensor(FUSEPRIM_ARG_SRC));
-    const Size rows = tensors_.sizes.product(src.first(src.size() - 1));
-    return tensors_.rank(weights) == 2 &&
-           (graph_.engine.place.kind != fuseprim_cpu || tensors_.type(weights) != fuseprim_f32 ||
-            is_symbol(rows) || rows > kFewRows);
+    const int64_t rows = tensors_.sizes.examples()(src.first(src.size() - 1)).product();
+    return tensors_.rank(weights) == 2 && (graph_.engine.place.kind != fuseprim_cpu ||
+                                           tensors_.type(weights) != fuseprim_f32 || rows > kFewRows);
   }
 
   // Layers that share their weights share the copy too.

@@ -174,8 +174,10 @@ void fuse_reductions(Graph& graph) {
     if (!reduction) continue;
     const TensorId src = graph[index].tensor(FUSEPRIM_ARG_SRC);
     const std::optional<Producer> producer = producer_of(graph, src, index);
-    // A chain cannot reduce an empty result beside a bias's gradient.
-    if (!producer || producer->node.tensor(FUSEPRIM_ARG_DIFF_BIAS) != kNoTensor) continue;
+    // A chain cannot reduce an empty result beside a bias's gradient, and a bare concat may yet go.
+    if (!producer || producer->node.tensor(FUSEPRIM_ARG_DIFF_BIAS) != kNoTensor ||
+        producer->node.is(fuseprim_concat))
+      continue;
     std::optional<Part> joined = join_on_route(graph, joiner, *producer, {index, *reduction});
     if (!joined) continue;
     // A kernel that cannot reduce would pass the values through the scratchpad.

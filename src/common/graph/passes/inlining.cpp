@@ -27,12 +27,49 @@ std::optional<int64_t> bytes_if_cheap(const Node& node, Tensors& tensors) {
   return bytes;
 }
 
+// The map's formula, less its store, for another view of its result. Its last term is the value.
+std::optional<Formula> formula_for(const Node& map, TensorId view, Tensors& tensors) {
+  Formula value = map.after;
+  Term store = value.terms.back();
+  value.terms.pop_back();
+  // Other readers may find it in memory.
+  store.is_cast = true;
+  value.add_reload(store, tensors);
+  Route route = tensors.route_to_root(store.tensor).value_or(Route{});
+  std::ranges::copy(tensors.route_from_root(view), std::back_inserter(route));
+  if (std::ranges::count(route, Viewing::Kind::reinterpret, &Viewing::kind) != 0) return std::nullopt;
+  return value.along(route, tensors);
+}
+
+// Its kernels load 16-bit values as quickly as f32 ones, whatever type they store.
+bool widens_its_source(const Node& node) {
+  constexpr std::array kKinds{fuseprim_softmax,
+                              fuseprim_normalization,
+                              fuseprim_reduction,
+                              fuseprim_top_k,
+                              fuseprim_scan,
+                              fuseprim_cross_entropy,
+                              fuseprim_cross_entropy_backward};
+  return std::ranges::count(kKinds, node.kind()) != 0;
+}
+
+// Makes an operation read the tensor that its source is a wider copy of.
+void skip_cast(Node& node, const Node& cast, Tensors& tensors) {
+  const TensorId src = node.tensor(FUSEPRIM_ARG_SRC);
+  const DataType from = tensors.type(cast.after.terms.front().tensor);
+  if (src == kNoTensor || tensors.root(src) != tensors.root(cast.after.terms.back().tensor) ||
+      tensors.type(src) != fuseprim_f32 || !is_float(from) || bits_of(from) != 16)
+    return;
+  const std::optional<Formula> value = formula_for(cast, src, tensors);
+  if (value && tensors.inner_axis(value->terms.front().tensor) == tensors.inner_axis(src))
+    node.bind(FUSEPRIM_ARG_SRC, value->terms.front().tensor);
+}
+
 // The reader with the map's terms in place of each load of its result. Nothing if it would still read that.
 std::optional<Node> inlined(Graph& graph, int writer, int index) {
   Tensors& tensors = graph.tensors;
   const Node& map = graph[writer];
-  const TensorId result = map.after.terms.back().tensor;
-  const auto is_result = [&](TensorId tensor) { return tensors.root(tensor) == tensors.root(result); };
+  const TensorId result = tensors.root(map.after.terms.back().tensor);
   const auto is_overwritten = [&](const Access& access) {
     return access.reads && graph.is_written(access.tensor, writer, index + 1);
   };
@@ -45,27 +82,20 @@ std::optional<Node> inlined(Graph& graph, int writer, int index) {
   if (node.arithmetic == Arithmetic::other || std::ranges::any_of(map.accesses(), is_overwritten))
     return std::nullopt;
 
+  if (map.is_conversion() && widens_its_source(node)) skip_cast(node, map, tensors);
   Formula formula{node.after.dims};
-  Formula value = map.after;
-  Term store = value.terms.back();
-  value.terms.pop_back();
-  // Other readers may find it in memory.
-  store.is_cast = true;
-  value.add_reload(store, tensors);
   formula.append(node.after, [&](const Term& term) {
-    if (term.kind != Kind::load || !is_result(term.tensor)) return Term::kNone;
-    Route route = tensors.route_to_root(result).value_or(Route{});
-    std::ranges::copy(tensors.route_from_root(term.tensor), std::back_inserter(route));
-    if (std::ranges::count(route, Viewing::Kind::reinterpret, &Viewing::kind) != 0) return Term::kNone;
-    const std::optional<Formula> moved = value.along(route, tensors);
-    if (!moved) return Term::kNone;
-    formula.append(*moved, [](const Term& /*term*/) { return Term::kNone; });
+    const bool loads_result = term.kind == Kind::load && tensors.root(term.tensor) == result;
+    const std::optional<Formula> value = loads_result ? formula_for(map, term.tensor, tensors) : std::nullopt;
+    if (!value) return Term::kNone;
+    formula.append(*value, [](const Term& /*term*/) { return Term::kNone; });
     return static_cast<int>(formula.terms.size()) - 1;
   });
   formula.tidy(tensors);
   node.after = std::move(formula);
+  node.attributes.modes.nan = common_nan_mode(map, graph[index]);
   node.names.insert(node.names.begin(), map.names.begin(), map.names.end());
-  const auto reads_result = [&](const Access& access) { return is_result(access.tensor); };
+  const auto reads_result = [&](const Access& access) { return tensors.root(access.tensor) == result; };
   if (std::ranges::any_of(node.accesses(), reads_result) || !fits(node, tensors)) return std::nullopt;
   return node;
 }
@@ -77,7 +107,7 @@ void inline_value(Graph& graph, int writer, bool needs_all) {
   if (needs_all && graph.tensors.home(result) != Home::scratchpad) return;
   std::vector<std::pair<int, Node>> changed;
   for (const int reader : graph.readers(result)) {
-    std::optional<Node> node = graph[reader].after.empty() ? std::nullopt : inlined(graph, writer, reader);
+    std::optional<Node> node = inlined(graph, writer, reader);
     if (!node && needs_all) return;
     if (node) changed.emplace_back(reader, std::move(*node));
   }

@@ -11,15 +11,19 @@ std::vector<Access> accesses_beside(Node node, Formula Node::* formula) {
   return node.accesses();
 }
 
-bool computes(const Node& node) {
-  return node.call || std::ranges::any_of(node.after.terms, &Term::computes);
-}
-
 }  // namespace
 
 Arithmetic common_arithmetic(Arithmetic left, Arithmetic right) {
   if (left == Arithmetic::small_integers || left == right) return right;
   return right == Arithmetic::small_integers ? left : Arithmetic::other;
+}
+
+fuseprim_nan_mode_t common_nan_mode(const Node& left, const Node& right) {
+  const auto keeps_nan = [](const Node& node) {
+    return node.attributes.modes.nan == fuseprim_nan_mode_propagate &&
+           (node.call || std::ranges::any_of(node.after.terms, &Term::computes));
+  };
+  return keeps_nan(left) || keeps_nan(right) ? fuseprim_nan_mode_propagate : fuseprim_nan_mode_any;
 }
 
 bool fits(const Node& node, Tensors& tensors) {
@@ -127,11 +131,7 @@ std::optional<Joiner::Part> Joiner::join(const Part& first, const Part& second, 
   node.arithmetic = arithmetic;
   node.names = first.node.names;
   node.stand_for(second.node);
-  const auto keeps_nan = [](const Node& part) {
-    return computes(part) && part.attributes.modes.nan == fuseprim_nan_mode_propagate;
-  };
-  node.attributes.modes.nan =
-      keeps_nan(first.node) || keeps_nan(second.node) ? fuseprim_nan_mode_propagate : fuseprim_nan_mode_any;
+  node.attributes.modes.nan = common_nan_mode(first.node, second.node);
   const bool has_dst = node.after.empty() || node.after.count(Kind::store) != 0;
   if (!has_dst || !fits(node, graph_.tensors)) return std::nullopt;
   return Part{moves_up ? first.index : second.index, std::move(node)};

@@ -7,6 +7,7 @@ namespace fuseprim::impl::graph {
 
 // `other` if one of the two would compute in another type than alone.
 Arithmetic common_arithmetic(Arithmetic left, Arithmetic right);
+fuseprim_nan_mode_t common_nan_mode(const Node& left, const Node& right);
 
 // Whether a formula leaves a kernel its registers. A product's sums take most of them.
 bool fits(const Node& node, Tensors& tensors);

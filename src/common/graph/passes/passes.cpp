@@ -16,7 +16,7 @@ void optimize(Graph& graph, Queue& queue) {
   run({fuse_chains, inline_cheap_values, remove_dead_nodes, fuse_chains});
   run({fuse_reductions, fuse_prologues, fuse_quantization, remove_dead_nodes});
   // These let several nodes write one root, which would hold up fusion.
-  run({merge_products, merge_rotaries, remove_concats, pack_weights});
+  run({merge_products, pair_products, merge_rotaries, remove_concats, pack_weights});
   compute_constants(graph, queue);
   graph.renumber();
 }

@@ -18,6 +18,7 @@ void remove_concats(Graph& graph);
 void share_mask_summaries(Graph& graph);
 void form_gates(Graph& graph);
 void merge_products(Graph& graph);
+void pair_products(Graph& graph);
 void merge_rotaries(Graph& graph);
 // Casts, and values that come from no tensor.
 void inline_free_values(Graph& graph);

@@ -27,6 +27,58 @@ int writer_in_order(Graph& graph, TensorId tensor) {
   return route && std::ranges::all_of(*route, reshapes) ? writer : Graph::kNoNode;
 }
 
+// Whether one gated product could make both, at the position of the earlier.
+bool can_pair(Graph& graph, int one, int other) {
+  Tensors& tensors = graph.tensors;
+  const auto [earlier, later] = std::minmax(one, other);
+  const Node& first = graph[earlier];
+  const Node& second = graph[later];
+  if (!is_plain_product(first) || !is_plain_product(second)) return false;
+  const TensorId weights = first.tensor(FUSEPRIM_ARG_WEIGHTS);
+  const TensorId others = second.tensor(FUSEPRIM_ARG_WEIGHTS);
+  const auto touches = [&](const Node& node, TensorId result) {
+    return std::ranges::any_of(node.accesses(), [&](const Access& access) {
+      return tensors.root(access.tensor) == tensors.root(result);
+    });
+  };
+  return tensors.dims(weights) == tensors.dims(others) && tensors.type(weights) == tensors.type(others) &&
+         tensors.dims(first.plain_result()) == tensors.dims(second.plain_result()) &&
+         first.attributes.modes.math == second.attributes.modes.math &&
+         first.arithmetic == second.arithmetic && first.is_constant == second.is_constant &&
+         graph.key_of_values(first.tensor(FUSEPRIM_ARG_SRC), earlier) ==
+             graph.key_of_values(second.tensor(FUSEPRIM_ARG_SRC), later) &&
+         !touches(first, second.plain_result()) && !touches(second, first.plain_result()) &&
+         graph.can_move(later, earlier);
+}
+
+// One of a gated product's two, which it also stores if that is kept.
+struct Factor {
+  const Node& product;
+  bool is_kept;
+
+  Given operator[](int id) const { return {product.tensor(id)}; }
+  Given result() const { return {is_kept ? product.plain_result() : kNoTensor}; }
+};
+
+Node gated_node(Graph& graph, const Eltwise& f, const Factor& gate, const Factor& up, TensorId dst) {
+  Node node =
+      new_node(graph, fuseprim_gated_matmul_primitive_desc_create, f.alg, f.alpha, f.beta,
+               gate[FUSEPRIM_ARG_SRC], gate[FUSEPRIM_ARG_WEIGHTS], up[FUSEPRIM_ARG_WEIGHTS],
+               gate[FUSEPRIM_ARG_BIAS], up[FUSEPRIM_ARG_BIAS], Given{dst}, gate.result(), up.result());
+  for (const auto& [id, product] :
+       {std::pair(FUSEPRIM_ARG_WEIGHTS, &gate.product), {FUSEPRIM_ARG_UP_WEIGHTS, &up.product}}) {
+    node.attributes.quantization[id] = product->attributes.quantization_of(FUSEPRIM_ARG_WEIGHTS);
+    for (const int parameter : {FUSEPRIM_ARG_SCALES(0), FUSEPRIM_ARG_ZERO_POINT(0)}) {
+      const TensorId tensor = product->tensor(parameter | FUSEPRIM_ARG_WEIGHTS);
+      if (tensor != kNoTensor) node.bind(parameter | id, tensor);
+    }
+    node.stand_for(*product);
+  }
+  node.attributes.modes.math = gate.product.attributes.modes.math;
+  node.is_constant = gate.product.is_constant;
+  return node;
+}
+
 // The nodes of f(gate) * up.
 struct Gate {
   int gate;
@@ -42,51 +94,13 @@ std::optional<Gate> find_gate(Graph& graph, int index, TensorId opened, TensorId
     return std::nullopt;
   found.gate = writer_in_order(graph, graph[found.function].after.terms[0].tensor);
   if (found.gate == Graph::kNoNode || found.gate == found.up) return std::nullopt;
-  const Node& first = graph[found.gate];
-  const Node& second = graph[found.up];
-  if (!is_plain_product(first) || !is_plain_product(second)) return std::nullopt;
+
   for (const int part : {found.gate, found.function, found.up}) {
     if (graph[part].arithmetic != graph[index].arithmetic ||
         graph[part].is_constant != graph[index].is_constant)
       return std::nullopt;
   }
-  Tensors& tensors = graph.tensors;
-  const TensorId weights = first.tensor(FUSEPRIM_ARG_WEIGHTS);
-  const TensorId up_weights = second.tensor(FUSEPRIM_ARG_WEIGHTS);
-  const bool are_alike = tensors.dims(weights) == tensors.dims(up_weights) &&
-                         tensors.type(weights) == tensors.type(up_weights) &&
-                         tensors.dims(first.plain_result()) == tensors.dims(second.plain_result()) &&
-                         first.attributes.modes.math == second.attributes.modes.math &&
-                         graph.key_of_values(first.tensor(FUSEPRIM_ARG_SRC), found.gate) ==
-                             graph.key_of_values(second.tensor(FUSEPRIM_ARG_SRC), found.up);
-  return are_alike ? std::optional(found) : std::nullopt;
-}
-
-Node gated_node(Graph& graph, const Gate& found, TensorId dst) {
-  const Node& gate = graph[found.gate];
-  const Node& up = graph[found.up];
-  const std::vector<Term>& function = graph[found.function].after.terms;
-  const Eltwise& f = function[1].eltwise;
-  const bool keeps_gate = graph.is_needed_after(gate.plain_result(), found.gate, found.function) ||
-                          graph.is_needed_after(function[2].tensor, found.function, found.product);
-  const bool keeps_up = graph.is_needed_after(up.plain_result(), found.up, found.product);
-  Node node = new_node(graph, fuseprim_gated_matmul_primitive_desc_create, f.alg, f.alpha, f.beta,
-                       Given{gate.tensor(FUSEPRIM_ARG_SRC)}, Given{gate.tensor(FUSEPRIM_ARG_WEIGHTS)},
-                       Given{up.tensor(FUSEPRIM_ARG_WEIGHTS)}, Given{gate.tensor(FUSEPRIM_ARG_BIAS)},
-                       Given{up.tensor(FUSEPRIM_ARG_BIAS)}, Given{dst},
-                       Given{keeps_gate ? gate.plain_result() : kNoTensor},
-                       Given{keeps_up ? up.plain_result() : kNoTensor});
-  for (const auto& [id, product] : {std::pair(FUSEPRIM_ARG_WEIGHTS, &gate), {FUSEPRIM_ARG_UP_WEIGHTS, &up}}) {
-    node.attributes.quantization[id] = product->attributes.quantization_of(FUSEPRIM_ARG_WEIGHTS);
-    for (const int parameter : {FUSEPRIM_ARG_SCALES(0), FUSEPRIM_ARG_ZERO_POINT(0)}) {
-      const TensorId tensor = product->tensor(parameter | FUSEPRIM_ARG_WEIGHTS);
-      if (tensor != kNoTensor) node.bind(parameter | id, tensor);
-    }
-  }
-  node.attributes.modes.math = gate.attributes.modes.math;
-  node.is_constant = gate.is_constant;
-  for (const int part : {found.gate, found.function, found.up, found.product}) node.stand_for(graph[part]);
-  return node;
+  return can_pair(graph, found.gate, found.up) ? std::optional(found) : std::nullopt;
 }
 
 bool form_gate(Graph& graph, Costs& costs, const Gate& found) {
@@ -94,15 +108,15 @@ bool form_gate(Graph& graph, Costs& costs, const Gate& found) {
   const auto [first, second] = std::minmax(found.gate, found.up);
   const TensorId result = graph[found.product].after.terms.back().tensor;
   const TensorId dst = tensors.reshape(result, tensors.dims(graph[first].plain_result()));
-  if (!tensors.try_place(dst) || !graph.can_move(second, first) ||
-      graph.is_used(result, first, found.product) ||
-      graph.is_used(graph[second].plain_result(), first, second))
-    return false;
-  const auto depends_on_first = [&](const Access& access) {
-    return graph.last_writer(access.tensor, second) == first;
-  };
-  if (std::ranges::any_of(graph[second].accesses(), depends_on_first)) return false;
-  Node node = gated_node(graph, found, dst);
+  if (!tensors.try_place(dst) || graph.is_used(result, first, found.product)) return false;
+  const std::vector<Term>& function = graph[found.function].after.terms;
+  const bool keeps_gate = graph.is_needed_after(function[0].tensor, found.gate, found.function) ||
+                          graph.is_needed_after(function[2].tensor, found.function, found.product);
+  const bool keeps_up = graph.is_needed_after(graph[found.up].plain_result(), found.up, found.product);
+  Node node = gated_node(graph, function[1].eltwise, {graph[found.gate], keeps_gate},
+                         {graph[found.up], keeps_up}, dst);
+  node.stand_for(graph[found.function]);
+  node.stand_for(graph[found.product]);
   if (node.arithmetic != graph[found.product].arithmetic ||
       !costs.is_gain(node, {&graph[first], &graph[second], &graph[found.product]}))
     return false;
@@ -217,6 +231,29 @@ void merge_products(Graph& graph) {
   }
   for (const auto& [key, products] : alike) {
     if (products.size() > 1 && products.size() <= FUSEPRIM_MAX_CONCAT_SOURCES) merge(graph, products);
+  }
+}
+
+// Weights that are not constant cannot be joined, but a gated product streams two at once. With few rows that
+// saves a launch, and its own result, which nothing reads, costs next to nothing.
+void pair_products(Graph& graph) {
+  constexpr int64_t kFewRows = 32;
+  Tensors& tensors = graph.tensors;
+  Costs costs(graph);
+  for (int first = 0; first < graph.count() && graph.engine.device->time_of_pass(0) != 0; ++first) {
+    if (!is_plain_product(graph[first]) || graph[first].arithmetic != Arithmetic::f32) continue;
+    const TensorId result = graph[first].plain_result();
+    const Dims& dims = tensors.dims(result);
+    if (dims.empty() || has_symbols(dims) || dims.first(dims.size() - 1).product() > kFewRows) continue;
+    for (const int second : graph.readers(graph[first].tensor(FUSEPRIM_ARG_SRC))) {
+      if (second <= first || !can_pair(graph, first, second)) continue;
+      Node node = gated_node(graph, {}, {graph[first], true}, {graph[second], true},
+                             tensors.add(dims, tensors.type(result)));
+      if (!costs.is_gain(node, {&graph[first], &graph[second]})) continue;
+      graph.remove(second);
+      graph.replace(first, std::move(node));
+      break;
+    }
   }
 }
 
