@@ -7,13 +7,14 @@
 
 namespace fuseprim::impl {
 
-// An execution is an array of addresses, indexed by slot. Arguments follow these five.
+// An execution is an array of addresses, indexed by slot. Arguments follow these six.
 constexpr int kScratchpadSlot = 0;  // aligned to kScratchpadAlignment
 constexpr int kConstantsSlot = 1;   // output scales given at creation
 constexpr int kStreamSlot = 2;      // the native stream
 constexpr int kIndexSlot = 3;       // null
 constexpr int kBadIndexSlot = 4;    // where CUDA kernels report an index out of range
-constexpr int kFirstArgumentSlot = 5;
+constexpr int kSuccessorSlot = 5;   // not null if a further step of the same graph follows
+constexpr int kFirstArgumentSlot = 6;
 constexpr int64_t kScratchpadAlignment = 256;
 using Slots = void* const*;
 

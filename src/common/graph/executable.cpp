@@ -38,6 +38,7 @@ struct Steps {
     const Address* next = addresses.data();
     for (const Step& step : steps) {
       slots[kScratchpadSlot] = at(kScratchpadSlot, step.scratchpad);
+      slots[kSuccessorSlot] = &step == &steps.back() ? nullptr : slots;
       for (int index = 0; index < step.argument_count; ++index, ++next)
         slots[kFirstArgumentSlot + index] = at(next->slot, next->offset);
       step.program->run(slots, outer[kStreamSlot]);

@@ -55,7 +55,8 @@ void add_job(Plan& plan, const Job& job, const Shape& shape) {
       {.blocks = arguments.tasks,
        .threads = shape.warps * kWarp,
        .resident_blocks = resident * shape.warps <= 8 ? 1 : 0,
-       .shared_bytes = shared_bytes(job, shape)},
+       .shared_bytes = shared_bytes(job, shape),
+       .has_successor = job.partials.has_value()},
       text("tiles of ", shape.own(), " x ", shape.walked, ", ", shape.stages, " stages", splits_of(job)));
 }
 
@@ -143,7 +144,9 @@ std::optional<Declined> add_decode(Plan& plan, const AttentionProblem& problem, 
   };
   constexpr std::array<Choice, kDecodeVariants> kChoices{
       {{32, 2, 2}, {32, 3, 2}, {16, 3, 2}, {32, 2, 6}, {32, 2, 1}}};
-  const Choice choice = kChoices.at(variant);
+  Choice choice = kChoices.at(variant);
+  // Widening a cache takes more warps to hide.
+  if (variant == 0 && size_of(problem.key.type) == 1) ++choice.half_waves;
   const Job whole{problem, Pass::forward};
   const Shape shape = fitted(
       device, whole, {ceil_power_of_two(ceil_div(rows_of(problem), kBand)), 1, choice.walked, choice.stages});

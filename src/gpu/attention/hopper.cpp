@@ -228,7 +228,11 @@ void add_job(Plan& plan, Job job, const Shape& shape) {
   kernel.launch(
       hopper_attention_kernel, {add_tensors(kernel, job, kWidth), depths_of(problem), shape, config},
       arguments_of(job, division),
-      {std::min<int64_t>(tasks, blocks), shape.threads(), shape.resident, shared_bytes(job, shape)},
+      {.blocks = std::min<int64_t>(tasks, blocks),
+       .threads = shape.threads(),
+       .resident_blocks = shape.resident,
+       .shared_bytes = shared_bytes(job, shape),
+       .has_successor = job.partials.has_value()},
       text("tiles of ", shape.own(), " x ", shape.walked, shape.own_in_registers ? " from registers" : "",
            ", ", shape.stages, " stages", splits_of(job)));
 }

@@ -115,7 +115,7 @@ void KernelBuilder::set_loop(const Dims& counted, int width) {
 
 // device/expression/loop.cuh's Loop. Each launch fills in the addresses.
 std::vector<int64_t> KernelBuilder::loop_words(const LoweredExpression& lowered) const {
-  std::vector<int64_t> words(views_.size());
+  std::vector<int64_t> words(views_.size() + 1);
   const auto add = [&](const auto& more) { words.insert(words.end(), more.begin(), more.end()); };
   for (const int64_t size : counted_) add(words_of<int64_t>(Divisor(size)));
   words.push_back(epilogue_.dims.back());
@@ -154,7 +154,10 @@ std::string KernelBuilder::describe_tensors() {
 KernelCall KernelBuilder::call(std::string_view family, std::string_view name, const std::vector<int>& config,
                                const std::vector<int64_t>& arguments, const Grid& grid, int pieces) {
   const LoweredExpression lowered = this->lowered();
-  KernelCall call{.parameters = loop_words(lowered), .tensor_maps = tensor_maps_, .grid = grid};
+  KernelCall call{.parameters = loop_words(lowered),
+                  .successor_word = views_.size(),
+                  .tensor_maps = tensor_maps_,
+                  .grid = grid};
   const LoopConfig loop{.rank = counted_.size(),
                         .tensors = static_cast<int>(tensors_.size()),
                         .outputs = static_cast<int>(outputs()),

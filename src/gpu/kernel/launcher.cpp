@@ -67,6 +67,7 @@ class KernelLauncher {
     std::ranges::copy(call_.parameters, parameters);
     for (const auto& [word, slot, offset] : call_.addresses)
       parameters[word] = reinterpret_cast<int64_t>(slots[slot]) + offset;
+    parameters[call_.successor_word] = call_.grid.has_successor || slots[kSuccessorSlot] != nullptr ? 1 : 0;
     auto* maps = static_cast<CUtensorMap*>(
         __builtin_alloca_with_align(maps_.size() * sizeof(CUtensorMap), 8 * alignof(CUtensorMap)));
     for (size_t index = 0; index < maps_.size(); ++index) {

@@ -30,6 +30,7 @@ struct Grid {
   int cluster_blocks = 1;        // from sm_90 on; at most 8, and a divisor of `blocks`
   int fixed_cluster_blocks = 1;  // the same, compiled into the kernel
   bool overlaps = true;          // the kernel may start early, and calls follow_previous_kernel
+  bool has_successor = false;    // its plan always goes on with another kernel
 };
 
 struct KernelCall {
@@ -42,6 +43,7 @@ struct KernelCall {
   KernelSource source;
   std::vector<Address> addresses;
   std::vector<int64_t> parameters;
+  size_t successor_word = 0;
   std::vector<TensorMapLayout> tensor_maps;
   Grid grid;
 

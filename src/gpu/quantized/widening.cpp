@@ -103,7 +103,8 @@ void add_kernel(Plan& plan, QuantizedProduct product, const WideningOperands& op
        .resident_blocks = shape.resident_blocks,
        .shared_bytes =
            config.shared_bytes(product_config, bits_of(operands.src_type), bits_of(product.weights.type)),
-       .cluster_blocks = is_cluster ? parts : 1},
+       .cluster_blocks = is_cluster ? parts : 1,
+       .has_successor = config.parts == Parts::stored},
       text("K ", product.k, ", tiles of ", shape.rows, " x ", shape.columns,
            config.uses_wgmma ? " with wgmma, " : " with mma.sync, ", config.stages, " stages of ",
            config.depth, config.is_along_k ? " along K" : " across K", maps.has_weights ? " by TMA" : "",

@@ -14,6 +14,7 @@ using Strides = Count[kRank];
 
 struct Loop {
   void* pointers[kTensors];
+  Count has_successor;  // the library itself launches the next kernel
   Divisor dims[kRank];  // as the kernel counts them: in runs, elements or tiles
   Count row_length;     // in elements
   Strides strides[kTensors];
@@ -29,6 +30,13 @@ struct Loop {
   }
 };
 static_assert(sizeof(Loop) == kLoop.bytes);
+
+// Before any access to global memory but a prefetch. A caller's kernel must not start early: some of cuDNN's
+// then read their operands without waiting.
+inline void follow_previous_kernel(const Loop& loop) {
+  wait_for_previous_kernel();
+  if (loop.has_successor != 0) start_next_kernel();
+}
 
 struct WithLoop {
   Loop loop;

@@ -207,7 +207,7 @@ void run(const Task& task, SharedMemory& shared) {
 
 FP_KERNEL(parameters) {
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<kSharedBytes>());
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Task task(parameters);
   if (!task.is_idle()) run(task, shared);
 }

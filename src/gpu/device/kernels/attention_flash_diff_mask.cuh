@@ -11,7 +11,7 @@ static_assert(sizeof(Shared) <= kSharedBytes);
 
 FP_KERNEL(parameters) {
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<kSharedBytes>());
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Task first(parameters);
   Scores sums = {};
   const bool has_sums = for_each_sharer<Walk>(first, kWalked, [&](const Task& task, const Walk& walk) {

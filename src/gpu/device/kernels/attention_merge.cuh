@@ -20,7 +20,7 @@ struct Partials {
 };
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Task task(parameters);
   const int row = task.tile * (kThreads / 32) + threadIdx.x / 32;
   if (task.is_idle() || row >= task.rows()) return;

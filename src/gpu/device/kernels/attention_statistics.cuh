@@ -6,7 +6,7 @@ using Saved = TypeOf<kConfig.saved_dst.type>;
 using DiffDst = TypeOf<kConfig.diff_dst.type>;
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Task task(parameters);
   if (task.is_idle()) return;
   const int row = task.tile * (kThreads / kConfig.lanes) + threadIdx.x / kConfig.lanes;

@@ -83,7 +83,7 @@ inline void weigh(const Task& task, const Walk& walk, LineScores& scores, RowSum
 
 FP_KERNEL(parameters) {
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<kSharedBytes>());
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Task task(parameters);
   if (task.is_idle()) return;
   if (threadIdx.x < kWarp) task.check_pages();

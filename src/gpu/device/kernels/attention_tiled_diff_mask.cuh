@@ -4,7 +4,7 @@
 
 FP_KERNEL(parameters) {
   Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared_memory<kSharedBytes>());
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Task first(parameters);
   Products sums = {};
   const bool has_sums = for_each_sharer<Walk>(first, kWalked, [&](const Task& task, const Walk& walk) {

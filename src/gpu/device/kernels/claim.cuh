@@ -4,7 +4,7 @@
 static_assert(kTensorAt[0].type == kConfig.winners.type);
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   // The last entries go first, so that the others of a frequent index need no atomic.
   const Index number = parameters.runs - 1 - thread_number();
   if (number < 0) return;

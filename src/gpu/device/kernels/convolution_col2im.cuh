@@ -42,7 +42,7 @@ FP_KERNEL(parameters) {
   Run run{{{at[0], at[1], at[3], at[4], at[5], at[2] * kWidth}}};
   run.valid = valid_in_run(loop.row_length - run.place.inner());
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   Gather gather{geometry, loop.address<kConfig.data>(), run.valid};
 #pragma unroll
   for (int axis = kConfig.first_axis; axis < 3; ++axis)

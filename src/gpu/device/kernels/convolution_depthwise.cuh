@@ -30,7 +30,7 @@ FP_KERNEL(parameters) {
   corner.at[kY] *= parameters.strip_rows;
   corner.at[kX] *= kColumns;
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   Strip strip(parameters, corner);
   const Weights weights(parameters.geometry, loop, corner);
   Accumulator zero_points[kValues];

@@ -57,7 +57,7 @@ FP_KERNEL(parameters) {
   Place corner = place_of_thread(parameters.loop);
   const Index part = corner.at[kX];
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   TapAccumulators accumulators = {};
   for (Index strip = part; strip < parameters.strips; strip += parameters.parts) {
     const auto in_grid = Coordinates<3>::of(strip, parameters.strip_grid);

@@ -85,7 +85,7 @@ FP_KERNEL(parameters) {
   first.at[kInner] *= kLines;
   const int lines = valid_in_run(parameters.lines - first.at[kInner], kLines);
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   Walk walk{.geometry = geometry,
             .data = loop.address<kConfig.data>(),
             .window_spacing = static_cast<Offset>(parameters.window_spacing),

@@ -11,7 +11,7 @@ FP_KERNEL(parameters) {
   const Source* row =
       loop.address<kConfig.source>() + run.place.offset<kRank - 1>(loop.strides[kConfig.source.number]);
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   Source values[kWidth] = {};
 #pragma unroll
   for (int element = 0; element < kWidth; ++element) {

@@ -64,7 +64,7 @@ FP_KERNEL(parameters) {
   const Tile tile(parameters);
   ScalarTile<Accumulator, kTileColumns, kPatchRows, kPatchColumns> product;
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   OperandStep<Data, true, kConfig.data_along_depth> data(tile, loop.address<kConfig.data>());
   OperandStep<Other, false, kConfig.other_along_depth> other(tile, loop.address<kConfig.other>());
   data.fetch(tile, tile.begin);

@@ -125,7 +125,7 @@ FP_KERNEL(parameters) {
   const Tile tile(parameters);
   const Copier copier(tile, parameters.loop);
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   constexpr int kAhead = (kConfig.stages - 1) * kStageDepth;
   CpAsyncRing<kConfig.stages, kStageBytes> ring;
   ring.start([&](int stage, int step) {

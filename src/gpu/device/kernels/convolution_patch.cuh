@@ -203,7 +203,7 @@ FP_KERNEL(parameters) {
   Place corner{};
   corner.inner() = take_remainder(tile, parameters.tiles_across) * kColumns;
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   Inputs kept[kRunsAcross] = {};
 #pragma unroll
   for (int across = 0; across < kRunsAcross; ++across) {

@@ -87,7 +87,7 @@ FP_KERNEL(parameters) {
   Place place = place_of_thread(loop, smaller<Index>(number, parameters.threads - 1));
   place.at[kX] *= kConfig.segment();
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   Inputs kept{};
   kept.load<Which::repeating>(loop, run_at(place));
   const Offset left = Window::of(geometry.axes[2], place.at[kX]).start;

@@ -191,7 +191,7 @@ class Block {
 };
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Block block(parameters);
   for_each_number<0, kConfig.stages>([&]<int kStage>(Number<kStage>) { block.run_stage<kStage>(); });
   if constexpr (kConfig.is_staged) block.store_staged();

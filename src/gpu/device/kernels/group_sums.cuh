@@ -20,7 +20,7 @@ FP_KERNEL(parameters) {
   Place own = run.place;
   own.inner() = smaller<Index>(own.inner() + left, loop.row_length - kVector);
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   groups.check();
   const Index end = groups.ends().start_of(own.at[0] + 1);
   const auto* const first = loop.address<kConfig.terms>(own);

@@ -167,7 +167,7 @@ FP_KERNEL(parameters, maps) {
     prefetch(maps[kConfig.walked_v]);
   }
   shared.initialize();
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   // With one consumer, the producer is less than a warpgroup, and has no registers to give.
   if (group == kConfig.groups) {
     if constexpr (kConfig.groups > 1) shrink_registers<kConfig.producer_registers>();

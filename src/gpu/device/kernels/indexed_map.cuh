@@ -20,7 +20,7 @@ inline bool is_last_for_target(const Place& place, const Parameters& parameters)
 }
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Loop& loop = parameters.loop;
   const Index first =
       static_cast<Index>(blockIdx.x) * (kThreads * kConfig.unroll) + static_cast<Index>(threadIdx.x);

@@ -74,7 +74,7 @@ FP_KERNEL(parameters) {
   Work work{.unit = take_remainder(outer, parameters.units)};
   work.slice_run = is_live ? outer * parameters.inner_runs + inner : 0;
   work.run = run_among_axes<kConfig.slice_axis>(work.slice_run, loop);
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   if (!is_live) return;
 
   if (!(kConfig.unit == Unit::entry ? sum_from_list(work, parameters) : sum_from_sorted(work, parameters)))

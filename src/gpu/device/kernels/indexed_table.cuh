@@ -41,7 +41,7 @@ FP_KERNEL(parameters) {
     if constexpr (!kConfig.fills) table.is_named[index] = false;
   }
   __syncwarp();
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
 
   for (Index first = lane(); first - lane() < parameters.length; first += kConfig.unroll * kWarp) {
     GivenIndex indices[kConfig.unroll];

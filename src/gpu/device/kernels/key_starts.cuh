@@ -3,7 +3,7 @@
 #include "kernels/indexed/search.cuh"
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Loop& loop = parameters.loop;
   const Index key = thread_number();
   if (key >= loop.row_length) return;

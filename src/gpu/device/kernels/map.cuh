@@ -24,7 +24,7 @@ FP_KERNEL_TAKING(Pieces, pieces) {
     piece += blockIdx.x >= pieces.at[piece + step].first_block.value ? step : 0;
   const Parameters& parameters = pieces.at[piece];
   const Index block = static_cast<Index>(blockIdx.x) - (kLoop.pieces > 1 ? Index{parameters.first_block} : 0);
-  follow_previous_kernel();
+  follow_previous_kernel(pieces.at[0].loop);
   const Index first = block * (kThreads * kConfig.unroll) + static_cast<Index>(threadIdx.x);
   const Index count = parameters.runs;
   Run runs[kConfig.unroll];

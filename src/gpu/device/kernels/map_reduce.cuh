@@ -52,7 +52,7 @@ FP_KERNEL(parameters) {
 
 #define FP_TOTAL(number) Total<kTensorAt[number]> total##number;
   FP_FOLDED(FP_TOTAL)
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Index begin = part * parameters.steps_per_part;
   const Index end = exists ? begin + smaller<Index>(parameters.steps_per_part, parameters.steps - begin) : 0;
 #pragma unroll 1

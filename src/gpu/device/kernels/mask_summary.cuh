@@ -67,7 +67,7 @@ FP_KERNEL(parameters) {
   __shared__ u32 totals[kTotals];
   if (threadIdx.x < kTotals) totals[threadIdx.x] = 0;
   __syncthreads();
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Loop& loop = parameters.loop;
   const auto [at] = Coordinates<3>::of(blockIdx.x, parameters.grid);
   const Mask* const strip = loop.address<kConfig.mask>({{at[0], at[1], at[2] * kCell, 0}});

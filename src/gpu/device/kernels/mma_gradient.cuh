@@ -117,7 +117,7 @@ FP_KERNEL(parameters) {
   Copier<kConfig.b, kConfig.gathered == Gathered::b> b(loop, corner.inner(), loop.row_length,
                                                        parameters.b_pitch);
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   groups.check();
   const Index start = groups.ends().start_of(corner.at[0]);
   const Index end = groups.ends().start_of(corner.at[0] + 1);

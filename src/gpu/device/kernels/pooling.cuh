@@ -232,7 +232,7 @@ inline void compute(const Parameters& parameters, const Run& run, bool exists) {
 }
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Loop& loop = parameters.loop;
   const Index number =
       static_cast<Index>(blockIdx.x) * (kThreads / kTeam) + static_cast<Index>(threadIdx.x / kTeam);

@@ -112,7 +112,7 @@ FP_KERNEL(parameters) {
   const bool exists = output < parameters.output_runs;
   const Run run = run_in_row(exists ? output : 0, parameters.loop);
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   State states[kWidth];
 #pragma unroll
   for (State& state : states) state = Reducer::identity();

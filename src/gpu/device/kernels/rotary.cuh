@@ -4,7 +4,7 @@
 constexpr bool kIsInterleaved = kConfig.is_interleaved;
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   if (thread_number() >= parameters.threads) return;
   const Loop& loop = parameters.loop;
   Run pairs = run_in_row(thread_number(), loop);

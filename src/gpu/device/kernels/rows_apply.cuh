@@ -6,7 +6,7 @@ FP_KERNEL(parameters) {
   Index part = parameters.blocks - 1 - static_cast<Index>(blockIdx.x);
   const Rows rows(parameters, take_remainder(part, parameters.row_blocks));
   if (!Totals::kExist && !rows.start.exists) return;
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const KnownRows known(rows);
   State states[kOwnRows] = {};
 #pragma unroll

@@ -17,7 +17,7 @@ inline void update_pivots(State (&states)[kOwnRows], Chunk& chunk, const KnownRo
 FP_KERNEL(parameters) {
   auto part = static_cast<Index>(blockIdx.x);
   const Rows rows(parameters, take_remainder(part, parameters.row_blocks));
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const KnownRows known(rows);
 
   State states[kOwnRows];

@@ -11,7 +11,7 @@ FP_KERNEL(parameters) {
       visit(*reinterpret_cast<State*>(States::address(rows, at)), at);
     }
   };
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const KnownRows known(rows);
 
   State whole[1] = {};

@@ -129,7 +129,7 @@ FP_KERNEL(parameters) {
   const auto block = static_cast<Index>(blockIdx.x);
   ParameterGradients gradients;
   ColumnTotals columns;
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   if constexpr (kConfig.sums_over_rows) {
     for (Index row_block = block; row_block < parameters.row_blocks.value; row_block += parameters.blocks)
       run_rows(parameters, row_block, 0, gradients, columns);

@@ -10,7 +10,7 @@ FP_KERNEL(parameters) {
   corner.inner() *= kConfig.tile_columns;
   const int rows = valid_in_run(parameters.rows - corner.at[1], kConfig.tile_rows);
   const int columns = valid_in_run(loop.row_length - corner.inner(), kConfig.tile_columns);
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   groups.check();
   const Index start = groups.ends().start_of(corner.at[0]);
   multiply_tile(

@@ -6,7 +6,7 @@ FP_KERNEL(parameters) {
   const Loop& loop = parameters.loop;
   __shared__ Line<kConfig.src> rows[kTileRows];
   __shared__ Line<kConfig.weights> columns[kTileColumns];
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   row_groups(parameters).check();
   TileFinder finder;
   for (Index number = blockIdx.x;; number += gridDim.x) {

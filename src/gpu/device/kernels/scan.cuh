@@ -99,7 +99,7 @@ FP_KERNEL(parameters) {
   tile.pitch = kAlongRows ? smaller(1 << shift, kWarp) : 1;
   const int own_step = (lane & -tile.pitch) * kUnroll + (lane & (tile.pitch - 1));
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   Totals carry = Totals::all(Operation::lift(constant<T>(parameters.start), T{1}));
   const Index end = kLooksBack ? block + 1 : Index{parameters.tiles};
   for (Index number = kLooksBack ? block : 0; number < end; ++number) {

@@ -71,7 +71,7 @@ FP_KERNEL(parameters) {
   ScalarTile<Accumulator, kSide, 1, kWidth> product;
   const Index k = parameters.k;
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   __shared__ Square a_square;
   __shared__ Square b_square;
   OperandStep<kConfig.a, kConfig.a_zero_point, kRank - 2> a(loop, parameters.a, corner, rows);

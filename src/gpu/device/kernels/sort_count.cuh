@@ -5,7 +5,7 @@ FP_KERNEL(parameters) {
   auto& counts = in_shared_memory<int[kDigits]>();
   counts[threadIdx.x] = 0;
   __syncthreads();
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const SortTile tile(parameters);
 #pragma unroll
   for (int item = 0; item < kSortedByThread; ++item) {

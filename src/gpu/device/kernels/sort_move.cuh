@@ -64,7 +64,7 @@ inline Index start_of_digit(const SortTile& tile, const Parameters& parameters) 
 }
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   Shared& shared = in_shared_memory<Shared>();
   SortTile tile(parameters);
   Index start = 0;

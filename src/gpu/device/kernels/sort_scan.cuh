@@ -2,7 +2,7 @@
 #include "kernels/indexed/sort_tile.cuh"
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Index tiles = parameters.tiles;
   Word* counts = parameters.loop.address<kConfig.counts, Word>() + s64{blockIdx.x} * (tiles + 1);
   const Index share = (tiles + kThreads - 1) / kThreads;

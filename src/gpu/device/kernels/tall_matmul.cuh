@@ -69,7 +69,8 @@ constexpr int kFittingCopies = kTallStages * kStageSize / kTileCells;
 
 FP_KERNEL(parameters) {
   alignas(16) __shared__ f32 shared[kTallStages * kStageSize];
-  const SplitKTile tile(parameters);
+  SplitKTile tile(parameters);
+  tile.start();
   const Rows rows(tile.matrix<kConfig.narrow>(), parameters.narrow, tile.first_row);
   const Columns columns(tile.matrix<kConfig.wide>(), parameters.wide, tile.first_column);
   const Index end = parameters.k;

@@ -63,7 +63,7 @@ FP_KERNEL(parameters) {
   if (kConfig.a_piece.lines > 1) row *= kRows;
   const Index k = parameters.k;
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   OperandStep<kConfig.a, kConfig.a_zero_point, kConfig.a_piece, kRows, kRank - 2> a(
       loop, parameters.a, run.place, spacing, parameters.rows - row);
   OperandStep<kConfig.b, kConfig.b_zero_point, kConfig.b_piece, kWidth, kRank - 1> b(loop, parameters.b,

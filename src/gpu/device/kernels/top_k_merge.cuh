@@ -37,7 +37,7 @@ FP_KERNEL(parameters) {
       valid_in_run(smaller<Index>(left_length + pair.right_length, parameters.list_length) - begin, kTile);
   if (count <= 0) return;
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   __shared__ Index bounds[2];
   if (const int warp = thread / kWarp; warp < 2) {
     const Index bound = pair.from_left(begin + warp * count);

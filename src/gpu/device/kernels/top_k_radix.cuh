@@ -124,7 +124,7 @@ FP_KERNEL(parameters) {
   Tile tile;
   tile.size = valid_in_run(parameters.given_length - in_line * kTile, kTile);
   tile.shift = static_cast<u32>(parameters.shift);
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   tile.load(line, in_line * kTile);
   if constexpr (kConfig.scatters) {
     tile.scatter(line, static_cast<Index>(*count));

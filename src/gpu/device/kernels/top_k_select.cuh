@@ -155,7 +155,7 @@ FP_KERNEL(parameters) {
   __shared__ int counts[kTeams];
   if (team.member == 0) counts[in_block] = 0;
 
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   // The sort's second array is free until then.
   int* const places = reinterpret_cast<int*>(room + kRoom);
   const int enough = static_cast<int>(parameters.enough);

@@ -51,7 +51,7 @@ void stage(Tile<Type>& tile, const Loop& loop, const TileExtent& extent) {
 }
 
 FP_KERNEL(parameters) {
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   const Loop& loop = parameters.loop;
   TileExtent extent{Place::of(static_cast<Index>(blockIdx.x), loop.dims)};
   extent.corner.at[kRank - 2] *= kTileRows;

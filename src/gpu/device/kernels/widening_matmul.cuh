@@ -61,7 +61,7 @@ FP_KERNEL(parameters, maps) {
     pass_cluster_barriers(parameters);
   } else {
     if constexpr (kMovesRegisters) grow_registers<kConsumerRegisters>();
-    follow_previous_kernel();
+    follow_previous_kernel(parameters.loop);
     row_groups(parameters).check();
     consume(shared, parameters);
   }

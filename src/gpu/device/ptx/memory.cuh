@@ -3,11 +3,16 @@
 
 #include "base/types.cuh"
 
-// Waits until the stream's previous kernel is over. The next one is not told to start early: it may be the
-// caller's, and some of cuDNN's then read their operands without waiting.
-inline void follow_previous_kernel() {
+// Programmatic dependent launch. The first waits until the stream's previous kernel is over. After the
+// second, the next kernel may start and run up to its own wait.
+inline void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+inline void start_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -43,6 +43,17 @@ void tma_load(void* destination, const TensorMap& map, const TmaCoordinates& at,
   }
 }
 
+// Starts the box on its way to L2.
+template <int kDims>
+void tma_prefetch(const TensorMap& map, const TmaCoordinates& at) {
+#define FP_TMA_PREFETCH(dims, coordinates)                                                                \
+  if constexpr (kDims == dims)                                                                            \
+  asm volatile("cp.async.bulk.prefetch.tensor." #dims "d.L2.global [%0, {" coordinates "}];" ::"l"(&map), \
+               "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]))
+  FP_TMA_PREFETCH(3, "%1, %2, %3");
+  FP_TMA_PREFETCH(5, "%1, %2, %3, %4, %5");
+}
+
 // Copies one tap of many convolution windows, from the one that starts at `at` on.
 template <int kDims>
 void tma_load_im2col(void* destination, const TensorMap& map, const TmaCoordinates& at, const u16 (&tap)[3],

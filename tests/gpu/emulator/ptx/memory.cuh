@@ -5,7 +5,8 @@
 
 #include "base/types.cuh"
 
-inline void follow_previous_kernel() {}
+inline void wait_for_previous_kernel() {}
+inline void start_next_kernel() {}
 
 template <int kBytes>
 void copy_aligned(void* to, const void* from) {

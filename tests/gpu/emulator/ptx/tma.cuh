@@ -9,6 +9,8 @@ struct alignas(64) TensorMap {
 using TmaCoordinates = s32[5];
 
 inline void prefetch(const TensorMap& /*map*/) {}
+template <int kDims>
+void tma_prefetch(const TensorMap& /*map*/, const TmaCoordinates& /*at*/) {}
 inline void fence_async_proxy() {}
 
 template <int kDims, int kReceivers = 1>

@@ -120,7 +120,7 @@ FP_KERNEL(parameters, maps) {
     Mbarrier::fence_initialization();
   }
   synchronize_cluster();
-  follow_previous_kernel();
+  follow_previous_kernel(parameters.loop);
   if (warp / 4 == kConsumers) {
     shrink_registers<kConfig.producer_registers()>();
     if (threadIdx.x == kConsumers * kWarpgroup) produce(shared, parameters, maps);

@@ -31,14 +31,22 @@ class Producer {
     };
     const int turns = is_for_tma_ ? 1 : kCopyingWarps;
     TileFinder finder;
-    if constexpr (kIsGrouped) follow_previous_kernel();
+    if constexpr (kIsGrouped) follow_previous_kernel(loop_);
     for (Index number = divide(static_cast<int>(blockIdx.x), parameters_.parts);;) {
       start_tile(finder.find(number, parameters_));
       const bool has_sums = own_.tile.rows != 0 && !own_.tile.is_past_ends;
       // An empty sum is one stage of zeros, and the end is one of nothing.
       const int stages = has_sums ? start_of(1) - start_of(0) : 1;
       FactorLoader<kCopyingWarps> factors(own_, parameters_);
-      if constexpr (!kIsGrouped) follow_previous_kernel();
+      if (!kIsGrouped && number * parameters_.parts < gridDim.x) {
+        if (is_for_tma_ && loop_.has_successor != 0 && lane() == 0) {
+#pragma unroll 1
+          for (int stage = 0; stage < smaller(stages, kStages); ++stage)
+            prefetch_weights(own_, start_of(0) + stage, parameters_, maps);
+        }
+        __syncwarp();
+        follow_previous_kernel(loop_);
+      }
 #pragma unroll 1
       for (; ahead_ < stages; ahead_ += turns, at_.skip(turns)) {
         Index term = own_.tile.is_past_ends ? 0 : start_of(0) + ahead_;

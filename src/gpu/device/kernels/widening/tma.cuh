@@ -15,6 +15,34 @@ void prefetch_maps(const auto& maps) {
   if constexpr (kConfig.maps.has_src) prefetch(maps[kConfig.maps.src]);
 }
 
+constexpr int kWeightsDims = kConfig.is_along_k ? 5 : 3;
+
+// Calls visit(offset in the tile, coordinates) for each box of a stage's weights.
+void for_each_box(const Sources& from, Index term, s32 depth, const Parameters& parameters,
+                  const auto& visit) {
+  const auto bytes_in = [](s32 elements) { return elements / 2 * (kBitsOf<Weight> / 4); };
+  const auto column = static_cast<s32>(from.tile.first_column);
+  const auto matrix = static_cast<s32>(divide(from.matrix.elements + term * parameters.weights_term_stride,
+                                              parameters.maps.weights_matrix_stride));
+  if constexpr (kConfig.is_along_k) {
+    visit(0, TmaCoordinates{bytes_in(depth), 0, 0, column / kWarp, matrix});
+  } else {
+#pragma unroll
+    for (int byte = 0; byte < WeightsTile::kLineBytes; byte += WeightsTile::kPitch)
+      visit(byte * WeightsTile::kLines, TmaCoordinates{bytes_in(column) + byte, depth, matrix});
+  }
+}
+
+// For a block's first stages: it keeps memory busy while the previous kernel ends.
+void prefetch_weights(const Sources& from, Index stage, const Parameters& parameters, const auto& maps) {
+  if constexpr (kConfig.maps.has_weights) {
+    const auto depth = static_cast<s32>(take_remainder(stage, parameters.stages_per_term) * kDepth);
+    for_each_box(from, stage, depth, parameters, [&](int /*offset*/, const TmaCoordinates& at) {
+      tma_prefetch<kWeightsDims>(map_of_weights(maps), at);
+    });
+  }
+}
+
 // One thread fills a stage, and arrives. The maps count bytes, and give zeros past every edge.
 void load_by_tma(Shared& shared, int stage, const Sources& from, Index term, Index k, Mbarrier full,
                  const Parameters& parameters, const auto& maps) {
@@ -25,20 +53,9 @@ void load_by_tma(Shared& shared, int stage, const Sources& from, Index term, Ind
   }
   const auto depth = static_cast<s32>(from.tile.is_past_ends ? parameters.stages_per_term * kDepth : k);
   if constexpr (kConfig.maps.has_weights) {
-    const auto bytes_in = [](s32 elements) { return elements / 2 * (kBitsOf<Weight> / 4); };
-    const auto column = static_cast<s32>(from.tile.first_column);
-    const auto matrix = static_cast<s32>(divide(from.matrix.elements + term * parameters.weights_term_stride,
-                                                parameters.maps.weights_matrix_stride));
-    char* const to = shared.weights[stage].bytes;
-    if constexpr (kConfig.is_along_k) {
-      tma_load<5>(to, map_of_weights(maps), {bytes_in(depth), 0, 0, column / kWarp, matrix}, full);
-    } else {
-#pragma unroll
-      for (int byte = 0; byte < WeightsTile::kLineBytes; byte += WeightsTile::kPitch) {
-        tma_load<3>(to + byte * WeightsTile::kLines, map_of_weights(maps),
-                    {bytes_in(column) + byte, depth, matrix}, full);
-      }
-    }
+    for_each_box(from, term, depth, parameters, [&](int offset, const TmaCoordinates& at) {
+      tma_load<kWeightsDims>(shared.weights[stage].bytes + offset, map_of_weights(maps), at, full);
+    });
   }
   if constexpr (kConfig.maps.has_src) {
 #pragma unroll
