@@ -228,6 +228,30 @@ def test_batch_norms_fold_together(p, steps, is_constant, before):
     assert sorted(steps(1e-5)) == [*before, *["convolution"] * 3]
 
 
+def test_small_maps_share_a_launch(p, steps):
+    for _ in range(3):
+        counter = p.input((), "s64")
+        p.output(p.binary("add", p.input((1,), "s64"), counter))
+        p.call("reorder", src=counter, dst=counter, writes=[counter], post_ops=[("binary_scalar", "add", 1)])
+    assert steps() == ["map"]
+
+
+@pytest.mark.parametrize(("shares", "count"), [(True, 1), (False, 2)])
+def test_large_maps_merge_only_for_a_shared_load(p, steps, shares, count):
+    x = p.input((T, 16384))
+    p.output(p.eltwise("relu", x), p.eltwise("abs", x if shares else p.input(x.shape)))
+    assert steps() == ["map"] * count
+
+
+def test_grouped_products_gather_their_own_rows(p, steps):
+    indices, ends = p.constant([2, 0, 1, 1, 2], "s32"), p.constant([2, 5], "s32")
+    rows = p.new("gather", "slices", 0, src=p.input((3 * T, 16)), indices=indices, shape=(5, 16), dtype="f32")
+    for _ in range(2):
+        tensors = {"src": rows, "weights": p.input((2, 16, 8)), "ends": ends, "indices": None, "bias": None}
+        p.output(p.new("grouped_matmul", shape=(5, 8), dtype="f32", **tensors))
+    assert steps() == ["grouped_matmul"] * 2
+
+
 def test_what_follows_from_constants_is_computed_once(p, steps):
     table = p.matmul(p.constant(whole(8, 8)), p.constant(whole(8, 4)))
     p.output(p.binary("add", p.input((T, 4)), p.slice(p.eltwise("abs", table), 0, 0, T)))

@@ -20,6 +20,8 @@ void form_gates(Graph& graph);
 void merge_products(Graph& graph);
 void pair_products(Graph& graph);
 void merge_rotaries(Graph& graph);
+void merge_maps(Graph& graph);
+void index_grouped_products(Graph& graph);
 // Casts, and values that come from no tensor.
 void inline_free_values(Graph& graph);
 void inline_cheap_values(Graph& graph);

@@ -1,4 +1,4 @@
-// Makes one product of several that share their source.
+// Makes one product of several that share their source, or of one and the gather of its source.
 #include "common/graph/passes/costs.hpp"
 #include "common/graph/passes/passes.hpp"
 
@@ -207,7 +207,64 @@ void merge(Graph& graph, const std::vector<int>& products) {
   graph.replace(products.front(), std::move(merged));
 }
 
+// It takes whole rows of a matrix as they are.
+bool gathers_rows(Graph& graph, int index) {
+  const Node& node = graph[index];
+  const Tensors& tensors = graph.tensors;
+  if (!node.is(fuseprim_gather) || !node.has_plain_attributes() || !graph.has_own_result(index)) return false;
+  const TensorId table = node.tensor(FUSEPRIM_ARG_SRC);
+  return node.parameter<fuseprim_indexing_t>(0) == fuseprim_indexing_slices && node.parameter<int>(1) == 0 &&
+         tensors.rank(table) == 2 && tensors.rank(node.tensor(FUSEPRIM_ARG_INDICES)) == 1 &&
+         tensors.type(table) == tensors.type(node.plain_result());
+}
+
+// The grouped product that finds the rows itself.
+std::optional<Node> with_indices(Graph& graph, int gather, int index) {
+  Tensors& tensors = graph.tensors;
+  const Node& rows = graph[gather];
+  const Node& given = graph[index];
+  const auto is_overwritten = [&](const Access& access) {
+    return access.reads && graph.is_written(access.tensor, gather, index + 1);
+  };
+  const auto reads_rows = [&](const Access& access) {
+    return tensors.root(access.tensor) == tensors.root(rows.plain_result());
+  };
+  if (!given.is(fuseprim_grouped_matmul) || given.tensor(FUSEPRIM_ARG_INDICES) != kNoTensor ||
+      !given.quantizes_only_weights() || given.plain_result() == kNoTensor || given.is_constant ||
+      !tensors.are_same(given.tensor(FUSEPRIM_ARG_SRC), rows.plain_result()) ||
+      std::ranges::count_if(given.accesses(), reads_rows) != 1 ||
+      std::ranges::any_of(rows.accesses(), is_overwritten))
+    return std::nullopt;
+  const Factor product{given, true};
+  const Node indexed =
+      new_node(graph, fuseprim_grouped_matmul_primitive_desc_create, Given{rows.tensor(FUSEPRIM_ARG_SRC)},
+               product[FUSEPRIM_ARG_WEIGHTS], product[FUSEPRIM_ARG_ENDS],
+               Given{rows.tensor(FUSEPRIM_ARG_INDICES)}, product[FUSEPRIM_ARG_BIAS], product.result());
+  Node node = given;
+  node.call = indexed.call;
+  node.ids = indexed.ids;
+  for (const int id : {FUSEPRIM_ARG_SRC, FUSEPRIM_ARG_INDICES}) node.bind(id, rows.tensor(id));
+  node.names.insert(node.names.begin(), rows.names.begin(), rows.names.end());
+  return node;
+}
+
 }  // namespace
+
+void index_grouped_products(Graph& graph) {
+  Costs costs(graph);
+  for (int gather = 0; gather < graph.count(); ++gather) {
+    if (!gathers_rows(graph, gather) || graph[gather].is_constant) continue;
+    const std::vector<int> readers = graph.readers(graph[gather].plain_result());
+    std::vector<Node> changed;
+    for (const int reader : readers) {
+      std::optional<Node> node = with_indices(graph, gather, reader);
+      if (!node || !costs.is_gain(*node, {&graph[gather], &graph[reader]})) break;
+      changed.push_back(std::move(*node));
+    }
+    if (changed.size() != readers.size()) continue;
+    for (size_t at = 0; at < readers.size(); ++at) graph.replace(readers[at], std::move(changed[at]));
+  }
+}
 
 void form_gates(Graph& graph) {
   Costs costs(graph);
