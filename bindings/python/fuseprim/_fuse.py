@@ -7,8 +7,18 @@ import threading
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from fuseprim import _core, _nibbles, _shapes
-from fuseprim._core import MemoryDesc, Stream, Tensor
+from fuseprim import _nibbles, _shapes
+from fuseprim._core import (
+    MemoryDesc,
+    Stream,
+    Tensor,
+    exchange_recorder,
+    execute_graph_plan,
+    has_overlap,
+    inspect_arguments,
+    is_preparing,
+    is_recording,
+)
 from fuseprim._devices import Device
 from fuseprim._libraries import NIBBLE_TYPES
 from fuseprim._primitives.fill import fill
@@ -59,7 +69,7 @@ class _Compiled:
         captured = sorted({source for source in recording.inputs if source >= argument_count})
         position = {source: index for index, source in enumerate([*range(argument_count), *captured])}
         self._captured = tuple(recording.sources[source].given for source in captured)
-        self._captured_key = _core.inspect_arguments(self._captured)[0]
+        self._captured_key = inspect_arguments(self._captured)[0]
         self._inputs = [position[source] for source in recording.inputs]
         self._written = [position[source] for source in recording.written]
         self._hooks = [(hook, position[source]) for hook, source in recording.hooks if source in position]
@@ -110,22 +120,20 @@ class _Compiled:
         """None if a captured array has changed its layout."""
         if not self._captured:
             return arguments
-        key, tensors, _, _ = _core.inspect_arguments(self._captured)
+        key, tensors, _, _ = inspect_arguments(self._captured)
         return arguments + tensors if key == self._captured_key else None
 
     def run(self, tensors: list[Tensor]) -> Any:
-        if self._written and _core.has_overlap(tensors, self._written):
+        if self._written and has_overlap(tensors, self._written):
             raise ValueError(
                 "fuse: an array that the function writes overlaps another; take its views inside"
             )
         outputs = [allocate() for allocate in self._allocators]
-        if not _core.is_preparing():
+        if not is_preparing():
             for hook, index in self._hooks:
                 hook(tensors[index].array)
             addresses = [tensors[index].address for index in self._inputs] + outputs
-            _core.execute_graph_plan(
-                self.plan, self._device.engine, self._stream(), addresses, self._scratchpad()
-            )
+            execute_graph_plan(self.plan, self._device.engine, self._stream(), addresses, self._scratchpad())
 
         def fetch(leaf: Any, _: Any) -> Any:
             if not isinstance(leaf, _Place):
@@ -147,7 +155,7 @@ class Fused(Generic[Parameters, Result]):
         self._lock = threading.Lock()
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        if _core.is_recording():
+        if is_recording():
             return self._function(*args, **kwargs)
         compiled, tensors = self._find((args, kwargs))
         result: Result = compiled.run(tensors)
@@ -158,7 +166,7 @@ class Fused(Generic[Parameters, Result]):
         return self._find((args, kwargs))[0].plan.text
 
     def _find(self, given: tuple[Any, Any]) -> tuple[_Compiled, list[Tensor]]:
-        key, arguments, twins, identities = _core.inspect_arguments(given)
+        key, arguments, twins, identities = inspect_arguments(given)
         compiled = self._graphs.get(key)
         tensors = compiled and compiled.with_captured(arguments)
         while not (compiled and tensors):
@@ -180,13 +188,13 @@ class Fused(Generic[Parameters, Result]):
         while True:
             recording = Recording(arguments, findings, self._tuning, self._is_frozen)
             args, kwargs = _mapped(functools.partial(_stand_in, recording), given, twins)
-            _core.exchange_recorder(recording)
+            exchange_recorder(recording)
             try:
                 results = self._function(*args, **kwargs)
             except StartAgain:
                 continue
             finally:
-                _core.exchange_recorder(None)
+                exchange_recorder(None)
                 recording.is_open = False
             return _Compiled(recording, len(arguments), results, identities)
 

@@ -1,6 +1,7 @@
 #include "common/graph/sizes.hpp"
 
 #include <numeric>
+#include <ranges>
 
 namespace fuseprim::impl::graph {
 namespace {
@@ -218,8 +219,7 @@ std::string Sizes::name_of(Size size) const {
   const Symbol& symbol = symbols_[index_of(size)];
   if (!symbol.name.empty()) return symbol.name;
   Text out;
-  for (auto term = symbol.terms.rbegin(); term != symbol.terms.rend(); ++term) {
-    const auto& [factors, coefficient] = *term;
+  for (const auto& [factors, coefficient] : std::views::reverse(symbol.terms)) {
     write(out, coefficient < 0 ? (out.chars.empty() ? "-" : " - ") : out.chars.empty() ? "" : " + ");
     const bool shows_coefficient = factors.empty() || std::abs(coefficient) != 1;
     if (shows_coefficient) write(out, std::abs(coefficient));

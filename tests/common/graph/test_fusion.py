@@ -228,6 +228,15 @@ def test_batch_norms_fold_together(p, steps, is_constant, before):
     assert sorted(steps(1e-5)) == [*before, *["convolution"] * 3]
 
 
+@pytest.mark.parametrize("gate", [0, 16])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_the_halves_of_a_product_make_a_gate(p, steps, gate, is_constant):
+    w = p.constant(whole(8, 32)) if is_constant else p.input((8, 32), order=(1, 0))
+    y = p.reshape(p.matmul(p.input((B * T, 8)), w, p.input((32,))), (B, T, 32))
+    p.output(p.binary("mul", p.slice(y, 2, 16 - gate, 16), p.eltwise("relu", p.slice(y, 2, gate, 16))))
+    assert steps() == ["gated_matmul"]
+
+
 def test_small_maps_share_a_launch(p, steps):
     for _ in range(3):
         counter = p.input((), "s64")

@@ -16,6 +16,7 @@ void choose_layouts(Graph& graph);
 void remove_copies(Graph& graph);
 void remove_concats(Graph& graph);
 void share_mask_summaries(Graph& graph);
+void split_products(Graph& graph);
 void form_gates(Graph& graph);
 void merge_products(Graph& graph);
 void pair_products(Graph& graph);

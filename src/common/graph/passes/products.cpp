@@ -16,6 +16,13 @@ bool has_terms(const Node& node, std::initializer_list<Kind> kinds) {
   return node.is_map() && std::ranges::equal(node.after.terms, kinds, {}, &Term::kind);
 }
 
+bool is_function(const Node& node) { return has_terms(node, {Kind::load, Kind::eltwise, Kind::store}); }
+
+bool is_product_of_two(const Node& node) {
+  return has_terms(node, {Kind::load, Kind::load, Kind::binary, Kind::store}) &&
+         node.after.terms[2].is(fuseprim_binary_mul);
+}
+
 // The only node that writes the tensor, if its result is that in row-major order, and may stay unrounded.
 int writer_in_order(Graph& graph, TensorId tensor) {
   const int writer = graph.only_writer(tensor);
@@ -89,8 +96,7 @@ struct Gate {
 
 std::optional<Gate> find_gate(Graph& graph, int index, TensorId opened, TensorId up) {
   Gate found{.function = writer_in_order(graph, opened), .up = writer_in_order(graph, up), .product = index};
-  if (found.function == Graph::kNoNode || found.up == Graph::kNoNode ||
-      !has_terms(graph[found.function], {Kind::load, Kind::eltwise, Kind::store}))
+  if (found.function == Graph::kNoNode || found.up == Graph::kNoNode || !is_function(graph[found.function]))
     return std::nullopt;
   found.gate = writer_in_order(graph, graph[found.function].after.terms[0].tensor);
   if (found.gate == Graph::kNoNode || found.gate == found.up) return std::nullopt;
@@ -124,6 +130,36 @@ bool form_gate(Graph& graph, Costs& costs, const Gate& found) {
   graph.remove(found.product);
   graph.replace(first, std::move(node));
   return true;
+}
+
+// Where a view of a product's result begins, if it is the left or the right half of its columns.
+std::optional<Size> begin_of_half(TensorId view, TensorId result, Tensors& tensors) {
+  Dims dims = tensors.dims(view);
+  const Size columns = tensors.dims(result).back();
+  if (dims.empty() || is_symbol(columns) || columns == 0 || columns % 2 != 0 || dims.back() != columns / 2)
+    return std::nullopt;
+  dims.back() = columns;
+  if (tensors.sizes.product(dims) != tensors.sizes.product(tensors.dims(result))) return std::nullopt;
+  const TensorId whole = tensors.reshape(result, dims);
+  for (const Size begin : {Size{0}, columns / 2}) {
+    if (tensors.are_same(view, tensors.slice(whole, dims.size() - 1, begin, columns / 2))) return begin;
+  }
+  return std::nullopt;
+}
+
+// The product of some of the columns, into a new tensor.
+Node part_of_product(Node node, Size begin, Size columns, Tensors& tensors) {
+  const TensorId whole = node.plain_result();
+  Dims dims = tensors.dims(whole);
+  for (const int id : {FUSEPRIM_ARG_WEIGHTS, FUSEPRIM_ARG_BIAS}) {
+    const TensorId tensor = node.tensor(id);
+    if (tensor != kNoTensor && tensors.rank(tensor) != 0 && tensors.dims(tensor).back() == dims.back())
+      node.bind(id, tensors.slice(tensor, tensors.rank(tensor) - 1, begin, columns));
+  }
+  dims.back() = columns;
+  node.after = {};
+  node.bind(FUSEPRIM_ARG_DST, tensors.add(dims, tensors.type(whole)), /*writes=*/true);
+  return node;
 }
 
 // Its weights and all that goes with them are constants with a last axis of N, and its readers can take rows
@@ -266,13 +302,48 @@ void index_grouped_products(Graph& graph) {
   }
 }
 
+// f(one half of a product) * the other becomes a gate of two products, or else a chain on the second.
+void split_products(Graph& graph) {
+  Tensors& tensors = graph.tensors;
+  for (int index = 0; index < graph.count(); ++index) {
+    const Node& node = graph[index];
+    if (!is_plain_product(node) || !node.has_plain_attributes() || !graph.has_own_result(index)) continue;
+    const TensorId result = node.plain_result();
+    const TensorId weights = node.tensor(FUSEPRIM_ARG_WEIGHTS);
+    const std::vector<int> readers = graph.readers(result);
+    if (readers.size() != 2 || tensors.rank(weights) != 2 || tensors.buffer(weights).packed ||
+        is_narrow(tensors.type(weights)))
+      continue;
+    Node function = graph[readers[0]];
+    Node product = graph[readers[1]];
+    if (!is_function(function) || !is_product_of_two(product)) continue;
+    const auto loads = std::span(product.after.terms).first(2);
+    const auto root_of = [&](const Term& load) { return tensors.root(load.tensor); };
+    const auto up = std::ranges::find(loads, tensors.root(result), root_of);
+    if (up == loads.end() || std::ranges::count(loads, root_of(function.after.terms.back()), root_of) != 1)
+      continue;
+    const std::array halves{&function.after.terms.front().tensor, &up->tensor};
+    const std::optional<Size> first = begin_of_half(*halves[0], result, tensors);
+    const std::optional<Size> second = begin_of_half(*halves[1], result, tensors);
+    if (!first || !second || first == second) continue;
+
+    const Size columns = tensors.dims(result).back() / 2;
+    std::array parts{part_of_product(node, *first, columns, tensors),
+                     part_of_product(node, *second, columns, tensors)};
+    for (const int part : {0, 1})
+      *halves[part] = tensors.reshape(parts[part].plain_result(), tensors.dims(*halves[part]));
+    graph.insert_before(index, std::move(parts[0]));
+    graph.replace(index, std::move(parts[1]));
+    graph.replace(readers[0], std::move(function));
+    graph.replace(readers[1], std::move(product));
+  }
+}
+
 void form_gates(Graph& graph) {
   Costs costs(graph);
   for (int index = 0; index < graph.count(); ++index) {
     const Node& node = graph[index];
-    if (!has_terms(node, {Kind::load, Kind::load, Kind::binary, Kind::store}) ||
-        !node.after.terms[2].is(fuseprim_binary_mul))
-      continue;
+    if (!is_product_of_two(node)) continue;
     const std::array factors{node.after.terms[0].tensor, node.after.terms[1].tensor};
     for (const int opened : {0, 1}) {
       const std::optional<Gate> found = find_gate(graph, index, factors[opened], factors[1 - opened]);
