@@ -203,6 +203,15 @@ def test_products_of_constants_merge_and_so_do_their_rotations(p, steps, product
     assert steps() == ["matmul", "rotary", *["reduction"] * 3]
 
 
+@pytest.mark.parametrize("heads", [(4, 2), (2, 2), (2, 1), (1, 1)])
+def test_products_write_side_by_side_for_one_rotation(p, steps, heads):
+    x, tables = p.input((B * T, 64)), {"cos": p.input((T, 8)), "sin": p.input((T, 8))}
+    parts = [heads_of(p, p.matmul(x, p.input((64, 16 * count))), count) for count in heads]
+    q, k = (p.new("rotary", "halves", src=each, shape=each.shape, dtype="f32", **tables) for each in parts)
+    p.output(p.attention(q, k, k))
+    assert steps(1e-3) == ["matmul", "matmul", "rotary", "attention"]
+
+
 def test_a_norm_computes_its_quantization(p, steps):
     y, q, scales = p.norm("rms", p.input((T, 32))), p.tensor((T, 32), "f8_e4m3"), p.tensor((T, 1))
 

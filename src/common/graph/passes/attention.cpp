@@ -43,41 +43,74 @@ std::optional<TensorId> side_by_side(Tensors& tensors, const Placement& first, c
   return tensors.view(first.root, both);
 }
 
+// A tensor of two others along an axis, and the views of it that their roots are to become.
+struct Joint {
+  TensorId whole;
+  std::vector<std::pair<TensorId, TensorId>> moves;
+};
+
+std::optional<Joint> new_joint(Graph& graph, const std::array<TensorId, 2>& parts, int axis) {
+  Tensors& tensors = graph.tensors;
+  const DataType type = tensors.type(parts[0]);
+  Dims dims = tensors.dims(parts[0]);
+  dims[axis] = tensors.sizes.add(dims[axis], tensors.dims(parts[1])[axis]);
+  Joint joint{
+      tensors.add(dims, type, {.strides = tensors.sizes.strides_in_order(dims, tensors.order_of(parts[0]))})};
+  for (Size begin = 0; const TensorId part : parts) {
+    const TensorId place = tensors.slice(joint.whole, axis, begin, tensors.dims(part)[axis]);
+    const std::optional<Route> route = tensors.route_to_root(part);
+    if (!route || tensors.dims(place) != tensors.dims(part) || tensors.type(part) != type)
+      return std::nullopt;
+    joint.moves.emplace_back(tensors.root(part), tensors.follow(place, *route));
+    if (!graph.can_redirect(joint.moves.back().first, joint.moves.back().second)) return std::nullopt;
+    begin = tensors.dims(part)[axis];
+  }
+  return joint;
+}
+
+// They lie side by side already, or they come from products, whose kernels write rows with any stride.
+std::optional<Joint> joint_of_sources(Graph& graph, const std::array<TensorId, 2>& sources, int axis) {
+  Tensors& tensors = graph.tensors;
+  if (tensors.root(sources[0]) == tensors.root(sources[1])) {
+    const std::optional<TensorId> whole =
+        side_by_side(tensors, tensors.place(sources[0]), tensors.place(sources[1]), axis);
+    return whole ? std::optional(Joint{*whole}) : std::nullopt;
+  }
+  const auto can_be_placed = [&](TensorId source) {
+    const int writer = graph.only_writer(source);
+    return writer != Graph::kNoNode && tensors.home(source) == Home::scratchpad &&
+           !tensors.buffer(source).is_fixed && !is_narrow(tensors.type(source)) &&
+           tensors.inner_axis(source) == tensors.rank(source) - 1 &&
+           (graph[writer].is(fuseprim_matmul) || graph[writer].is(fuseprim_gated_matmul));
+  };
+  return std::ranges::all_of(sources, can_be_placed) ? new_joint(graph, sources, axis) : std::nullopt;
+}
+
 // Makes the first rotate the heads of the second too.
 bool merge_along(Graph& graph, int first, int second, int axis) {
   Tensors& tensors = graph.tensors;
   Node both = graph[first];
-  const std::array results{both.plain_result(), graph[second].plain_result()};
-  const int rank = tensors.rank(results[0]);
+  const Node& other = graph[second];
+  const int rank = tensors.rank(both.plain_result());
   for (const int id : {FUSEPRIM_ARG_COS, FUSEPRIM_ARG_SIN}) {
     const Dims& table = tensors.dims(both.tensor(id));
-    if (!tensors.are_same(both.tensor(id), graph[second].tensor(id))) return false;
+    if (!tensors.are_same(both.tensor(id), other.tensor(id))) return false;
     if (rank - axis <= table.size() && table.from_end(rank - 1 - axis) != 1) return false;
   }
-  const std::optional<TensorId> src =
-      side_by_side(tensors, tensors.place(both.tensor(FUSEPRIM_ARG_SRC)),
-                   tensors.place(graph[second].tensor(FUSEPRIM_ARG_SRC)), axis);
-  if (!src || tensors.type(results[0]) != tensors.type(results[1])) return false;
-  const Dims& dims = tensors.dims(*src);
-  const TensorId dst =
-      tensors.add(dims, tensors.type(results[0]),
-                  {.strides = tensors.sizes.strides_in_order(dims, tensors.order_of(results[0]))});
-  std::vector<std::pair<TensorId, TensorId>> moves;
-  for (Size begin = 0; const TensorId result : results) {
-    const TensorId part = tensors.slice(dst, axis, begin, tensors.dims(result)[axis]);
-    if (tensors.dims(part) != tensors.dims(result)) return false;
-    moves.emplace_back(tensors.root(result),
-                       tensors.follow(part, tensors.route_to_root(result).value_or(Route{})));
-    if (!graph.can_redirect(moves.back().first, moves.back().second)) return false;
-    begin = tensors.dims(result)[axis];
-  }
+  const std::optional<Joint> src =
+      joint_of_sources(graph, {both.tensor(FUSEPRIM_ARG_SRC), other.tensor(FUSEPRIM_ARG_SRC)}, axis);
+  const std::optional<Joint> dst =
+      src ? new_joint(graph, {both.plain_result(), other.plain_result()}, axis) : std::nullopt;
+  if (!src || !dst) return false;
   both.after = {};
-  both.bind(FUSEPRIM_ARG_SRC, *src);
-  both.bind(FUSEPRIM_ARG_DST, dst, /*writes=*/true);
-  both.stand_for(graph[second]);
+  both.bind(FUSEPRIM_ARG_SRC, src->whole);
+  both.bind(FUSEPRIM_ARG_DST, dst->whole, /*writes=*/true);
+  both.stand_for(other);
   graph.remove(second);
   graph.replace(first, std::move(both));
-  for (const auto& [root, target] : moves) graph.try_redirect(root, target);
+  for (const Joint* joint : {&*src, &*dst}) {
+    for (const auto& [root, target] : joint->moves) graph.try_redirect(root, target);
+  }
   return true;
 }
 
@@ -102,13 +135,14 @@ void share_mask_summaries(Graph& graph) {
   }
 }
 
-// Queries and keys that come from one product lie side by side.
+// Of queries and keys, which share their tables.
 void merge_rotaries(Graph& graph) {
   for (int first = 0; first < graph.count(); ++first) {
     if (!is_plain_rotary(graph, first)) continue;
     const TensorId src = graph[first].tensor(FUSEPRIM_ARG_SRC);
-    for (const int second : graph.readers(src)) {
-      if (second <= first || !is_plain_rotary(graph, second) || !graph.can_move(second, first) ||
+    for (const int second : graph.readers(graph[first].tensor(FUSEPRIM_ARG_COS))) {
+      if (second <= first || !is_plain_rotary(graph, first) || !is_plain_rotary(graph, second) ||
+          !graph.can_move(second, first) ||
           graph[first].parameter<int>(0) != graph[second].parameter<int>(0) ||
           graph.tensors.rank(graph[second].plain_result()) != graph.tensors.rank(src))
         continue;
