@@ -271,10 +271,42 @@ class Generator:
 
     def make_gate(self, x):
         need(x.shape and x.dtype in ("f32", "f64"))
-        gate, up = (self.product(x, 16, has_bias=self.chance()) for _ in range(2))
+        if self.chance():
+            gate, up = (self.product(x, 16, has_bias=self.chance()) for _ in range(2))
+        else:
+            both = self.product(x, 32, has_bias=self.chance())
+            begins = self.rng.choice([(0, 16), (16, 0), (0, 0), (8, 16)])
+            gate, up = (self.p.slice(both, len(x.shape) - 1, begin, 16) for begin in begins)
         opened = self.add(self.p.eltwise("relu", gate), [gate], self.of(gate).bound)
         y = self.p.binary("mul", *self.rng.sample([opened, up], 2))
         self.tamed(self.add(y, [opened, up], self.of(gate).bound ** 2))
+
+    def make_rotations(self, x):
+        need(1 <= len(x.shape) <= 4)
+        rows, is_constant = x.shape[:-1], self.chance()
+        tables = {name: self.input((*rows[-1:], 1, 4)) for name in ("cos", "sin")}
+        products = [self.product(x, 8 * self.rng.choice([1, 2, 4]), is_constant) for _ in range(2)]
+        if self.chance(0.2):
+            self.make_write(self.rng.choice(products))
+        for product in products:
+            heads = self.p.reshape(product, (*rows, product.shape[-1] // 8, 8))
+            y = self.p.new("rotary", "halves", src=heads, shape=heads.shape, dtype=x.dtype, **tables)
+            self.add(y, [product, *tables.values()], 4 * self.of(product).bound)
+        for y in self.pool[-2:]:
+            self.make_output(self.add_rows(y))
+
+    def make_experts(self, x):
+        need(len(x.shape) == 2 and all(isinstance(size, int) and size > 1 for size in x.shape))
+        bound = 2 * self.need_real(x, most=8) * x.shape[1]
+        indices = self.p.input((6,), "s64", high=2)
+        rows = self.p.new("gather", "slices", 0, src=x, indices=indices, shape=(6, x.shape[1]), dtype=x.dtype)
+        self.add(rows, [x], self.of(x).bound)
+        if self.chance(0.3):
+            self.make_write(x)
+        tensors = {"weights": self.parameter((2, x.shape[1], 8), x.dtype), "indices": None, "bias": None}
+        ends = self.p.constant([2, 5], "s32")
+        y = self.p.new("grouped_matmul", src=rows, ends=ends, shape=(6, 8), dtype=x.dtype, **tensors)
+        self.tamed(self.add(y, [rows], 2 * bound))
 
     def make_convolution(self, x):
         need(len(x.shape) in (3, 4) and isinstance(x.shape[1], int) and x.shape[1] <= 16)
