@@ -255,10 +255,11 @@ def test_small_maps_share_a_launch(p, steps):
 
 
 @pytest.mark.parametrize(("shares", "count"), [(True, 1), (False, 2)])
-def test_large_maps_merge_only_for_a_shared_load(p, steps, shares, count):
-    x = p.input((T, 16384))
-    p.output(p.eltwise("relu", x), p.eltwise("abs", x if shares else p.input(x.shape)))
-    assert steps() == ["map"] * count
+def test_large_intermediates_merge_only_for_a_shared_load(p, steps, shares, count):
+    x, w = p.input((T, 16384)), p.input((16384, 2))
+    for y in p.eltwise("relu", x), p.eltwise("abs", x if shares else p.input(x.shape)):
+        p.output(p.matmul(y, w))
+    assert steps() == ["map"] * count + ["matmul"] * 2
 
 
 def test_grouped_products_gather_their_own_rows(p, steps):

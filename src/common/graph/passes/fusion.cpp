@@ -159,42 +159,43 @@ bool only_quantizes(Node node) {
          node.attributes.implementation.empty();
 }
 
-// The sum of its tensors' bytes, if it is a map that only stores.
-std::optional<int64_t> bytes_if_plain_map(const Node& node, Tensors& tensors) {
-  if (!node.is_map() || node.is_constant || !node.bindings.empty() || !node.has_plain_attributes() ||
-      node.after.count(Kind::reduce) != 0)
-    return std::nullopt;
-  int64_t bytes = 0;
-  for (const Access& access : node.accesses()) bytes += tensors.bytes(access.tensor);
-  return bytes;
+bool is_plain_map(const Node& node) {
+  return node.is_map() && !node.is_constant && node.bindings.empty() && node.has_plain_attributes() &&
+         node.after.count(Kind::reduce) == 0;
 }
 
-// Whether one pass over both formulas would load less, and still write whole lines.
-bool share_a_load(const Formula& one, const Formula& other, Tensors& tensors) {
-  const auto inner_axis = [&](const Formula& formula) {
-    return tensors.inner_axis(std::ranges::find_if(formula.terms, &Term::writes)->tensor);
-  };
+// Whether one pass over two formulas is quicker than two, and holds little more of the scratchpad.
+bool suit_one_pass(const Formula& one, const Formula& other, Tensors& tensors) {
+  // Tensors up to the first size take less time than a launch, and up to the second not much more.
+  constexpr int64_t kTinyBytes = 64 << 10;
+  constexpr int64_t kSmallBytes = 16 << 20;
+  int64_t bytes = 0;
+  bool takes_scratchpad = false;
+  std::set<int> written_axes;
+  for (const Formula* formula : {&one, &other}) {
+    for (const Term& term : formula->terms) {
+      if (term.tensor != kNoTensor) bytes = std::max(bytes, tensors.bytes(term.tensor));
+      if (!term.writes()) continue;
+      takes_scratchpad = takes_scratchpad || tensors.home(term.tensor) == Home::scratchpad;
+      written_axes.insert(tensors.inner_axis(term.tensor));
+    }
+  }
   const auto is_shared = [&](const Term& term, const Term& others) {
     return term.kind == Kind::load && others.kind == Kind::load && tensors.is_full(term.tensor) &&
            tensors.are_same(term.tensor, others.tensor);
   };
-  return inner_axis(one) == inner_axis(other) &&
-         std::ranges::find_first_of(one.terms, other.terms, is_shared) != one.terms.end();
+  const bool share_a_load = std::ranges::find_first_of(one.terms, other.terms, is_shared) != one.terms.end();
+  return bytes <= kTinyBytes ||
+         (written_axes.size() == 1 && (share_a_load || (bytes <= kSmallBytes && !takes_scratchpad)));
 }
 
 // Joins two maps with as many elements, whatever they compute. Gives the position of the whole, or kNoNode.
 int join_maps(Graph& graph, Joiner& joiner, int first, int second) {
-  // Up to here a launch takes longer than the work, and it matters little that results live longer.
-  constexpr int64_t kFewBytes = 256 << 10;
-  Tensors& tensors = graph.tensors;
   const Dims& dims = graph[first].after.dims;
   Route route;
   if (dims != graph[second].after.dims) route.push_back({.dims = dims});
-  std::optional<Node> moved = moved_along(graph[second], route, tensors);
-  if (!moved) return Graph::kNoNode;
-  const bool are_small =
-      std::max(bytes_if_plain_map(graph[first], tensors), bytes_if_plain_map(*moved, tensors)) <= kFewBytes;
-  if (!are_small && !share_a_load(graph[first].after, moved->after, tensors)) return Graph::kNoNode;
+  std::optional<Node> moved = moved_along(graph[second], route, graph.tensors);
+  if (!moved || !suit_one_pass(graph[first].after, moved->after, graph.tensors)) return Graph::kNoNode;
   std::optional<Part> joined = joiner.join({first, graph[first]}, {second, std::move(*moved)}, &Node::after);
   if (!joined || !joiner.costs().is_gain(joined->node, {&graph[first], &graph[second]}))
     return Graph::kNoNode;
@@ -264,7 +265,7 @@ void merge_maps(Graph& graph) {
   Joiner joiner(graph);
   std::map<Size, std::set<int, std::greater<>>> earlier;  // by their number of elements
   for (int index = 0; index < graph.count(); ++index) {
-    if (!bytes_if_plain_map(graph[index], graph.tensors)) continue;
+    if (!is_plain_map(graph[index])) continue;
     auto& alike = earlier[graph.tensors.sizes.product(graph[index].after.dims)];
     int position = index;
     for (const int first : alike | std::views::take(kMostTries)) {
