@@ -74,7 +74,21 @@ class WideningKernel : public PlannedKernels {
   testing::AssertionResult solves(const std::string& part, const Problem& problem) const {
     return solves_with("widening", part, problem);
   }
+  // It throws if there is none.
+  std::string variant_with(const std::string& part, Problem problem) const {
+    problem.promised_alignment = 16;
+    for (int variant = 1;; ++variant) {
+      std::string name = "widening #" + std::to_string(variant);
+      if (problem.describe(engine_, name.c_str()).plan().find(part) != std::string::npos) return name;
+    }
+  }
 };
+
+// Both operands are then in the scratchpad, and must still be told apart.
+TEST_F(PlannedKernels, AGateOfCopiesKeepsItsWeightsOn_cuda) {
+  const Problem product = linear(scaled({{14, 8}, bf16}, 4), 2, {s4, 4});
+  EXPECT_TRUE(solves_with("dequantized", "map", gated(product, {eltwise_alg::swish, 1})));
+}
 
 TEST_F(WideningKernel, TakesWeightsOnTheLeftOn_cuda) {
   const Tensor weights =
@@ -117,6 +131,27 @@ TEST_F(WideningKernel, BlocksShareATileOn_cuda) {
   EXPECT_TRUE(solves(" parts ", linear({{2, 4096}, bf16}, 24, {s4, 128})));
   EXPECT_TRUE(
       solves(" parts ", gated(linear({{100, 128}, bf16}, 136, {u4, 128, u4}), {eltwise_alg::swish, 1})));
+}
+
+TEST_F(WideningKernel, TakesBatchesAndEdgesThroughTmaOn_cuda) {
+  if (!is_hopper(engine_)) GTEST_SKIP() << "the device is no Hopper";
+  const auto batched = [](const Tensor& src, dim n, const Weights& weights) {
+    return matmul_problem(src, weights.of({2, src.sizes[2], n}), {{2, src.sizes[1], n}});
+  };
+  EXPECT_TRUE(solves("along K by TMA", batched({{2, 70, 264}, bf16}, 288, {u4, 128, u4})));
+  EXPECT_TRUE(solves("along K by TMA", batched({{2, 3, 301}, f16}, 96, {s4, 32})));
+  EXPECT_TRUE(solves("across K by TMA", batched({{2, 40, 136}, bf16}, 150, {u8, 64, {}, false})));
+  EXPECT_TRUE(solves("along K by TMA", experts({{90, 200}, bf16}, 160, {bf16}, {1, 1, 70})));
+}
+
+TEST_F(WideningKernel, ConsumersShareAStageOn_cuda) {
+  if (!is_hopper(engine_)) GTEST_SKIP() << "the device is no Hopper";
+  const Problem short_sums = linear({{12, 200}, bf16}, 40, {u4, 128, u4});
+  for (const auto& [part, problem] :
+       {std::pair("in 2 slices, 1 part", short_sums),
+        {"in 2 slices, 2 parts in a cluster", gated(short_sums, {eltwise_alg::swish, 1})},
+        {"spans of 0 in 2 slices", linear({{12, 256}, bf16}, 40, {s8})}})
+    EXPECT_TRUE(solves_with(variant_with(part, problem).c_str(), part, problem));
 }
 
 TEST_F(WideningKernel, FindsTheTilesOfManyGroupsOn_cuda) {

@@ -144,9 +144,7 @@ std::optional<Declined> add_decode(Plan& plan, const AttentionProblem& problem, 
   };
   constexpr std::array<Choice, kDecodeVariants> kChoices{
       {{32, 2, 2}, {32, 3, 2}, {16, 3, 2}, {32, 2, 6}, {32, 2, 1}}};
-  Choice choice = kChoices.at(variant);
-  // Widening a cache takes more warps to hide.
-  if (variant == 0 && size_of(problem.key.type) == 1) ++choice.half_waves;
+  const Choice choice = kChoices.at(variant);
   const Job whole{problem, Pass::forward};
   const Shape shape = fitted(
       device, whole, {ceil_power_of_two(ceil_div(rows_of(problem), kBand)), 1, choice.walked, choice.stages});

@@ -73,7 +73,8 @@ void add_backward(Plan& plan, const AttentionBackwardProblem& problem, int64_t s
   // Drawing them takes 40% of the keys' pass. The bound keeps the scratchpad linear in the queries.
   constexpr int64_t kMostKeysOfKeptBits = 4096;
   std::optional<View> kept_bits;
-  if (problem.dropout && problem.keys <= kMostKeysOfKeptBits && size_of(problem.query.type) == 2)
+  if (problem.dropout && !problem.key_ends && problem.keys <= kMostKeysOfKeptBits &&
+      size_of(problem.query.type) == 2)
     kept_bits = plan.scratchpad().reserve(problem.query_rows(ceil_div(problem.keys, kCell)), fuseprim_s32);
   const auto job = [&](Pass pass, Map epilogue) {
     return Job{.problem = problem,

@@ -161,8 +161,11 @@ double estimate(const Plan& plan, const MatmulProblem& problem, const Modes& /*m
   const bool has_rivals = kCores == Cores::scalar && suits_tensor_cores(facts_of(plan), problem) &&
                           std::min(problem.m(), problem.n()) > 16;
   const double margin = has_rivals ? 0.3 : 0;
-  return check(facts_of(plan), problem, kCores) ? kNeverFastest
-                                                : Skinny(facts_of(plan), problem, kCores).time() + margin;
+  // Converting bytes one by one keeps it from the rate of memory.
+  const double slowdown = size_of(problem.weights.type) == 1 && size_of(problem.src.type) > 1 ? 1.1 : 1;
+  return check(facts_of(plan), problem, kCores)
+             ? kNeverFastest
+             : slowdown * Skinny(facts_of(plan), problem, kCores).time() + margin;
 }
 
 }  // namespace

@@ -175,7 +175,7 @@ void differentiate(const Task& task, SharedMemory& shared) {
     const auto statistics_at = [&](int line, int column) {
       return kOwnsKeys ? stage.of_lines[accumulator_column(column)] : of_own[line];
     };
-    sums.weigh(walk, scores, statistics_at);
+    sums.weigh(walk.is_partial(), scores, statistics_at);
     if constexpr (kNeedsDiffScores) {
       Scores diff_scores = {};
       multiply_lines(shared.own.v, stage.v, diff_scores);

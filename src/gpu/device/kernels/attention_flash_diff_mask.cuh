@@ -36,7 +36,7 @@ FP_KERNEL(parameters) {
     scores.make(parameters, task, walk,
                 [&](f32 unit) { add_mask_from_memory(task, walk, unit, scores.values); });
     GradientSums unused;
-    unused.weigh(walk, scores, statistics_at);
+    unused.weigh(walk.is_partial(), scores, statistics_at);
     unused.differentiate<true>(task, walk, scores, diff_scores, statistics_at);
     sums.for_each([&](f32& sum, int line, int column) { sum += diff_scores(line, column); });
   });

@@ -20,7 +20,7 @@ inline void attend(Cursor& at, PingPong<kConfig.groups> ping_pong) {
     StepScores scores(at.parameters, at, at.walk);
     if (at.has_step()) shared.qk_ring.wait(at.stage);
     if (at.has_previous()) shared.v_ring.wait(at.previous_stage);
-    clear_hidden_specials(at, weights, output, accumulates, [] {});
+    clear_hidden_specials(at, true, weights, output, accumulates, [] {});
     pin(output);
     ping_pong.wait();
     at.own_qk.multiply(scores.values, shared.qk[at.stage.index]);
@@ -70,6 +70,7 @@ inline void differentiate(Cursor& at, PingPong<kConfig.groups> ping_pong) {
   const auto statistics_at = [&](int line, int column) {
     return kOwnsKeys ? shared.statistics[at.stage.index][accumulator_column(column)] : of_own[line];
   };
+  bool suspects_special = false;
   for (bool accumulates = false;; at.advance()) {
     StepScores scores(at.parameters, at, at.walk);
     [[maybe_unused]] Scores diff_scores;
@@ -84,7 +85,7 @@ inline void differentiate(Cursor& at, PingPong<kConfig.groups> ping_pong) {
       shared.qk_ring.wait(at.stage);
       shared.v_ring.wait(at.stage);
     }
-    clear_hidden_specials(at, rounded_weights, diff_v, accumulates, [&] { diff_qk = {}; });
+    clear_hidden_specials(at, suspects_special, rounded_weights, diff_v, accumulates, [&] { diff_qk = {}; });
     if constexpr (kMayHide && kAccumulatesV) pin(diff_v);
     if constexpr (kMayHide && kNeedsDiffScores) pin(diff_qk);
     const u32 previous = at.previous_stage.index;
@@ -112,24 +113,34 @@ inline void differentiate(Cursor& at, PingPong<kConfig.groups> ping_pong) {
     }
     wgmma_wait<kNeedsDiffScores ? 1 : 0>();
     pin(scores.values);
-    if (at.has_step()) make_scores(at, scores);
-    sums.weigh(at.walk, scores, statistics_at);
     [[maybe_unused]] f32 corrections[kLinesEach];
-    if constexpr (kNeedsDiffScores) {
-      pin(scores.values);
-      wgmma_wait<0>();
-      pin(diff_scores);
-      // The rounding is in both branches, so that each frees the registers of its f32 as it goes.
-      const auto finish_step = [&]<bool kIsPartial>() {
-        sums.differentiate<kIsPartial>(at, at.walk, scores, diff_scores, statistics_at);
-        if constexpr (kAccumulatesV) rounded_weights.round_from(scores.values);
-        sums.fit(scores, diff_scores, corrections);
-        rounded_diff_scores.round_from(diff_scores);
-      };
-      at.walk.is_partial() ? finish_step.template operator()<true>()
-                           : finish_step.template operator()<false>();
+    // The rounding is in both branches, so that each frees the registers of its f32 as it goes.
+    const auto round_diff_scores = [&]<bool kIsPartial>() {
+      if constexpr (kIsPartial && kAccumulatesV) suspects_special |= has_special(diff_scores);
+      sums.differentiate<kIsPartial>(at, at.walk, scores, diff_scores, statistics_at);
+      if constexpr (kAccumulatesV) rounded_weights.round_from(scores.values);
+      sums.fit(scores, diff_scores, corrections);
+      rounded_diff_scores.round_from(diff_scores);
+    };
+    const auto finish_step = [&](bool is_partial) {
+      suspects_special = is_partial && (!kNeedsDiffScores || has_special(scores.values));
+      if (at.has_step()) make_scores(at, scores);
+      sums.weigh(is_partial, scores, statistics_at);
+      if constexpr (kNeedsDiffScores) {
+        pin(scores.values);
+        wgmma_wait<0>();
+        pin(diff_scores);
+        is_partial ? round_diff_scores.template operator()<true>()
+                   : round_diff_scores.template operator()<false>();
+      } else {
+        rounded_weights.round_from(scores.values);
+      }
+    };
+    // With one branch for all of it, the exponentials overlap the rest. Longer steps lack the registers.
+    if (kWalked > 64) {
+      finish_step(at.walk.is_partial());
     } else {
-      rounded_weights.round_from(scores.values);
+      at.walk.is_partial() ? finish_step(true) : finish_step(false);
     }
     if (at.has_step()) at.release_own();
     accumulates = !at.opens_task();

@@ -25,7 +25,7 @@ void multiply_batch(PanelProduct& product, const Rows::Source& narrow, const Col
 }
 
 FP_KERNEL(parameters) {
-  SplitKTile tile(parameters);
+  const SplitKTile tile(parameters);
   const Lane lane(static_cast<int>(threadIdx.x % kWarp));
   const auto slice = static_cast<int>(threadIdx.x / kWarp % kConfig.slices);
   const auto warp_column =
@@ -40,13 +40,6 @@ FP_KERNEL(parameters) {
   const Index stride = parameters.grid[0] * (kSlicesEach * kBatchDepth);
   const int offset = lane.depth * kStepsBetweenLanes;
   Index k = (tile.split * kSlicesEach + slice / kFactors) * kBatchDepth;
-  // Blocks that may have started early keep memory busy while the previous kernel ends.
-  constexpr int kEarlyThreads = 1 << 17;
-  if (parameters.loop.has_successor != 0 && blockIdx.x < kEarlyThreads / kThreads && k + kBatchDepth <= end) {
-#pragma unroll
-    for (int step = 0; step < kUnroll; ++step) Columns::prefetch(wide, k + offset + step * kStep);
-  }
-  tile.start();
 #pragma unroll 1
   for (; k + kBatchDepth <= end; k += stride) multiply_batch<true>(product, narrow, wide, k + offset, end);
   if (k < end) multiply_batch<false>(product, narrow, wide, k + offset, end);

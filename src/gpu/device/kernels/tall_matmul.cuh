@@ -69,8 +69,7 @@ constexpr int kFittingCopies = kTallStages * kStageSize / kTileCells;
 
 FP_KERNEL(parameters) {
   alignas(16) __shared__ f32 shared[kTallStages * kStageSize];
-  SplitKTile tile(parameters);
-  tile.start();
+  const SplitKTile tile(parameters);
   const Rows rows(tile.matrix<kConfig.narrow>(), parameters.narrow, tile.first_row);
   const Columns columns(tile.matrix<kConfig.wide>(), parameters.wide, tile.first_column);
   const Index end = parameters.k;

@@ -13,12 +13,12 @@ struct GradientSums {
   int shifts[kLinesEach] = {};
 
   template <class StatisticsAt>
-  void weigh(const Walk& walk, StepScores& step, const StatisticsAt& statistics_at) {
+  void weigh(bool is_partial, StepScores& step, const StatisticsAt& statistics_at) {
     const auto weight_at = [&](f32 score, int line, int column) {
       const RowStatistics row = statistics_at(line, column);
       return corrected(weight_of(fmaf(score, step.unit, -row.offset), 0.0F), row);
     };
-    if (walk.is_partial()) {
+    if (is_partial) {
       step.values.for_each([&](f32& value, int line, int column) {
         const f32 weight = weight_at(value, line, column);
         value = value == minus_infinity() ? 0 : weight;

@@ -39,14 +39,24 @@ inline void make_scores(const Cursor& at, StepScores& scores) {
   });
 }
 
+// A special in a walked line spoils its products with every own line, which spares a search for it.
+inline bool has_special(const Scores& products) {
+  f32 sums[2] = {};
+#pragma unroll
+  for (int column = 0; column < kWalked / 4; ++column) sums[column % 2] += products(0, column);
+  return !(fabsf(sums[0] + sums[1]) < -minus_infinity());
+}
+
 // For just before the previous step's weighted sums. All consumers find the same, and each can get here while
 // the others wait, since its part in the previous turn of the ping-pong is over.
 template <class ClearQkSums>
-void clear_hidden_specials(const Cursor& at, const Weights& weights, Accumulator<kValueDepth>& v_sums,
-                           bool& accumulates, const ClearQkSums& clear_qk_sums) {
+void clear_hidden_specials(const Cursor& at, bool suspects, const Weights& weights,
+                           Accumulator<kValueDepth>& v_sums, bool& accumulates,
+                           const ClearQkSums& clear_qk_sums) {
   constexpr int kConsumers = kConfig.groups * kWarpgroup;
   constexpr int kOfAll = 1 + kConfig.groups;
   if (!kMayHide || !at.was_partial) return;
+  if (kNeedsDiffScores && !vote_at_named_barrier<kWarpgroup>(kOfAll + 1 + at.group, suspects)) return;
   auto& qk = at.shared.qk[at.previous_stage.index];
   auto& v = at.shared.v[at.previous_stage.index];
   bool sees = false;

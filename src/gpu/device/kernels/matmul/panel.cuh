@@ -55,15 +55,6 @@ class Panel {
     }
   }
 
-  static void prefetch(const Source& source, Index k) {
-#pragma unroll
-    for (int step = 0; step < kDepth; step += kDepthPiece) {
-#pragma unroll
-      for (const Type* start : source.starts)
-        prefetch_to_l2(start + (k + step * (kLanesInterleave ? kDepthLanes : 1)) * source.k_stride);
-    }
-  }
-
   Type at(int line, int step) const {
     return pieces_[line / kLinePiece][step / kDepthPiece][line % kLinePiece + step % kDepthPiece];
   }

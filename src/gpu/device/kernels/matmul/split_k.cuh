@@ -29,12 +29,8 @@ class SplitKTile {
     first_column = at[2] * kTileColumns;
     first_row = at[3] * kTileRows;
     matrix_start_ = (split * parameters.grid[1] + at[1]) * rows() * columns();
-  }
-
-  // Before any load.
-  void start() {
-    follow_previous_kernel(parameters_.loop);
-    if (kLoadsEarly && has_output(threadIdx.x)) early_.load(parameters_.loop, run_of(threadIdx.x));
+    follow_previous_kernel(parameters.loop);
+    if (kLoadsEarly && has_output(threadIdx.x)) early_.load(parameters.loop, run_of(threadIdx.x));
   }
 
   // The first element of this tile's matrix in an operand.
