@@ -127,6 +127,10 @@ def device_of(tensor: Tensor) -> Device:
     return _device(Kind(kind_of(type(tensor.array))), tensor.device)
 
 
+def torch_device(index: int) -> Device:
+    return _device(Kind.TORCH, index)
+
+
 def forget_devices() -> None:
     _device.cache_clear()
     _engine.cache_clear()

@@ -19,15 +19,17 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
-from fuseprim_torch import _in_place, _writes
-from fuseprim_torch._nodes import RESHAPES, dense_strides, estimate, is_draw, memory_order
-from fuseprim_torch._rules.registry import RULES, aten
+from fuseprim_torch import _writes
+from fuseprim_torch._nodes import RESHAPES, aten, dense_strides, estimate, is_draw, memory_order
+from fuseprim_torch._rules.registry import RULES, functional
 
 Order: TypeAlias = tuple[int, ...]
 
 _MINIATURE = 8
 _READING_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _INDEXED = {*_writes.UPDATES, aten.max_unpool2d.default, aten.max_unpool3d.default}
+_DIVISIONS = (aten.floor_divide, aten.remainder, aten.div, aten.floor_divide_, aten.remainder_, aten.div_)
+_MASKED = (aten.index, aten.index_put, aten.index_put_)
 
 
 class Refused(Exception):
@@ -103,7 +105,7 @@ def _tensors_in(tree: Any) -> list[Tensor]:
 
 
 def _is_taken(operator: OpOverload) -> bool:
-    return (_in_place.functional(operator) if operator._schema.is_mutable else operator) in RULES
+    return (functional(operator) if operator._schema.is_mutable else operator) in RULES
 
 
 def _fits_miniature(operator: OpOverload) -> bool:
@@ -115,6 +117,11 @@ def _can_ask(operator: OpOverload, inputs: list[Tensor], results: list[Tensor]) 
     if not (inputs and results) or "backward" in operator.name():
         return False
     if any(x.layout != torch.strided or x.is_nested or not (x.is_cpu or x.is_cuda) for x in inputs + results):
+        return False
+    # The stand-ins' values would decide: a divisor of 0, or how many elements a mask selects.
+    if operator.overloadpacket in _DIVISIONS and any(_is_integer(x.dtype) for x in inputs[1:]):
+        return False
+    if operator.overloadpacket in _MASKED and any(x.dtype in (torch.bool, torch.uint8) for x in inputs[1:]):
         return False
     if _is_taken(operator):
         return True

@@ -13,8 +13,7 @@ from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.utils._pytree import tree_leaves
 
-from fuseprim_torch._nodes import estimate, moving_strides
-from fuseprim_torch._rules.registry import aten
+from fuseprim_torch._nodes import aten, estimate, moving_strides
 from fuseprim_torch._writes import DRAWS
 
 

@@ -6,15 +6,8 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from fuseprim_torch._calls import Declined
-from fuseprim_torch._nodes import RESHAPES
-from fuseprim_torch._rules import translate
-from fuseprim_torch._rules.registry import RULES, aten
-
-
-def functional(writer: Any) -> Any:
-    packet = getattr(aten, writer.overloadpacket.__name__.removesuffix("_"), None)
-    return getattr(packet, writer._overloadname, None)
+from fuseprim_torch._nodes import RESHAPES, Declined, moving_strides, traced_value, value
+from fuseprim_torch._rules.registry import RULES, functional
 
 
 def check(target: Any) -> None:
@@ -39,8 +32,9 @@ def remove(graph: Graph) -> None:
         node.target = functional(node.target)
         if not _is_only_view(written):
             raise Declined("it writes to an input, or to a tensor with other views")
-        # PyTorch's functional form might give another type or other strides.
-        translate(node)
+        own, result = value(node), traced_value(node.target, node.args, node.kwargs)
+        if (own.dtype, own.shape, moving_strides(own)) != (result.dtype, result.shape, moving_strides(result)):
+            raise Declined("the functional form of a write gives another type or other strides")
 
 
 def _is_only_view(x: Node) -> bool:

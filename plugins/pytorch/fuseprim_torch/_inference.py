@@ -18,16 +18,19 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fuseprim_torch import _in_place
-from fuseprim_torch._calls import Declined
-from fuseprim_torch._nodes import value, viewed
+from fuseprim_torch._nodes import Declined, value, viewed
 
 
-def trace(captured: Graph) -> Graph:
-    """The same graph in functional operators, with the same inputs and outputs."""
+def check(captured: Graph) -> None:
+    """Raises `Declined` for what is plain to see before tracing."""
     if torch._C._is_any_autocast_enabled():
         raise Declined("autocast is on")
     for node in captured.nodes:
         _check(node)
+
+
+def trace(captured: Graph) -> Graph:
+    """The same graph in functional operators, with the same inputs and outputs."""
     graph = Graph()
     traced: dict[Node, Any] = {}  # a node, or a sequence of them
     recordings: dict[str, Graph] = {}

@@ -1,19 +1,29 @@
-"""Questions about the nodes of a traced graph. None of them adds a guard on a symbolic size."""
+"""Questions about the nodes of a traced graph, none of which adds a guard on a size, and ways to add nodes."""
 
+import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
+from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import Graph, Node
+from torch.fx.node import map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+aten: Any = torch.ops.aten
+
 FLOATS = (torch.float64, torch.float32, torch.bfloat16, torch.float16)
-RESHAPES = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
+RESHAPES = (aten.view.default, aten._unsafe_view.default)
 # With this keyword, a functionalized custom operator writes in place to all but the listed tensors.
 CLONED_BASES = "_only_clone_these_bases"
 _UNKNOWN_SIZE = 1000
+_PLACE_KEYS = ("partitioner_tag", "recompute", "ac_graph_id", "custom")
+
+
+class Declined(Exception):
+    """Leaves a node to PyTorch. The message is the reason."""
 
 
 def value(node: Node) -> Any:
@@ -28,7 +38,7 @@ def is_tensor(argument: object) -> bool:
 def is_view(node: Node) -> bool:
     target = node.target
     return isinstance(target, OpOverload) and (
-        target.is_view or target is torch.ops.aten._unsafe_view.default
+        target.is_view or target is aten._unsafe_view.default
     )
 
 
@@ -58,20 +68,6 @@ def written_in(graph: Graph) -> set[Node]:
     return {viewed(each) for node in graph.nodes for each in written_by(node)}
 
 
-def _memory(node: Node) -> Node | None:
-    """All inputs count as one, since a later call's may overlap."""
-    root = viewed(node)
-    return None if root.op == "placeholder" else root
-
-
-def stay_unwritten(tensors: Iterable[Node], first: Node, last: Node) -> bool:
-    """Whether a read of these may move between the two nodes."""
-    read = set(map(_memory, tensors))
-    while first < last and read.isdisjoint(map(_memory, written_by(first))):
-        first = first.next
-    return not first < last
-
-
 def has_effect(node: Node) -> bool:
     return node.is_impure() or bool(written_by(node))
 
@@ -84,10 +80,6 @@ def operator_name(node: Node) -> str:
 
 def same_sizes(left: Sequence[Any], right: Sequence[Any]) -> bool:
     return len(left) == len(right) and all(map(statically_known_true, map(operator.eq, left, right)))
-
-
-def same_shape(left: Node, right: Node) -> bool:
-    return same_sizes(value(left).shape, value(right).shape)
 
 
 def estimate(size: Any) -> Any:
@@ -111,6 +103,24 @@ def moving_strides(tensor: torch.Tensor) -> list[int]:
     return [estimate(tensor.stride(axis)) for axis, size in enumerate(tensor.shape) if estimate(size) > 1]
 
 
+def is_dense(tensor: torch.Tensor) -> bool:
+    sizes, order = list(map(estimate, tensor.shape)), memory_order(tensor)
+    wanted = dense_strides(sizes, order)
+    return 0 in sizes or moving_strides(tensor) == [wanted[axis] for axis, size in enumerate(sizes) if size > 1]
+
+
+def byte_count(node: Node) -> int:
+    """In the call that is traced; 0 for anything but a tensor."""
+    return math.prod(map(estimate, value(node).shape)) * value(node).itemsize if is_tensor(node) else 0
+
+
+def wide(dtype: torch.dtype) -> torch.dtype:
+    """The type that arithmetic on such values runs in."""
+    if dtype.is_floating_point:
+        return dtype if dtype == torch.float64 else torch.float32
+    return torch.int64
+
+
 def dense_strides(shape: Sequence[Any], order: Sequence[int]) -> list[Any]:
     strides, extent = [0] * len(shape), 1
     for axis in reversed(order):
@@ -131,10 +141,6 @@ def part(node: Node, index: int) -> Node | None:
     return next((user for user in node.users if user.args[1] == index), None)
 
 
-def further_parts(node: Node) -> list[Node | None]:
-    return [part(node, index) for index in range(1, len(value(node)))]
-
-
 def needed_part(node: Node, index: int) -> Node:
     """Like `part`, but added to the graph if the result is unused."""
     if existing := part(node, index):
@@ -143,3 +149,25 @@ def needed_part(node: Node, index: int) -> Node:
         added = node.graph.call_function(operator.getitem, (node, index))
     added.meta["val"] = value(node)[index]
     return added
+
+
+def first(node: Node) -> Node:
+    """What a view or a write stems from."""
+    argument: Any = node.args[0]
+    return argument  # type: ignore[no-any-return]
+
+
+def traced_value(target: Any, args: Any, kwargs: Any) -> Any:
+    args, kwargs = map_arg((args, kwargs), value)
+    with enable_python_dispatcher():
+        return target(*args, **kwargs)
+
+
+def insert_before(place: Node, target: Any, *args: Any, **kwargs: Any) -> Node:
+    """The new node belongs to the same pass and the same checkpoint as `place`."""
+    result = traced_value(target, args, kwargs)
+    with place.graph.inserting_before(place):
+        node = place.graph.call_function(target, args, kwargs)
+    node.meta = {key: each for key, each in place.meta.items() if key in _PLACE_KEYS}
+    node.meta["example_value" if "example_value" in place.meta else "val"] = result
+    return node

@@ -1,6 +1,6 @@
-"""Normalization and attention as PyTorch operators, with their shapes and gradients.
+"""The library's larger primitives as PyTorch operators, with their shapes and gradients.
 
-They exist only between tracing and lowering, which always turns them into calls. So they need no kernels.
+They exist only between tracing and translation, so they need no kernels.
 `order` is the memory order of the result that PyTorch's own operator would give.
 """
 
@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuseprim_torch._nodes import dense_strides
+from fuseprim_torch._nodes import dense_strides, memory_order, wide
 
 _library = torch.library.Library("fuseprim", "DEF")
 
 
-def _define(name: str, arguments: str) -> Any:
-    _library.define(f"{name}({arguments}) -> Tensor[]")
+def _define(name: str, arguments: str, results: str = "Tensor[]", *tags: torch.Tag) -> Any:
+    _library.define(f"{name}({arguments}) -> {results}", tags=tags)
     return getattr(torch.ops.fuseprim, name).default
 
 
@@ -32,22 +32,46 @@ normalization_backward = _define(
     "str kind, int count, float eps",
 )
 attention = _define(
-    "attention", "Tensor q, Tensor k, Tensor v, Tensor? mask, bool causal, float? scale, int[] order"
+    "attention",
+    "Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor? seed, bool causal, float scale, float dropout, "
+    "int[] order",
 )
 # Gives the gradients of q, k and v, and with `of_mask` the mask's.
 attention_backward = _define(
     "attention_backward",
-    "Tensor q, Tensor k, Tensor v, Tensor y, Tensor log_sum_exp, Tensor gradient, Tensor? mask, bool causal, "
-    "float? scale, bool of_mask",
+    "Tensor q, Tensor k, Tensor v, Tensor y, Tensor log_sum_exp, Tensor gradient, Tensor? mask, Tensor? seed, "
+    "bool causal, float scale, float dropout, bool of_mask",
+)
+# An s64 from PyTorch's generator for that tensor's device. `_simplification` draws all of a graph's at once.
+seed = _define("seed", "Tensor like", "Tensor", torch.Tag.nondeterministic_seeded)
+dropout = _define("dropout", "Tensor x, Tensor seed, float p", "Tensor", torch.Tag.pointwise)
+# The loss of each row, in the wide type.
+cross_entropy = _define(
+    "cross_entropy", "Tensor x, Tensor labels, Tensor? weights, int ignored, float smoothing", "Tensor"
+)
+cross_entropy_backward = _define(
+    "cross_entropy_backward",
+    "Tensor x, Tensor labels, Tensor? weights, Tensor gradient, int ignored, float smoothing",
+    "Tensor",
+)
+rotary = _define(
+    "rotary",
+    "Tensor x, Tensor cos, Tensor sin, bool interleaved, bool is_gradient, ScalarType dtype, int[] order",
+    "Tensor",
+)
+resample = _define(
+    "resample",
+    "Tensor x, SymInt[] sizes, bool is_gradient, str alg, str coordinates, float[] factors, int[] order",
+    "Tensor",
 )
 
 
-def _empty(x: Tensor, shape: Any, order: list[int]) -> Tensor:
-    return x.new_empty_strided(shape, dense_strides(shape, order))
+def _empty(x: Tensor, shape: Any, order: list[int], dtype: torch.dtype | None = None) -> Tensor:
+    return x.new_empty_strided(shape, dense_strides(shape, order), dtype=dtype)
 
 
 def _wide(x: Tensor, shape: Any) -> Tensor:
-    return x.new_empty(shape, dtype=torch.promote_types(x.dtype, torch.float32))
+    return x.new_empty(shape, dtype=wide(x.dtype))
 
 
 def _normalization_shapes(
@@ -88,32 +112,80 @@ def _attention_shapes(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tenso
 
 
 def _attention_backward_shapes(*arguments: Any) -> list[Tensor]:
-    mask, _, _, of_mask = arguments[-4:]
+    mask, of_mask = arguments[6], arguments[-1]
     return [torch.empty_like(each) for each in arguments[:3]] + (
         [mask.new_empty(mask.shape)] if of_mask else []
     )
 
 
 def _save_attention(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
-    q, k, v, mask, *ctx.parameters, _ = inputs
+    q, k, v, mask, seed, *ctx.parameters, _ = inputs
     ctx.mark_non_differentiable(output[1])
-    ctx.save_for_backward(q, k, v, *output, mask)
+    ctx.save_for_backward(q, k, v, *output, mask, seed)
 
 
 def _differentiate_attention(ctx: Any, gradients: list[Tensor]) -> tuple[Any, ...]:
-    *tensors, mask = ctx.saved_tensors
+    *tensors, mask, seed = ctx.saved_tensors
     of_mask = ctx.needs_input_grad[3]
-    results = attention_backward(*tensors, gradients[0], mask, *ctx.parameters, of_mask)
-    return *results[:3], results[3] if of_mask else None, None, None, None
+    results = attention_backward(*tensors, gradients[0], mask, seed, *ctx.parameters, of_mask)
+    return *results[:3], results[3] if of_mask else None, *[None] * 5
 
 
-torch.library.register_fake(normalization, _normalization_shapes, lib=_library)
-torch.library.register_fake(normalization_backward, _normalization_backward_shapes, lib=_library)
-torch.library.register_fake(attention, _attention_shapes, lib=_library)
-torch.library.register_fake(attention_backward, _attention_backward_shapes, lib=_library)
-torch.library.register_autograd(
-    normalization, _differentiate_normalization, setup_context=_save_normalization, lib=_library
-)
-torch.library.register_autograd(
-    attention, _differentiate_attention, setup_context=_save_attention, lib=_library
+def _save_dropout(ctx: Any, inputs: Any, output: Tensor) -> None:
+    _, seed, ctx.p = inputs
+    ctx.save_for_backward(seed)
+
+
+def _differentiate_dropout(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+    return dropout(gradient, *ctx.saved_tensors, ctx.p), None, None
+
+
+def _save_cross_entropy(ctx: Any, inputs: Any, output: Tensor) -> None:
+    ctx.parameters = inputs[3:]
+    ctx.save_for_backward(*inputs[:3])
+
+
+def _differentiate_cross_entropy(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+    return cross_entropy_backward(*ctx.saved_tensors, gradient, *ctx.parameters), *[None] * 4
+
+
+def _save_rotary(ctx: Any, inputs: Any, output: Tensor) -> None:
+    x, cos, sin, interleaved, is_gradient, *_ = inputs
+    ctx.parameters = interleaved, not is_gradient, x.dtype, memory_order(x)
+    ctx.save_for_backward(cos, sin)
+
+
+def _differentiate_rotary(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+    return rotary(gradient, *ctx.saved_tensors, *ctx.parameters), *[None] * 6
+
+
+def _save_resample(ctx: Any, inputs: Any, output: Tensor) -> None:
+    x, _, is_gradient, *rest = inputs
+    ctx.parameters = x.shape[2:], not is_gradient, *rest
+
+
+def _differentiate_resample(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+    return resample(gradient, *ctx.parameters), *[None] * 6
+
+
+def _register(operator: Any, shapes: Any, save: Any = None, differentiate: Any = None) -> None:
+    torch.library.register_fake(operator, shapes, lib=_library)
+    if differentiate:
+        torch.library.register_autograd(operator, differentiate, setup_context=save, lib=_library)
+
+
+_register(normalization, _normalization_shapes, _save_normalization, _differentiate_normalization)
+_register(normalization_backward, _normalization_backward_shapes)
+_register(attention, _attention_shapes, _save_attention, _differentiate_attention)
+_register(attention_backward, _attention_backward_shapes)
+_register(seed, lambda like: like.new_empty((), dtype=torch.int64))
+_register(dropout, lambda x, *_: torch.empty_like(x), _save_dropout, _differentiate_dropout)
+_register(cross_entropy, lambda x, labels, *_: _wide(x, labels.shape), _save_cross_entropy, _differentiate_cross_entropy)
+_register(cross_entropy_backward, lambda x, *_: x.new_empty(x.shape))
+_register(rotary, lambda x, *rest: _empty(x, x.shape, rest[-1], rest[-2]), _save_rotary, _differentiate_rotary)
+_register(
+    resample,
+    lambda x, sizes, *rest: _empty(x, (*x.shape[:2], *sizes), rest[-1]),
+    _save_resample,
+    _differentiate_resample,
 )

@@ -4,17 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from torch._inductor import config as inductor_config
+
 _MODES: dict[str, dict[str, Any]] = {
     "default": {},
     "lite": {},
-    "reduce-overhead": {},
-    "max-autotune": {"tuning": "measure"},
+    "reduce-overhead": {"cuda_graphs": True},
+    "max-autotune": {"tuning": "measure", "cuda_graphs": True},
     "max-autotune-no-cudagraphs": {"tuning": "measure"},
 }
 _CHOICES = {
     "nan": ("propagate", "any"),
     "tuning": ("heuristic", "specialize", "measure"),
     "pack_weights": (True, False),
+    "cuda_graphs": (True, False),
+    "dropout": ("fused", "eager"),
 }
 
 
@@ -23,6 +27,8 @@ class Settings:
     nan: str | None = None
     tuning: str | None = None
     pack_weights: bool = False
+    cuda_graphs: bool = False
+    dropout: str = "fused"
 
     @classmethod
     def parse(cls, mode: str | None, options: Mapping[str, Any] | None) -> Self:
@@ -33,8 +39,6 @@ class Settings:
                 raise ValueError(f"fuseprim has no option {name!r}; choose from {', '.join(_CHOICES)}")
             if value not in _CHOICES[name]:
                 raise ValueError(f"fuseprim's option {name} must be one of {_CHOICES[name]}, got {value!r}")
-        return cls(**_MODES[mode or "default"] | dict(options or {}))
-
-    def call_options(self, *, has_fixed_sizes: bool) -> dict[str, str]:
-        tuning = self.tuning or ("specialize" if has_fixed_sizes else None)
-        return {name: value for name, value in (("nan", self.nan), ("tuning", tuning)) if value}
+        # That is how a program asks Inductor for eager's draws.
+        defaults = {"dropout": "eager"} if inductor_config.fallback_random else {}
+        return cls(**defaults | _MODES[mode or "default"] | dict(options or {}))

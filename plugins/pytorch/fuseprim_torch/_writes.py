@@ -17,8 +17,8 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.node import map_arg
 
-from fuseprim_torch._nodes import CLONED_BASES, RESHAPES, is_alias, is_tensor, same_sizes, value, viewed
-from fuseprim_torch._rules.registry import aten
+from fuseprim_torch._nodes import CLONED_BASES, RESHAPES, aten, first, is_alias, is_tensor, same_sizes, traced_value, value, viewed
+from fuseprim_torch._sizes import QUERIES
 
 # Each with the view that it replaces.
 SCATTERS = {
@@ -46,7 +46,7 @@ DRAWS = {
     aten.bernoulli.p: aten.bernoulli_.float,
 }
 UPDATES |= DRAWS
-_SIZES = (aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default, aten.sym_storage_offset.default)
+
 _STRIDE_DEPENDENT = (*RESHAPES, aten.view.dtype, aten.as_strided.default, aten.as_strided_scatter.default)
 
 
@@ -66,12 +66,12 @@ class _Writer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         copies = graph.find_nodes(op="call_function", target=aten.copy_.default)
-        self._final_copies = {_first(copy): copy for copy in copies}
+        self._final_copies = {first(copy): copy for copy in copies}
         # What the model has written to each input, as opposed to its functional calls of the same operators.
         self._versions = {root: set(history(copy.args[1])) for root, copy in self._final_copies.items()}
 
     def update(self, node: Node) -> None:
-        x, root = _first(node), viewed(_first(node))
+        x, root = first(node), viewed(first(node))
         way = self._plan(node, node, x)
         if not way:
             return
@@ -89,7 +89,7 @@ class _Writer:
                 write = self._graph.call_function(aten.copy_.default, (part, rest[0]))
             else:
                 write = self._graph.call_function(UPDATES[node.target], (x, *rest), keywords)
-        write.meta["val"] = value(_first(write))
+        write.meta["val"] = value(first(write))
         self._commit(way, x)
 
     def custom_operator(self, node: Node) -> None:
@@ -118,7 +118,7 @@ class _Writer:
         for alias in aliases(root):
             for reader in alias.users:
                 is_harmless = (
-                    reader in way or reader is final_copy or is_alias(reader) or reader.target in _SIZES
+                    reader in way or reader is final_copy or is_alias(reader) or reader.target in QUERIES
                 )
                 if reader > writer and not is_harmless:
                     return None
@@ -128,14 +128,14 @@ class _Writer:
             is_version = not self._versions[root].isdisjoint(way)
             return way if is_version and (final_copy.args[1] in way or not is_kept) else None
         # A reshape may have to copy if the strides are only predicted. Those of an input's clone are known.
-        is_known = root.target is aten.clone.default and _first(root).op == "placeholder"
+        is_known = root.target is aten.clone.default and first(root).op == "placeholder"
         if not is_known and any(each.target in _STRIDE_DEPENDENT for each in (*way, *history(x, until=root))):
             return None
         return way if not result.users or same_place(value(way[-1]), value(root)) else None
 
     def _add(self, target: Any, *args: Any, **kwargs: Any) -> Node:
         node = self._graph.call_function(target, args, kwargs)
-        node.meta["val"] = _evaluate(target, args, kwargs)
+        node.meta["val"] = traced_value(target, args, kwargs)
         return node
 
     def _commit(self, way: list[Node], x: Node) -> None:
@@ -146,16 +146,14 @@ class _Writer:
             self._graph.erase_node(self._final_copies.pop(root))
         for node in way:
             if node is way[0] or node.target in SCATTERS:
-                place = x if node is way[0] else _first(node)
+                place = x if node is way[0] else first(node)
                 views = [user for user in node.users if is_alias(user)]
                 node.replace_all_uses_with(place)
                 self._graph.erase_node(node)
                 _refresh(views)
 
 
-def _first(node: Node) -> Node:
-    first: Any = node.args[0]
-    return first  # type: ignore[no-any-return]
+
 
 
 def _inputs(node: Node) -> list[Node]:
@@ -179,7 +177,7 @@ def history(node: Any, until: Node | None = None) -> Iterator[Node]:
     while isinstance(node, Node) and node is not until and node.args:
         yield node
         index = _base_index(node)
-        bases: Any = None if index is None else _first(node).kwargs["_all_bases"]
+        bases: Any = None if index is None else first(node).kwargs["_all_bases"]
         node = node.args[0] if index is None else bases[index]
 
 
@@ -198,9 +196,7 @@ def aliases(node: Node) -> Iterator[Node]:
             yield from aliases(user)
 
 
-def _evaluate(target: Any, args: Any, kwargs: Any) -> Any:
-    args, kwargs = map_arg((args, kwargs), value)
-    return target(*args, **kwargs)
+
 
 
 def same_place(left: Tensor, right: Tensor) -> bool:
@@ -225,12 +221,12 @@ def _way_up(node: Node, place: Tensor, root: Node) -> list[Node] | None:
 def _outer_place(user: Any, node: Node, place: Tensor, root: Node) -> Any:
     if user.target in SCATTERS and user.args[1] is node and viewed(user.args[0]) is root:
         bounds = ((), {}) if user.target is aten.copy.default else (user.args[2:], user.kwargs)
-        replaced = _evaluate(SCATTERS[user.target], (user.args[0], *bounds[0]), bounds[1])
+        replaced = traced_value(SCATTERS[user.target], (user.args[0], *bounds[0]), bounds[1])
         return value(user.args[0]) if same_place(replaced, place) else None
     if not (is_alias(user) and is_tensor(user) and user.target is not aten.as_strided.default):
         return None
     try:
-        return _evaluate(user.target, (place, *user.args[1:]), user.kwargs)
+        return traced_value(user.target, (place, *user.args[1:]), user.kwargs)
     except (RuntimeError, ValueError):  # The strides do not allow this view.
         return None
 
@@ -239,7 +235,7 @@ def _refresh(views: list[Node]) -> None:
     """They now look at the written tensor, whose strides and offset may differ from its copy's."""
     for view in views:
         try:
-            view.meta["val"] = _evaluate(view.target, view.args, view.kwargs)
+            view.meta["val"] = traced_value(view.target, view.args, view.kwargs)
         except (RuntimeError, ValueError):
             if view.target not in RESHAPES:
                 raise

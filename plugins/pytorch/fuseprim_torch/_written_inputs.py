@@ -4,7 +4,6 @@ The graph ends with a copy into each, unless autograd records the write. Then th
 gives that as an output for AOTAutograd to copy into the input.
 """
 
-import math
 from collections.abc import Container
 from typing import Any
 
@@ -18,9 +17,7 @@ from torch._functorch._aot_autograd.descriptors import (
 from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 from torch.fx import Graph, Node
 
-from fuseprim_torch._calls import Declined
-from fuseprim_torch._nodes import estimate, is_tensor, moving_strides, value, viewed, written_in
-from fuseprim_torch._rules.registry import aten
+from fuseprim_torch._nodes import Declined, aten, is_dense, is_tensor, value, viewed, written_in
 from fuseprim_torch._writes import aliases, history, same_place
 
 _ADDRESSING = (aten.as_strided.default, aten.as_strided_scatter.default)
@@ -34,15 +31,25 @@ def positions(graph: Graph) -> set[int]:
         raise Declined("it writes to an input that shares memory with another")
     recorded = _recorded(graph)
     # The clone is dense, so a reshape of it may be a view where eager's is a copy.
-    if not all(map(_is_dense, recorded)):
+    if not all(is_dense(value(x)) for x in recorded):
         raise Declined("autograd records a write to an input that is not dense")
     written = {*recorded, *written_in(graph).intersection(inputs)}
     # It addresses the input's storage, of which a functional update has only the input's own elements.
     for node in graph.nodes:
         if node.target in _ADDRESSING and any(each.args[0] is x for each in history(node) for x in written):
             raise Declined("it takes as_strided of an input that it writes")
-    descriptions = [x.meta.get("desc") for x in written]
-    return {each.idx for each in descriptions if isinstance(each, PlainAOTInput)}
+    return {position for position, x in by_position(graph).items() if x in written}
+
+
+def by_position(graph: Graph) -> dict[int, Node]:
+    """The inputs, by their positions among the captured graph's."""
+    described = ((x.meta.get("desc"), x) for x in graph.find_nodes(op="placeholder"))
+    return {description.idx: x for description, x in described if isinstance(description, PlainAOTInput)}
+
+
+def of_functional(graph: Graph) -> set[Node]:
+    """The written inputs of an inference graph or a joint one, before `_writes` has changed it."""
+    return {*_recorded(graph), *written_in(graph)}
 
 
 def skip_clones(graph: Graph, saved: Container[int]) -> None:
@@ -100,10 +107,3 @@ def _recorded(graph: Graph) -> dict[Node, int]:
         for index, each in enumerate(graph.output_node().meta.get("desc", ()))
         if isinstance(each, InputMutationAOTOutput) and each.mutated_input in inputs
     }
-
-
-def _is_dense(node: Node) -> bool:
-    x = value(node)
-    sizes = [estimate(size) for size in x.shape if estimate(size) > 1]
-    last = sum((size - 1) * step for size, step in zip(sizes, moving_strides(x), strict=True))
-    return bool(last + 1 == math.prod(sizes))

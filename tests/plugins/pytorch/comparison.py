@@ -3,7 +3,6 @@
 import copy
 import math
 
-import fuseprim as fp
 import fuseprim_torch
 import torch
 from torch.utils._pytree import tree_leaves
@@ -15,9 +14,11 @@ def compiled(model, **settings):
     return torch.compile(model, backend="fuseprim", fullgraph=True, **settings)
 
 
+executed = []  # the plan of each call of the library, which the fixture `fresh_state` records
+
+
 def library_calls():
-    info = fp.cache_info()
-    return info.hits + info.misses
+    return len(executed)
 
 
 def taken(phase=None):
@@ -28,6 +29,10 @@ def taken(phase=None):
         if phase in (None, report.phase)
         for call in report.taken
     ]
+
+
+def operators(phase=None):
+    return [name for step in taken(phase) for name in step.split()[1:]]
 
 
 def left():
@@ -62,7 +67,7 @@ def check_inference(model, *inputs, tolerance=2e-5, **settings):
     fuseprim_torch.clear_reports()
     fast, expected, before = compiled(model, **settings), model(*inputs), library_calls()
     actual = fast(*inputs)
-    assert library_calls() - before >= len(taken())
+    assert library_calls() > before or not taken()
     assert_same(actual, expected, tolerance)
     assert_same_strides(actual, expected)
     return fast

@@ -2,13 +2,20 @@ import fuseprim as fp
 import fuseprim_torch
 import pytest
 import torch
-from comparison import fallbacks
+import torch._functorch.config
+from comparison import executed, fallbacks
+from fuseprim_torch import _plans
 
 HAS_CUDA = torch.cuda.is_available() and fp.Engine.count("cuda") > 0
 
 
 @pytest.fixture(autouse=True)
-def fresh_state(request):
+def fresh_state(request, monkeypatch):
+    call = _plans.Plan.__call__
+    monkeypatch.setattr(_plans.Plan, "__call__", lambda plan, *rest: executed.append(plan.native.text) or call(plan, *rest))
+    # A program from the disk would hide what the test is to trace.
+    monkeypatch.setattr(torch._functorch.config, "enable_autograd_cache", False)
+    executed.clear()
     torch.manual_seed(0)
     torch.compiler.reset()
     fuseprim_torch.clear_reports()

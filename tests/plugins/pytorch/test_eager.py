@@ -3,6 +3,7 @@
 import copy
 import math
 
+import fuseprim as fp
 import pytest
 import torch
 from comparison import (
@@ -16,7 +17,7 @@ from comparison import (
     library_calls,
     taken,
 )
-from fuseprim_torch import _backend
+from fuseprim_torch import _runtime, _schedule
 from torch import nn
 from torch._dynamo.exc import TorchRuntimeError
 from torch.autograd import forward_ad
@@ -130,7 +131,7 @@ def test_random_draws_are_eagers(device, layout, needs_gradients):
     x = torch.randn(2, 8, 6, 6, device=device).contiguous(memory_format=layout)
     w = torch.randn(8, 8, 3, 3, device=device, requires_grad=needs_gradients)
     outcomes = []
-    for run in (compiled(function), function):
+    for run in (compiled(function, options={"dropout": "eager"}), function):
         torch.manual_seed(1)
         results = run(x, w)
         gradients = torch.autograd.grad(results[-1].sum(), w) if needs_gradients else ()
@@ -172,27 +173,7 @@ def test_what_eager_runs_runs(device, name, falls_back):
         assert device == "cuda"
 
 
-@pytest.fixture
-def watchers(monkeypatch):
-    """Each function in this list sees the options of every call, before the library does."""
-    functions, emit = [], _backend.Emitter._call
-
-    def emit_watched(emitter, call):
-        function = call.function
-
-        def watched(*args, **options):
-            for each in functions:
-                each(options)
-            return function(*args, **options)
-
-        call.function = watched
-        emit(emitter, call)
-
-    monkeypatch.setattr(_backend.Emitter, "_call", emit_watched)
-    return functions
-
-
-def refuse(options):
+def refuse(*_):
     raise NotImplementedError("not today")
 
 
@@ -212,22 +193,23 @@ class Everything(nn.Module):
         return F.scaled_dot_product_attention(y, y, y, ~hidden).softmax(2).transpose(1, 2) * 2
 
 
-def test_pytorch_runs_any_call_that_the_library_refuses(device, watchers, falls_back):
-    watchers.append(refuse)
+@pytest.mark.parametrize("stage", [_schedule, _runtime], ids=["operation", "region"])
+def test_pytorch_runs_whatever_the_library_refuses(device, stage, monkeypatch, falls_back):
+    monkeypatch.setattr(stage, "follow", refuse)
     check_gradients(Everything().to(device), torch.randn(2, 3, 10, 10, device=device), tolerance=1e-4)
     assert not taken()
     assert left()["aten.convolution"] == "the library refused it: not today"
 
 
 @torch.no_grad()
-def test_a_refusal_may_come_with_a_later_size(device, watchers, falls_back):
+def test_a_refusal_may_come_with_a_later_size(device, monkeypatch, falls_back):
     def function(x, w):
         return (x.float() * 1e5).sum(0), (x @ w).relu()
 
     w = torch.eye(4, device=device).half()
     fast = check_inference(function, torch.ones(2, 3, 4, device=device).half(), w, dynamic=True)
     assert not fallbacks()
-    watchers.append(refuse)
+    monkeypatch.setattr(fp.Graph, "plan", refuse)
     x = torch.randn(5, 6, 4, device=device).half()
     assert_same(fast(x, w), function(x, w))
     assert not taken()
@@ -278,7 +260,7 @@ def test_a_number_that_changes_is_checked_in_each_call(device):
 def test_a_widened_tensor_takes_a_large_fill(device):
     x = torch.randn(4, 4, device=device).half()
     check_inference(lambda x: x.float().masked_fill(x > 0, -1e9), x)
-    assert taken() == ["elementwise: masked_fill"]
+    assert taken() == ["elementwise: _to_copy gt masked_fill"]
 
 
 @pytest.mark.parametrize("needs_gradients", [False, True])
@@ -336,25 +318,22 @@ def test_a_torch_function_mode_applies_once(device, needs_gradients):
     assert taken()
 
 
-def test_tf32_follows_the_switches_of_each_call(cuda, watchers):
+def test_tf32_follows_the_switches_of_each_call(cuda, monkeypatch):
     def function(x, w):
         return F.conv2d(x, w[..., None, None]).view(-1, 64) @ w
 
     fast, w, used = compiled(function), torch.eye(64, device=cuda), []
     x = torch.full((8, 64, 32, 32), 1024.5, device=cuda, requires_grad=True)
-    watchers.append(lambda options: used.append(options.get("math")))
+    follow = _runtime.follow
+    monkeypatch.setattr(_runtime, "follow", lambda *args: used.append(args[2].math) or follow(*args))
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
     torch.autograd.grad(fast(x, w), x, x.detach().view(-1, 64))
     for convolutions, products in ((False, True), (True, True), (True, False), (False, False)):
         torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = convolutions, products
-        # The first of the two may compile, since Dynamo guards the switch of products.
-        for _ in range(2):
-            used.clear()
-            y = fast(x, w)
-            [gradient] = torch.autograd.grad(y, x, x.detach().view(-1, 64))
-        assert used == [
-            "tf32" if each else "strict" for each in (convolutions, products, products, convolutions)
-        ]
+        y = fast(x, w)
+        [gradient] = torch.autograd.grad(y, x, x.detach().view(-1, 64))
+        modes = {"convolution": convolutions, "product": products}
+        assert used.count({name: "tf32" if each else "strict" for name, each in modes.items()}) >= 2
     assert (y == 1024.5).all() and (gradient == 1024.5).all()
 
 

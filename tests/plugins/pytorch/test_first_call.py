@@ -1,12 +1,12 @@
-"""The short cuts to a first result: tracing without AOTAutograd, and creating primitives ahead."""
+"""The short cuts to a first result: tracing without AOTAutograd, and the disk cache."""
 
 import fuseprim as fp
+import fuseprim_torch
 import pytest
 import torch
 from comparison import assert_same, check_inference, compiled, taken
-from fuseprim_torch import _backend, _rehearsal
+from fuseprim_torch import _backend
 from torch import nn
-from torch.nn import functional as F
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def blocks(device):
 def test_plain_inference_is_traced_directly(device, mode, slow_traces):
     with mode():
         check_inference(*blocks(device))
-    assert taken().count("conv: convolution normalization relu add") == 2
+    assert sum(step.startswith("conv: convolution normalization relu add") for step in taken()) == 2
     assert not slow_traces
 
 
@@ -98,24 +98,32 @@ def test_writes_that_others_see_go_through_aot_autograd(function, slow_traces):
     assert slow_traces
 
 
-@pytest.mark.parametrize("packs", [False, True])
-@torch.no_grad()
-def test_the_rehearsal_plans_every_call(device, packs, monkeypatch):
-    sizes, rehearse = [], _backend.rehearse
-    monkeypatch.setattr(_rehearsal, "_needs_compiling", torch.is_tensor)
-    monkeypatch.setattr(
-        _backend, "rehearse", lambda graph: (rehearse(graph), sizes.append(fp.cache_info().size))
-    )
-    model, x = blocks(device)
-    table = torch.randn(1, 4, device=device)
+@pytest.mark.parametrize(("needs_gradients", "dynamic"), [(False, False), (True, False), (False, True)])
+def test_a_program_comes_back_from_the_disk(needs_gradients, dynamic, monkeypatch, tmp_path):
+    def function(x, counter):
+        if needs_gradients or dynamic:
+            counter += 1
+        return model(x).erfinv() * counter
 
-    def function(x):
-        # An index made of uninitialized values would be out of range.
-        return F.embedding((model(x) * 0).long(), table).transpose(0, 1).exp()
+    def outcome(run):
+        counter = torch.ones(())
+        y = run(x, counter)
+        return y, counter, torch.autograd.grad(y.sum(), x) if needs_gradients else ()
 
-    fp.clear_cache()
-    check_inference(function, x, options={"pack_weights": packs})
-    assert sizes == [fp.cache_info().size]
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(torch._functorch.config, "enable_autograd_cache", True)
+    emitted, emit = [], _backend.Emitter.emit
+    monkeypatch.setattr(_backend.Emitter, "emit", lambda *args: emitted.append(1) or emit(*args))
+    model = nn.Sequential(nn.Linear(4, 5), nn.LayerNorm(5), nn.Softmax(1)).requires_grad_(False)
+    x, seen = torch.randn(3, 4, requires_grad=needs_gradients), []
+    for options in ({}, {}, {"nan": "any"}):
+        torch.compiler.reset()
+        fuseprim_torch.clear_reports()
+        emitted.clear()
+        assert_same(outcome(compiled(function, dynamic=dynamic, options=options)), outcome(function))
+        seen.append((len(emitted), fuseprim_torch.reports()))
+    assert [count for count, _ in seen] == [1 + needs_gradients, 0, 1 + needs_gradients]
+    assert seen[0][1] == seen[1][1] and taken()
 
 
 @torch.no_grad()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from comparison import assert_same, check_gradients, check_inference, compiled, left, taken
+from comparison import assert_same, check_gradients, check_inference, compiled, left, library_calls, operators, taken
 from torch._inductor import list_mode_options
 from torch.nn import functional as F
 
@@ -30,23 +30,23 @@ def test_scores_take_their_scale_and_mask(device):
     assert taken() == ["matmul: bmm div masked_fill", "softmax: _softmax"]
 
 
-def test_a_chain_ends_where_its_value_is_needed_or_grows(device):
+def test_a_value_is_stored_where_it_is_needed(device):
     def function(x, w, large):
         shared = (x @ w).relu()
         return shared, (shared * 2 + large).tanh()
 
     check_inference(function, *(torch.randn(shape, device=device) for shape in ((3, 4), (4, 5), (2, 1, 5))))
-    assert taken() == ["matmul: mm relu", "elementwise: mul", "elementwise: add tanh"]
+    assert len(taken()) == 2 and library_calls() == 1
 
 
-def test_a_long_chain_is_split(device):
-    def function(x):
-        for step in range(20):
-            x = x.sin() + step
-        return x
+def test_pytorchs_operators_split_a_graph_only_where_they_must(device):
+    def function(x, y):
+        first = x.exp() + y.erfc()
+        beside = first.erfc()
+        return (first * 2).sin(), beside, (x.cos() + beside).tanh()
 
-    check_inference(function, torch.randn(7, device=device))
-    assert len(taken()) == 3
+    check_inference(function, *torch.randn(2, 5, device=device))
+    assert library_calls() == 2
 
 
 def test_casts_that_round_are_kept(device):
@@ -139,17 +139,14 @@ def test_formulas_are_recognized_in_both_passes(device):
         return rms_norm_by_sqrt(rms_norm_by_rsqrt(gelu_factored(gelu_by_tanh(gelu_by_erf(x)))))
 
     check_gradients(function, torch.randn(2, 3, 16, device=device))
-    assert taken("forward") == ["elementwise: gelu"] * 3 + ["rms_norm: normalization"] * 2
-    assert taken("backward") == [
-        "rms_norm_backward: normalization_backward",
-        "rms_norm_backward: normalization_backward gelu_backward gelu_backward gelu_backward",
-    ]
+    assert operators("forward") == ["gelu"] * 3 + ["normalization"] * 2
+    assert sorted(set(operators("backward")) - {"gelu"}) == ["gelu_backward", "normalization_backward"]
 
 
 def test_rms_norm_takes_its_casts(device):
     x, weight = (torch.randn(shape, device=device).bfloat16() for shape in ((4, 32), (32,)))
     check_inference(lambda x, w: w * rms_norm_by_rsqrt(x.float()).to(x.dtype), x, weight, tolerance=2**-7)
-    assert taken() == ["rms_norm: normalization _to_copy", "elementwise: mul"]
+    assert taken() == ["rms_norm: normalization _to_copy mul"]
 
 
 def test_lookalikes_are_not_recognized(device):
@@ -192,13 +189,14 @@ def test_copies_stay_copies(device):
 
 def test_the_rest_is_left_with_its_reason(device):
     def function(x, counts):
-        return x.cumsum(0).exp(), counts * 3, F.avg_pool2d(x[None, None], 2, divisor_override=3)
+        return x.erfc().exp(), counts.short() * 3, F.avg_pool2d(x[None, None], 2, divisor_override=3)
 
     check_inference(function, torch.randn(4, 4, device=device), torch.arange(3, device=device))
     assert taken() == ["elementwise: exp"]
     assert left() == {
-        "aten.cumsum": "the backend has no rule for it",
-        "aten.mul": "its result is torch.int64",
+        "aten.erfc": "the backend has no rule for it",
+        "aten._to_copy": "a tensor is torch.int16",
+        "aten.mul": "a tensor is torch.int16",
         "aten.avg_pool2d": "it overrides the divisor",
     }
 

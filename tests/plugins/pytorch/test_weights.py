@@ -2,13 +2,13 @@
 
 import copy
 import gc
+import weakref
 
-import fuseprim as fp
 import fuseprim_torch
 import pytest
 import torch
-from comparison import assert_same, check_inference, compiled, largest_copy, library_calls
-from fuseprim_torch import _weights
+from comparison import assert_same, check_inference, compiled, executed, largest_copy, library_calls
+from fuseprim_torch import _runtime
 from torch import nn
 
 FROZEN = {"pack_weights": True}
@@ -21,9 +21,9 @@ def network(device):
 
 @pytest.fixture
 def packings(monkeypatch):
-    """Counts the copies that are kept, which leaves out those of a rehearsal."""
-    monkeypatch.setattr(_weights, "_packed", type(_weights._packed)())
-    return lambda: [each for copies in _weights._packed.values() for each in copies.values()]
+    """Lists the sets of frozen weights that have compiled graphs."""
+    monkeypatch.setattr(_runtime, "_with_frozen_weights", weakref.WeakSet())
+    return lambda: [each for runner in _runtime._with_frozen_weights for each in runner.frozen.values()]
 
 
 @torch.no_grad()
@@ -69,7 +69,7 @@ def test_weights_are_handed_over_as_they_are(device):
     fast = check_inference(model, x)
     before = library_calls()
     assert largest_copy(fast, x) == 0
-    assert library_calls() - before == 2
+    assert library_calls() - before == 1
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -79,11 +79,8 @@ def test_frozen_weights_are_packed_until_forgotten(device, packings, mode):
         fast = check_inference(model, x, options=FROZEN)
         first = packings()
         fast(x)
-        assert len(first) == 2
-        assert all(
-            isinstance(old, fp.PackedWeights) and old is new
-            for old, new in zip(first, packings(), strict=True)
-        )
+        assert len(first) == 1 and packings() == first
+        assert len(first[0].constants) == 8 and "derived constants 0 " not in executed[-1]
 
         model.load_state_dict(network(device)[0].state_dict())
         fuseprim_torch.forget_packed_weights()
@@ -115,4 +112,15 @@ def test_what_the_graph_writes_is_neither_frozen_nor_folded_early(device, packin
     fast, same = compiled(function, options=FROZEN), copy.deepcopy(model)
     for _ in range(2):
         assert_same(fast(model, x), function(same, x))
-    assert len(packings()) == 1
+    assert [len(each.constants) for each in packings()] == [6]
+
+
+@torch.no_grad()
+def test_a_static_cache_is_not_frozen(device):
+    model, cache = nn.Linear(4, 4).to(device), torch.zeros(3, 4, device=device)
+    torch._dynamo.mark_static_address(cache)
+    fast = compiled(lambda x: model(cache) + x, options=FROZEN)
+    for _ in range(2):
+        x = torch.randn(4, device=device)
+        assert_same(fast(x), model(cache) + x)
+        cache.normal_()

@@ -1,11 +1,15 @@
 """A write in place costs only what it writes, and every read sees what it sees in eager."""
 
+import math
+import re
+
 import pytest
 import torch
 from comparison import (
     assert_same,
     assert_same_strides,
     compiled,
+    executed,
     fallbacks,
     largest_allocation,
     largest_copy,
@@ -70,7 +74,15 @@ def check(function, x, *rest, **settings):
         outcomes.append((run(own, *rest), run(own, *rest), whole))
     assert_same(*outcomes)
     assert_same_strides(*outcomes)
-    return largest_copy(fast, own, *rest)
+    executed.clear()
+    return max(largest_copy(fast, own, *rest), largest_map())
+
+
+def largest_map():
+    """The size of the largest result among the library's steps that only copy."""
+    steps = re.findall(r"map by .*?\[([\d, ]+)\].*: (.*)", "\n".join(executed))
+    copies = [dims for dims, names in steps if not re.search("exp|sum|mul|add", names)]
+    return max((math.prod(map(int, dims.split(","))) for dims in copies), default=0)
 
 
 @pytest.mark.parametrize("name", WRITES)

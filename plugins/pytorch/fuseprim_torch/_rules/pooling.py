@@ -1,84 +1,94 @@
-"""Pooling in two and three dimensions. PyTorch traces one dimension as two."""
+"""Pooling and resampling. PyTorch traces pooling in one dimension as two."""
 
 from typing import Any
 
-import fuseprim as fp
-from torch.fx import Node
+from fuseprim_torch import _operators
+from fuseprim_torch._builder import Builder
+from fuseprim_torch._nodes import Declined
+from fuseprim_torch._recipe import Params, Value
+from fuseprim_torch._rules.products import per_axis
+from fuseprim_torch._rules.registry import name_of, overloads, rule
 
-from fuseprim_torch._calls import Call, Declined
-from fuseprim_torch._nodes import needed_part, operator_name, value
-from fuseprim_torch._rules.products import per_axis, shape_of
-from fuseprim_torch._rules.registry import aten, rule, with_sides
+_ADAPTIVE = Params("PoolingParams", {"adaptive": True})
 
 
 def _both(name: str) -> list[object]:
-    return [getattr(aten, name.format(rank)).default for rank in ("2d", "3d")]
+    return overloads(f"{name.format('2d')} {name.format('3d')}")
 
 
-def _spatial_rank(node: Node, x: Node) -> int:
-    rank = 2 if "2d" in operator_name(node) else 3
-    if value(x).ndim != rank + 2:
+def _spatial_rank(b: Builder, x: Value) -> int:
+    rank = 2 if "2d" in name_of(b) else 3
+    if x.ndim != rank + 2:
         raise Declined("its input has no batch dimension")
+    if not x.dtype.is_floating_point:
+        raise Declined(f"it pools {x.dtype}")
     return rank
 
 
-def _window(node: Node, x: Node, kernel: Any, stride: Any, padding: Any) -> list[tuple[Any, ...]]:
-    return [per_axis(given, _spatial_rank(node, x)) for given in (kernel, stride or kernel, padding)]
+def _window(b: Builder, x: Value, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Params:
+    lists = {"kernel": kernel, "strides": stride or kernel, "dilations": dilation}
+    lists |= {"padding_begin": padding, "padding_end": padding}
+    fields = {name: per_axis(given, _spatial_rank(b, x)) for name, given in lists.items()}
+    return Params("PoolingParams", {**fields, "ceil_mode": ceil_mode})
 
 
-def _max_window(node: Node, x: Node, *geometry: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    *lists, dilation, ceil_mode = geometry
-    return (*_window(node, x, *lists), ceil_mode), {"dilation": per_axis(dilation, _spatial_rank(node, x))}
-
-
-def _average_window(node: Node, x: Node, *geometry: Any) -> tuple[Any, ...]:
-    *lists, ceil_mode, count_padding, divisor = geometry
+def _average(b: Builder, x: Value, *geometry: Any) -> tuple[str, Params]:
+    *lists, ceil_mode, counts_padding, divisor = geometry
     if divisor is not None:
         raise Declined("it overrides the divisor")
-    return (*_window(node, x, *lists), ceil_mode, count_padding)
+    kernel, stride, padding = lists
+    alg = "avg_include_padding" if counts_padding else "avg_exclude_padding"
+    return alg, _window(b, x, kernel, stride, padding, [1], ceil_mode)
 
 
-def _maximum(node: Node, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Call]:
-    call = Call(function, ("max", *arguments), keywords, result=needed_part(node, 0))
-    return [with_sides(call, node, "return_indices")]
+def _maximum(b: Builder, x: Value, params: Params) -> list[Value | None]:
+    results = [b.result(0), b.result_if_used(1)]
+    b.emit("pooling", "max", params, x, *results)
+    return results
 
 
-@rule(*_both("max_pool{}_with_indices"))
-def _max_pool(node: Node, x: Node, *geometry: Any) -> list[Call]:
-    window, keywords = _max_window(node, x, *geometry)
-    return _maximum(node, fp.pool, (x, *window), keywords)
+def _mean(b: Builder, x: Value, alg: str, params: Params) -> Value:
+    result = b.result()
+    b.emit("pooling", alg, params, x, result, None)
+    return result
 
 
-@rule(*_both("max_pool{}_with_indices_backward"))
-def _max_pool_backward(node: Node, gradient: Node, x: Node, *rest: Any) -> list[Call]:
-    window, keywords = _max_window(node, x, *rest[:-1])
-    keywords["indices"] = rest[-1]
-    return [Call(fp.pool_backward, ("max", gradient, shape_of(x), *window), keywords, result=node)]
+@rule(*_both("max_pool{}_with_indices"), function="pool")
+def _max_pool(b: Builder, x: Value, *geometry: Any) -> list[Value | None]:
+    return _maximum(b, x, _window(b, x, *geometry))
 
 
-@rule(*_both("avg_pool{}"))
-def _average_pool(node: Node, x: Node, *geometry: Any) -> list[Call]:
-    return [Call(fp.pool, ("avg", x, *_average_window(node, x, *geometry)), result=node)]
+@rule(*_both("max_pool{}_with_indices_backward"), function="pool_backward")
+def _max_pool_backward(b: Builder, gradient: Value, x: Value, *rest: Any) -> Value:
+    return b.compute(b.result(), "pooling_backward", "max", _window(b, x, *rest[:-1]), rest[-1], gradient)
 
 
-@rule(*_both("avg_pool{}_backward"))
-def _average_pool_backward(node: Node, gradient: Node, x: Node, *geometry: Any) -> list[Call]:
-    window = _average_window(node, x, *geometry)
-    return [Call(fp.pool_backward, ("avg", gradient, shape_of(x), *window), result=node)]
+@rule(*_both("avg_pool{}"), function="pool")
+def _average_pool(b: Builder, x: Value, *geometry: Any) -> Value:
+    return _mean(b, x, *_average(b, x, *geometry))
 
 
-@rule(*_both("adaptive_max_pool{}"))
-def _adaptive_max_pool(node: Node, x: Node, size: Any) -> list[Call]:
-    return _maximum(node, fp.adaptive_pool, (x, per_axis(size, _spatial_rank(node, x))), {})
+@rule(*_both("avg_pool{}_backward"), function="pool_backward")
+def _average_pool_backward(b: Builder, gradient: Value, x: Value, *geometry: Any) -> Value:
+    return b.compute(b.result(), "pooling_backward", *_average(b, x, *geometry), None, gradient)
 
 
-@rule(*_both("_adaptive_avg_pool{}"))
-def _adaptive_average_pool(node: Node, x: Node, size: Any) -> list[Call]:
-    return [Call(fp.adaptive_pool, ("avg", x, per_axis(size, _spatial_rank(node, x))), result=node)]
+@rule(*_both("adaptive_max_pool{}"), *_both("_adaptive_avg_pool{}"), function="adaptive_pool")
+def _adaptive_pool(b: Builder, x: Value, _: object) -> Value | list[Value | None]:
+    _spatial_rank(b, x)
+    return _maximum(b, x, _ADAPTIVE) if "max" in name_of(b) else _mean(b, x, "avg_exclude_padding", _ADAPTIVE)
 
 
-@rule(*_both("adaptive_max_pool{}_backward"), *_both("_adaptive_avg_pool{}_backward"))
-def _adaptive_pool_backward(node: Node, gradient: Node, x: Node, indices: Node | None = None) -> list[Call]:
-    _spatial_rank(node, x)
-    arguments = ("max" if indices else "avg", gradient, shape_of(x))
-    return [Call(fp.pool_backward, arguments, {"indices": indices}, result=node)]
+@rule(*_both("adaptive_max_pool{}_backward"), *_both("_adaptive_avg_pool{}_backward"), function="pool_backward")
+def _adaptive_pool_backward(b: Builder, gradient: Value, x: Value, indices: Value | None = None) -> Value:
+    _spatial_rank(b, x)
+    alg = "max" if indices else "avg_exclude_padding"
+    return b.compute(b.result(), "pooling_backward", alg, _ADAPTIVE, indices, gradient)
+
+
+@rule(_operators.resample, function="resample")
+def _resample(b: Builder, x: Value, _: object, is_gradient: bool, alg: str, coordinates: str, *rest: Any) -> Value:
+    params = Params("ResamplingParams", {"coordinates": coordinates, "factors": rest[0]})
+    if is_gradient:
+        b.report_as("resample_backward")
+    return b.compute(b.result(), "resampling_backward" if is_gradient else "resampling", alg, params, x)

@@ -2,115 +2,103 @@
 
 from typing import Any
 
-import fuseprim as fp
 import torch
-from torch.fx import Node
 
-from fuseprim_torch._calls import Apply, Call, Declined
-from fuseprim_torch._nodes import part, value
-from fuseprim_torch._rules.registry import aten, rule
-
-
-def _product_math() -> str:
-    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "strict"
+from fuseprim_torch import _references
+from fuseprim_torch._builder import Builder
+from fuseprim_torch._nodes import Declined, aten, part, wide
+from fuseprim_torch._recipe import Params, Value
+from fuseprim_torch._rules.registry import overloads, rule
 
 
-def _convolution_math() -> str:
-    cudnn: Any = torch.backends.cudnn
-    if not cudnn.enabled:
-        return _product_math()
-    return "tf32" if cudnn.conv.fp32_precision == "tf32" else "strict"
+def _math(b: Builder, x: Value, switch: str) -> str | None:
+    if not x.dtype.is_floating_point:
+        raise Declined(f"it multiplies {x.dtype}")
+    return switch if b.device.type == "cuda" and x.dtype == torch.float32 else None
 
 
-# PyTorch's switches for TF32, each read once whenever a graph runs.
-_PRODUCT_MATH, _CONVOLUTION_MATH = Apply(_product_math, ()), Apply(_convolution_math, ())
+@rule(*overloads("mm bmm mv dot"), _references.product, function="matmul")
+def _product(b: Builder, x: Value, w: Value, bias: Value | None = None) -> Value:
+    return b.compute(b.result(), "matmul", x, w, bias, math=_math(b, x, "product"))
 
 
-def _math(x: Node, switch: Apply) -> dict[str, Any]:
-    return {"math": switch} if value(x).is_cuda and value(x).dtype == torch.float32 else {}
-
-
-@rule(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default, fp.matmul)
-def _product(node: Node, a: Node, b: Node, bias: Node | None = None) -> list[Call]:
-    return [Call(fp.matmul, (a, b, bias), _math(a, _PRODUCT_MATH), result=node)]
-
-
-@rule(aten.addmm.default, aten.baddbmm.default, aten.addmv.default)
-def _added_product(node: Node, bias: Node, a: Node, b: Node, beta: Any, alpha: Any) -> list[Call]:
+@rule(*overloads("addmm baddbmm addmv"), function="matmul")
+def _added_product(b: Builder, bias: Value, x: Value, w: Value, beta: Any, alpha: Any) -> Value:
     if alpha == 1 and beta == 1:
-        return _product(node, a, b, bias)
-    if alpha == 0:
-        raise Declined("alpha is 0")
-    [call] = _product(node, a, b)
+        return _product(b, x, w, bias)
+    if not isinstance(alpha, int | float) or not isinstance(beta, int | float) or alpha == 0:
+        raise Declined("alpha is 0, or a factor changes between calls")
+    y = b.compute(b.tensor(b.shape, wide(b.dtype)), "matmul", x, w, None, math=_math(b, x, "product"))
     if alpha != 1:
-        call.post_ops.append(("mul", alpha))
-    if beta != 0:
-        call.post_ops.append(("add", bias if beta == 1 else Apply(fp.binary, ("mul", bias, beta))))
-    return [call]
+        y = b.binary("mul", y, alpha)
+    return y if beta == 0 else b.binary("add", y, bias if beta == 1 else b.binary("mul", bias, beta))
 
 
-def _channels_last(x: Node) -> tuple[int, ...]:
-    return (0, *range(2, value(x).ndim), 1)
+@rule(aten._grouped_mm.default, function="grouped_matmul")
+def _grouped_product(b: Builder, x: Value, w: Value, ends: Value | None, bias: Any, _: object) -> Value:
+    math = _math(b, x, "product")
+    if bias or (x.ndim, w.ndim) == (3, 2):
+        raise Declined("it has a bias, or its groups are columns")
+    if ends is None:
+        return _product(b, x, w)
+    if w.ndim == 3:
+        return b.compute(b.result(), "grouped_matmul", x, w, ends, None, None, math=math)
+    b.report_as("grouped_matmul_backward_weights")
+    result = b.result()
+    b.emit("grouped_matmul_backward_weights", b.transpose(x), w, ends, None, result, None, math=math)
+    return result
 
 
-def per_axis(given: list[Any], count: int) -> tuple[Any, ...]:
-    return tuple(given) * (count if len(given) == 1 else 1)
+def per_axis(given: list[Any], count: int) -> list[int]:
+    if not all(isinstance(each, int) for each in given):
+        raise Declined("its window changes between calls")
+    return list(given) * (count if len(given) == 1 else 1)
 
 
-def _window(x: Node, w: Node, *lists: list[Any]) -> list[tuple[Any, ...]]:
-    if value(x).ndim != value(w).ndim:
+def _window(x: Value, w: Value, stride: Any, padding: Any, dilation: Any, groups: Any) -> dict[str, Any]:
+    if x.ndim != w.ndim:
         raise Declined("its input has no batch dimension")
-    if any(isinstance(size, int) and size == 0 for size in value(x).shape[1:]):
+    if 0 in x.shape[1:]:
         raise Declined("its input is empty")
-    if any(isinstance(each, int) and each < 0 for given in lists for each in given):
+    lists = {"strides": stride, "dilations": dilation, "padding_begin": padding, "padding_end": padding}
+    fields: dict[str, Any] = {name: per_axis(given, x.ndim - 2) for name, given in lists.items()}
+    if min(fields["padding_begin"]) < 0:
         raise Declined("its padding is negative")
-    return [per_axis(given, value(x).ndim - 2) for given in lists]
+    return fields | {"groups": per_axis([groups], 1)[0]}
 
 
-def shape_of(x: Node) -> Any:
-    shape = tuple(value(x).shape)
-    return shape if all(isinstance(size, int) for size in shape) else Apply(aten.sym_size.default, (x,))
-
-
-@rule(aten.convolution.default)
-def _convolution(node: Node, x: Node, w: Node, bias: Node | None, *geometry: Any) -> list[Call]:
+@rule(aten.convolution.default, function="conv")
+def _convolution(b: Builder, x: Value, w: Value, bias: Value | None, *geometry: Any) -> Value:
     stride, padding, dilation, is_transposed, output_padding, groups = geometry
-    stride, padding, dilation, extra = _window(x, w, stride, padding, dilation, output_padding)
-    call = Call(
-        fp.conv,
-        (x, w, bias, stride, padding),
-        _math(x, _CONVOLUTION_MATH),
-        result=node,
-        order=_channels_last(x),
-    )
+    fields = _window(x, w, stride, padding, dilation, groups)
     if is_transposed:
-        call.function = fp.conv_transpose
-        call.kwargs |= {"output_padding": extra, "dilation": dilation, "groups": groups}
-    else:
-        call.args += (dilation, groups)
-    return [call]
+        b.report_as("conv_transpose")
+        fields |= {"transposed": True, "output_padding": per_axis(output_padding, x.ndim - 2)}
+        w = b.transpose(b.reshape(w, (groups, w.shape[0] // groups, *w.shape[1:])), 1, 2)
+    params = Params("ConvolutionParams", fields)
+    return b.compute(b.result(), "convolution", params, x, w, bias, math=_math(b, x, "convolution"))
 
 
-@rule(aten.convolution_backward.default)
-def _convolution_backward(node: Node, gradient: Node, x: Node, w: Node, _: object, *rest: Any) -> list[Call]:
+@rule(aten.convolution_backward.default, function="conv_backward")
+def _convolution_backward(b: Builder, gradient: Value, x: Value, w: Value, _: object, *rest: Any) -> list[Any]:
     stride, padding, dilation, is_transposed, output_padding, groups, _ = rest
-    window = (*_window(x, w, stride, padding, dilation), groups)
-    if is_transposed and any(extra >= step for extra, step in zip(output_padding, window[0], strict=False)):
+    fields = _window(x, w, stride, padding, dilation, groups)
+    if is_transposed and any(extra >= step for extra, step in zip(output_padding, fields["strides"], strict=False)):
         raise Declined("its output padding is as large as its stride")
-    of_x, of_w, of_bias = (part(node, index) for index in range(3))
-    calls = []
-
-    def add(function: Any, result: Node, *tensors: Any) -> Call:
-        calls.append(Call(function, (*tensors, *window), _math(x, _CONVOLUTION_MATH), result=result))
-        return calls[-1]
-
+    params, math = Params("ConvolutionParams", fields), _math(b, x, "convolution")
+    of_x, of_w, of_bias = b.result_if_used(0), b.result_if_used(1), None
     # A transposed convolution is a convolution's data gradient, so x and the gradient trade places.
     if of_x and is_transposed:
-        add(fp.conv, of_x, gradient, w, None).order = _channels_last(x)
+        b.report_as("conv")
+        b.emit("convolution", params, gradient, w, None, of_x, math=math)
     elif of_x:
-        add(fp.conv_backward_data, of_x, gradient, w, shape_of(x)).order = _channels_last(x)
+        b.report_as("conv_backward_data")
+        b.emit("convolution_backward_data", params, w, gradient, of_x, math=math)
     if of_w:
-        add(fp.conv_backward_weights, of_w, *((gradient, x) if is_transposed else (x, gradient)), shape_of(w))
-    if of_bias:
-        calls.append(Call(fp.reduce, ("sum", gradient, _channels_last(x)[:-1]), result=of_bias))
-    return calls
+        b.report_as("conv_backward_weights")
+        pair = (gradient, x) if is_transposed else (x, gradient)
+        b.emit("convolution_backward_weights", params, *pair, of_w, None, math=math)
+    if part(b.node, 2):
+        b.report_as("reduce")
+        of_bias = b.reduce("sum", gradient, [0, *range(2, x.ndim)], False)
+    return [of_x, of_w, of_bias]

@@ -1,6 +1,5 @@
 """Small networks of each kind, in inference and in training."""
 
-import fuseprim as fp
 import fuseprim_torch
 import torch
 from comparison import (
@@ -9,6 +8,7 @@ from comparison import (
     check_inference,
     check_training,
     compiled,
+    executed,
     heavy_operators_left,
     left,
     taken,
@@ -38,11 +38,7 @@ def encoder(device):
     return nn.TransformerEncoderLayer(16, 2, 32, dropout=0, activation="gelu").to(device)
 
 
-def test_convolutions_take_batch_norm_and_stay_channels_last(device, monkeypatch):
-    layouts, pack = [], fp.pack_weights
-    monkeypatch.setattr(
-        fp, "pack_weights", lambda *args, **kwargs: layouts.append(args[1]) or pack(*args, **kwargs)
-    )
+def test_convolutions_take_batch_norm_and_stay_channels_last(device):
     model = Residual().to(device).eval()
     fast = check_inference(model, torch.randn(2, 3, 10, 10, device=device), options={"pack_weights": True})
     assert taken() == [
@@ -52,7 +48,7 @@ def test_convolutions_take_batch_norm_and_stay_channels_last(device, monkeypatch
         "reduce: mean",
         "matmul: addmm",
     ]
-    assert layouts[1].is_contiguous(memory_format=torch.channels_last)
+    assert "[2, 8, 4, 4] strides [128, 1, 32, 8]" in executed[-1]
 
     with torch.no_grad():
         for batch in (3, 7, 4):
@@ -136,9 +132,9 @@ def test_a_learned_bias_of_attention_has_its_gradient(device):
     assert not heavy_operators_left()
 
 
-def test_attention_with_dropout_is_left(device):
+def test_attention_with_eagers_dropout_is_left(device):
     q = torch.randn(1, 2, 4, 8, device=device)
-    compiled(lambda q: F.scaled_dot_product_attention(q, q, q, dropout_p=0.5))(q)
+    compiled(lambda q: F.scaled_dot_product_attention(q, q, q, dropout_p=0.5), options={"dropout": "eager"})(q)
     assert any("dropout" in reason for reason in left().values())
 
 

@@ -1,23 +1,19 @@
-"""Recognizes GELU, SiLU and RMS norm where a model spells them out.
-
-This runs before autograd, so that the gradients are single operators too.
-"""
+"""GELU, SiLU and RMS norm."""
 
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
-from torch.fx import Graph, Node
+from torch.fx import Node
 from torch.nn import functional
 
-from fuseprim_torch._nodes import FLOATS, is_tensor, same_sizes, value
+from fuseprim_torch._formulas.spelling import ARITHMETIC, CASTS, is_plain, name_of, operands, replace, span
+from fuseprim_torch._nodes import first, is_tensor, same_sizes, value
 
 # Maps the exponent of each variable to a coefficient.
 Polynomial: TypeAlias = dict[tuple[int, ...], float]
 
-_ARITHMETIC = {"add", "sub", "mul", "truediv", "div", "pow", "square"}
-_HARMLESS = _ARITHMETIC | {"erf", "tanh", "sigmoid", "sqrt", "rsqrt", "mean", "float", "to", "type_as"}
 _MAX_DEPTH = 6
 _MAX_EXPONENT = 3
 # A formula that strays further from 1 may overflow or underflow on its way, and the model would see that.
@@ -33,7 +29,7 @@ class _Activation(NamedTuple):
 
 _HALVES: Polynomial = {(1, 0): 0.5, (1, 1): 0.5}
 _SLOPE = math.sqrt(2 / math.pi)
-_ACTIVATIONS = {
+ACTIVATIONS = {
     "erf": _Activation({(1,): math.sqrt(0.5)}, _HALVES, functional.gelu, {}),
     "tanh": _Activation(
         {(1,): _SLOPE, (3,): _SLOPE * 0.044715}, _HALVES, functional.gelu, {"approximate": "tanh"}
@@ -42,35 +38,11 @@ _ACTIVATIONS = {
 }
 
 
-def recognize(graph: Graph) -> None:
-    for node in list(graph.nodes):
-        name = _name(node)
-        if name in _ACTIVATIONS and _is_plain(node):
-            _match_activation(node, _ACTIVATIONS[name])
-        elif name in ("rsqrt", "sqrt") and _is_plain(node):
-            _match_rms_norm(node)
-
-
-def _name(node: object) -> str:
-    """The same for a method, an operator and a function of `torch`."""
-    if not (isinstance(node, Node) and is_tensor(node)):
-        return ""
-    if node.op == "call_method":
-        return str(node.target)
-    module = getattr(node.target, "__module__", None)
-    is_standard = node.op == "call_function" and module in ("torch", "_operator", "torch.nn.functional")
-    return getattr(node.target, "__name__", "") if is_standard else ""
-
-
-def _is_plain(node: Node) -> bool:
-    return bool(node.args) and not node.kwargs and value(node).dtype in FLOATS
-
-
 def _multiply(left: Polynomial, right: Polynomial) -> Polynomial:
     product: Polynomial = {}
-    for first, a in left.items():
-        for second, b in right.items():
-            term = tuple(map(sum, zip(first, second, strict=True)))
+    for one, a in left.items():
+        for other, b in right.items():
+            term = tuple(map(sum, zip(one, other, strict=True)))
             product[term] = product.get(term, 0) + a * b
     return product
 
@@ -87,13 +59,13 @@ def _terms(node: Any, variables: tuple[Node, ...], depth: int) -> Polynomial | N
         return {constant: node}
     if node in variables:
         return {tuple(int(node is each) for each in variables): 1}
-    name = _name(node)
+    name = name_of(node)
     if not (
-        depth and name in _ARITHMETIC and _is_plain(node) and len(node.args) == (1 if name == "square" else 2)
+        depth and name in ARITHMETIC and is_plain(node) and len(node.args) == (1 if name == "square" else 2)
     ):
         return None
-    first, second = (node.args[0], 2) if name == "square" else node.args
-    left, right = _expand(first, variables, depth - 1), _expand(second, variables, depth - 1)
+    base, second = (node.args[0], 2) if name == "square" else node.args
+    left, right = _expand(base, variables, depth - 1), _expand(second, variables, depth - 1)
     if left is None or right is None:
         return None
     if name in ("add", "sub"):
@@ -125,15 +97,16 @@ def _reach(node: Node, step: Callable[[Node], Any], depth: int) -> Iterator[Node
     for _ in range(depth):
         level = list(dict.fromkeys(found for each in level for found in step(each) if is_tensor(found)))
         yield from level
-        level = [each for each in level if _name(each) in _ARITHMETIC]
+        level = [each for each in level if name_of(each) in ARITHMETIC]
 
 
-def _match_activation(inner: Node, activation: _Activation) -> None:
-    for x in _reach(inner, lambda node: node.all_input_nodes, _MAX_DEPTH):
+def match_activation(inner: Node, activation: _Activation) -> None:
+    for x in _reach(inner, lambda node: node.all_input_nodes, _MAX_DEPTH if is_plain(inner) else 0):
         if _equals(inner.args[0], (x,), activation.argument):
             for root in _reach(inner, lambda node: node.users, 3):
                 if _equals(root, (x, inner), activation.result):
-                    _replace(root, x, activation.function, (x,), activation.keywords)
+                    if _is_like(root, x) and (nodes := span(root, [x])):
+                        replace(nodes, activation.function, x, **activation.keywords)
                     return
 
 
@@ -149,38 +122,53 @@ def _averaged_axes(mean: Node) -> int:
     return len(axes) if sorted(axis % rank for axis in axes) == list(range(rank - len(axes), rank)) else 0
 
 
-def _match_rms_norm(inner: Node) -> None:
+def _is_like(result: Node, x: Node) -> bool:
+    return value(result).dtype == value(x).dtype and same_sizes(value(result).shape, value(x).shape)
+
+
+def _is_widened(node: Node, x: Node) -> bool:
+    """Whether it is `x` as f32, which is what a product with an f32 tensor reads."""
+    is_cast = name_of(node) in CASTS and first(node) is x and value(node).device == value(x).device
+    return is_cast and value(node).dtype == torch.float32 and value(x).dtype != torch.float64
+
+
+def match_rms_norm(inner: Node) -> None:
     """`x * rsqrt(mean(x * x) + eps)`, or the quotient with `sqrt`."""
-    shifted: Any = inner.args[0]
-    if not (_name(shifted) == "add" and _is_plain(shifted) and len(shifted.args) == 2):
+    shifted = operands(inner.args[0], "add") if is_plain(inner) else None
+    if not shifted or len(shifted) != 2:
         return
-    mean, eps = shifted.args if _name(shifted.args[0]) == "mean" else shifted.args[::-1]
-    if not (
-        _name(mean) == "mean" and isinstance(eps, float) and eps >= 0 and (count := _averaged_axes(mean))
-    ):
+    mean, eps = shifted if name_of(shifted[0]) == "mean" else shifted[::-1]
+    if not (name_of(mean) == "mean" and isinstance(eps, float) and eps >= 0 and mean.args):
         return
-    names = ("mul",) if _name(inner) == "rsqrt" else ("truediv", "div")
-    for root in list(inner.users):
-        if not (_name(root) in names and _is_plain(root) and len(root.args) == 2):
+    count, names = _averaged_axes(mean), ("mul",) if name_of(inner) == "rsqrt" else ("truediv", "div")
+    for root in list(inner.users) if count else ():
+        factors = operands(root, *names)
+        if not factors or len(factors) != 2:
             continue
-        x: Any = root.args[0] if root.args[1] is inner or "mul" not in names else root.args[1]
-        if x is inner or not is_tensor(x) or not mean.args:
+        given = factors[0] if factors[1] is inner or "mul" not in names else factors[1]
+        if given is inner or not is_tensor(given):
             continue
-        shape = tuple(value(x).shape[-count:])
-        if all(isinstance(size, int) for size in shape) and _equals(mean.args[0], (x,), {(2,): 1}):
-            _replace(root, x, functional.rms_norm, (x, shape, None, eps), {})
+        shape = tuple(value(given).shape[-count:])
+        for x in (given, *(each for each in given.users if _is_widened(each, given))):
+            is_norm = all(isinstance(size, int) for size in shape) and _equals(mean.args[0], (x,), {(2,): 1})
+            if is_norm and _is_like(root, x) and (nodes := span(root, [given])):
+                replace(nodes, functional.rms_norm, x, shape, None, eps)
+                _take_weight(root, x, shape, eps)
+                break
 
 
-def _replace(root: Node, x: Node, function: Callable[..., Any], args: Any, keywords: Any) -> None:
-    if value(root).dtype != value(x).dtype or not same_sizes(value(root).shape, value(x).shape):
-        return
-    # The formula's nodes must see the same values: nothing among them may write in place or switch a mode.
-    pending, node = {root}, root
-    while pending:
-        if _name(node) not in _HARMLESS or "out" in node.kwargs:
+def _take_weight(norm: Node, x: Node, shape: tuple[int, ...], eps: float) -> None:
+    """Then the norm's gradient gives the weight's too, and the normalized values need not be saved."""
+    result = norm
+    while len(result.users) == 1:
+        [user] = result.users
+        if factors := operands(user, "mul"):
+            weight = factors[0] if factors[1] is result else factors[1]
+            is_weight = is_tensor(weight) and value(weight).dtype == value(x).dtype
+            if is_weight and same_sizes(value(weight).shape, shape) and _is_like(user, x) and weight is not result:
+                if nodes := span(user, [x, weight]):
+                    replace(nodes, functional.rms_norm, x, shape, weight, eps)
             return
-        if node in pending:
-            pending |= set(node.all_input_nodes) - {x}
-            pending.remove(node)
-        node = node.prev
-    root.op, root.target, root.args, root.kwargs = "call_function", function, args, keywords
+        if not (name_of(user) in CASTS and first(user) is result and value(user) is value(result)):
+            return
+        result = user
