@@ -2,7 +2,7 @@ import importlib
 import sys
 
 # Imported when chosen, since some load PyTorch.
-_MODES = {"survey": "bench.survey.command_line", "new_sizes": "bench.new_sizes"}
+_MODES = {"survey": "bench.survey.command_line", "models": "bench.models", "new_sizes": "bench.new_sizes"}
 
 if __name__ == "__main__":
     arguments = sys.argv[1:]

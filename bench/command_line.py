@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="./dev bench",
         description="Times fuseprim beside floors and peers, in us: see docs/internals/benchmarks.md.",
         epilog=f"groups: {', '.join(rows.GROUPS)}. Other modes: `./dev bench survey` draws random problems, "
-        "and `./dev bench new_sizes` runs whole models on unseen sizes.",
+        "`./dev bench models` times whole models, and `./dev bench new_sizes` runs them on unseen sizes.",
     )
     add = parser.add_argument
     add("rows", nargs="*", help="globs over groups, names and group/name (default: all that can run here)")

@@ -1,36 +1,37 @@
-"""Times inference of whole models: the fuseprim backend, eager PyTorch and default `torch.compile`."""
+"""Times whole models of transformers and timm: the fuseprim backend, eager PyTorch and default `torch.compile`."""
 
 from __future__ import annotations
 
 import argparse
-import copy
 import functools
 import json
 import os
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 from unittest import mock
 
 import fuseprim_torch
 import torch
 
-from bench import machine, networks
+from bench import machine, workloads
 from bench.contenders.contender import Contender
+from bench.driver import positive
 from bench.timing import time_on_cpu
+from bench.workloads import Setup, Work
 
-MODELS = ("resnet50", "bert_base")
+_ROWS = {row: target for rows in workloads.ROWS.values() for row, target in rows.items()}
 _CACHES = ("FUSEPRIM_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
-# A contender is wrong if it is this many times further from an f32 run than eager, or than f32's own noise.
-_ERROR_RATIO = 3
-_F32_NOISE = 1e-5
+# Both results are rounded at every layer, so they lie this far apart at most, relative to their norm.
+_TOLERANCES = {torch.float32: 1e-3, torch.float16: 1e-2, torch.bfloat16: 8e-2}
+_STEPS_IN_A_RUN = 3
 
 
-def shared_parser(program: str, description: str) -> argparse.ArgumentParser:
+def shared_parser(program: str, description: str, names: Collection[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=program, description=description)
     add = parser.add_argument
-    add("models", nargs="*", help=f"of {', '.join(MODELS)}; all by default")
+    add("models", nargs="*", help=f"of {', '.join(names)}")
     add("--device", choices=("cpu", "cuda"), default="cuda" if torch.cuda.is_available() else "cpu")
     add("--dtype", choices=("float32", "bfloat16", "float16"), help="bfloat16 on CUDA, else float32")
     add("--options", type=json.loads, help="the fuseprim backend's options, as JSON")
@@ -39,66 +40,30 @@ def shared_parser(program: str, description: str) -> argparse.ArgumentParser:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = shared_parser("python -m bench.models", __doc__)
+    parser = shared_parser("./dev bench models", __doc__, _ROWS)
     add = parser.add_argument
-    add("--batch", type=int, help="128 images or 32 sequences on CUDA, else 8 or 1")
-    add("--rounds", type=int, default=15)
-    add("--row-major", action="store_true", help="do not convert ResNet to channels-last first")
-    add("--no-inductor", action="store_true", help="leave out default torch.compile")
-    add("--profile", action="store_true", help="print the backend's report and slowest kernels")
+    add("--rounds", type=positive, default=7)
+    add("--no-inductor", action="store_true", help="leave out default torch.compile, as on the CPU")
+    add("--profile", action="store_true", help="print the backend's reports and slowest kernels")
     return parser
 
 
-def _dtype(settings: argparse.Namespace) -> Any:
-    return getattr(torch, settings.dtype or ("bfloat16" if settings.device == "cuda" else "float32"))
+def setup_of(settings: argparse.Namespace) -> Setup:
+    dtype = getattr(torch, settings.dtype or ("bfloat16" if settings.device == "cuda" else "float32"))
+    return Setup(settings.device, dtype, settings.rehearse)
 
 
-def placed(x: torch.Tensor, settings: argparse.Namespace) -> torch.Tensor:
-    return x.to(settings.device, _dtype(settings) if x.is_floating_point() else x.dtype)
-
-
-def build(
-    name: str, settings: argparse.Namespace, layout: torch.memory_format = torch.channels_last
-) -> torch.nn.Module:
-    torch.manual_seed(0)
-    model: Any
-    if name == "bert_base":
-        model = networks.Bert(1, 64) if settings.rehearse else networks.Bert()
-    else:
-        model = networks.resnet((1,), 4) if settings.rehearse else networks.resnet()
-    ready: torch.nn.Module = model.eval().to(settings.device, _dtype(settings), memory_format=layout)
-    return ready
-
-
-def _input(name: str, settings: argparse.Namespace, layout: torch.memory_format) -> torch.Tensor:
-    is_cuda, is_tiny = settings.device == "cuda", settings.rehearse
-    if name == "bert_base":
-        shape = (2, 8) if is_tiny else (settings.batch or (32 if is_cuda else 1), 512)
-        return torch.randint(networks.VOCABULARY, shape)
-    images = torch.randn(
-        (2, 3, 16, 16) if is_tiny else (settings.batch or (128 if is_cuda else 8), 3, 224, 224)
-    )
-    return images.contiguous(memory_format=layout)
-
-
-def finished(model: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -> torch.Tensor:
-    y = model(x)
-    if y.is_cuda:
+def finish(setup: Setup) -> None:
+    if setup.device == "cuda":
         torch.cuda.synchronize()
-    return y
 
 
-def exact_result(model: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
-    y: torch.Tensor = copy.deepcopy(model).float()(x.float() if x.is_floating_point() else x)
-    return y
+def error(y: torch.Tensor, expected: torch.Tensor) -> float:
+    return float((y.float() - expected.float()).norm() / expected.float().norm())
 
 
-def error(y: torch.Tensor, exact: torch.Tensor) -> float:
-    return float((y - exact).norm() / exact.norm())
-
-
-def is_right(errors: Mapping[str, float]) -> bool:
-    return errors["fuseprim"] <= _ERROR_RATIO * max(errors["eager"], _F32_NOISE)
+def is_right(distance: float, setup: Setup) -> bool:
+    return distance <= _TOLERANCES[setup.dtype]
 
 
 def _profile(run: Callable[[], object], device: str) -> None:
@@ -109,53 +74,85 @@ def _profile(run: Callable[[], object], device: str) -> None:
         print(profile.key_averages().table(sort_by="self_device_time_total", row_limit=25))
 
 
-@torch.no_grad()
-def _measure(name: str, settings: argparse.Namespace) -> bool:
-    """Prints a line for each contender, and returns whether fuseprim's result is right."""
-    layout = torch.contiguous_format if settings.row_major else torch.channels_last
-    model, x = build(name, settings, layout), placed(_input(name, settings, layout), settings)
-    exact = exact_result(model, x)
-
-    torch.compiler.reset()
-    fuseprim_torch.clear_reports()
+def _versions(row: str, work: Work, settings: argparse.Namespace) -> dict[str, Any]:
+    compile_model = functools.partial(torch.compile, work.model, dynamic=work.is_dynamic or None)
     # fuseprim compiles first, so that whatever the two compilers share is warm for its rival.
-    versions: dict[str, Any] = {
-        "eager": model,
-        "fuseprim": torch.compile(model, backend="fuseprim", options=settings.options),
-    }
-    if not (settings.no_inductor or settings.rehearse):
-        versions["inductor"] = torch.compile(model)
-    contenders = {key: Contender(functools.partial(finished, each, x)) for key, each in versions.items()}
-    first_seconds, errors = {}, {}
-    for key, contender in contenders.items():
-        start = time.perf_counter()
-        y = contender.run()
-        first_seconds[key] = time.perf_counter() - start
-        errors[key] = error(y, exact)
-        contender.run()
-
-    timings = time_on_cpu(contenders, 1 if settings.rehearse else settings.rounds)
-    for key, timing in timings.items():
-        speedup = timings["eager"].median_us / timing.median_us
-        figures = (
-            f"{timing.median_us / 1e3:10.2f} {speedup:8.2f} {first_seconds[key]:12.1f} {errors[key]:8.1e}"
+    versions = {"eager": work.model, "fuseprim": compile_model(backend="fuseprim", options=settings.options)}
+    if settings.device == "cuda" and not settings.no_inductor:
+        versions["inductor"] = compile_model()
+    if settings.device == "cuda" and row.startswith(("one:", "decode:")):
+        versions["replayed"] = compile_model(
+            backend="fuseprim", options={**(settings.options or {}), "cuda_graphs": True}
         )
-        print(f"{name:10} {list(x.shape)!s:19} {key:9} {figures}", flush=True)
+    return versions
+
+
+def _run(work: Work, version: Any, setup: Setup, steps: int) -> None:
+    for _ in range(steps):
+        work.step(version)
+    finish(setup)
+
+
+def _peak_gigabytes(work: Work, version: Any, setup: Setup) -> str:
+    if setup.device != "cuda":
+        return "-"
+    torch.cuda.reset_peak_memory_stats()
+    work.step(version)
+    return f"{torch.cuda.max_memory_allocated() / 1e9:.1f}"
+
+
+def _measure(row: str, settings: argparse.Namespace) -> bool:
+    """Prints a line for each contender, and returns whether fuseprim's results are right."""
+    setup = setup_of(settings)
+    work = workloads.prepare(row, setup)
+    versions, results, facts = _versions(row, work, settings), {}, {}
+    for key, version in versions.items():
+        work.reset()
+        start = time.perf_counter()
+        results[key] = work.step(version).clone()
+        finish(setup)
+        first = time.perf_counter() - start
+        _run(work, version, setup, _STEPS_IN_A_RUN)
+        facts[key] = (
+            f"{first:8.1f} {_peak_gigabytes(work, version, setup):>8} {error(results[key], results['eager']):8.0e}"
+        )
+
+    # A GPU's next step is queued while the last one runs.
+    steps = _STEPS_IN_A_RUN if setup.device == "cuda" else 1
+    contenders = {
+        key: Contender(functools.partial(_run, work, each, setup, steps), calls=steps)
+        for key, each in versions.items()
+    }
+    timings = time_on_cpu(contenders, 1 if settings.rehearse else settings.rounds)
+    peer = timings.get(workloads.PEERS[setup.device], timings["eager"])
+    for key, timing in timings.items():
+        target = f"{_ROWS[row]:.2f}" if key == "fuseprim" else ""
+        figures = f"{timing.median_us / 1e3:10.2f} {timing.median_us / peer.median_us:7.2f} {target:>7}"
+        print(f"{row:35} {key:9} {figures} {facts[key]}", flush=True)
+    left = sorted({each.operator for report in fuseprim_torch.reports() for each in report.left})
+    print(f"{row:35} left to PyTorch: {', '.join(left) or 'nothing'}", flush=True)
     if settings.profile:
-        _profile(contenders["fuseprim"].run, settings.device)
-    return is_right(errors)
+        _profile(contenders["fuseprim"].run, setup.device)
+    # Dropout's masks are not eager's, which moves a loss by a few percent.
+    bound = Setup(setup.device, torch.bfloat16) if work.model.training else setup
+    return all(
+        is_right(error(results[key], results["eager"]), bound) for key in versions.keys() - {"inductor"}
+    )
 
 
 def run(
     parser: argparse.ArgumentParser,
     arguments: Sequence[str] | None,
+    names: dict[str, Collection[str]],
     heading: str,
     measure: Callable[[str, argparse.Namespace], bool],
 ) -> int:
-    """Measures each chosen model, and returns 1 if a result was wrong."""
+    """Measures the chosen models, or those that `names` has for the device. Returns 1 if a result was wrong."""
     settings = parser.parse_args(arguments)
-    if unknown := set(settings.models) - set(MODELS):
-        parser.error(f"unknown model {unknown.pop()}; choose from {', '.join(MODELS)}")
+    known = list(dict.fromkeys(name for each in names.values() for name in each))
+    if unknown := set(settings.models) - set(known):
+        parser.error(f"unknown model {unknown.pop()}; choose from {', '.join(known)}")
+    wrong = []
     # First calls start from empty disk caches.
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
@@ -164,15 +161,18 @@ def run(
         print(*(f"{key}: {fact}" for key, fact in machine.describe({settings.device}).items()), sep="\n")
         torch.compile(torch.neg, backend="aot_eager")(torch.ones(1))  # imports the tracer
         print(f"\n{heading}")
-        wrong = [name for name in settings.models or MODELS if not measure(name, settings)]
+        for name in settings.models or names[settings.device]:
+            torch.compiler.reset()
+            fuseprim_torch.clear_reports()
+            wrong += [] if measure(name, settings) else [name]
     for name in wrong:
         print(f"fuseprim's result for {name} is wrong")
     return 1 if wrong else 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    heading = f"{'model':10} {'input':19} {'':9} {'median ms':>10} {'speedup':>8} first call s {'error':>8}"
-    return run(_parser(), arguments, heading, _measure)
+    columns = f"{'median ms':>10} {'ratio':>7} {'target':>7} {'first s':>8} {'peak GB':>8} {'error':>8}"
+    return run(_parser(), arguments, dict(workloads.ROWS), f"{'row':45} {columns}", _measure)
 
 
 if __name__ == "__main__":

@@ -70,8 +70,9 @@ def time_on_gpu(contenders: Mapping[str, Contender], rounds: int | None) -> dict
 
 
 def _cpu_turn(contender: Contender) -> list[float]:
-    # A lone thread's own clock stops while another process has the core.
-    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
+    # A lone thread's own clock stops while another process has the core. It does not see a GPU's work.
+    is_alone = torch.get_num_threads() == 1 and not torch.cuda.is_initialized()
+    clock = time.thread_time if is_alone else time.perf_counter
     turn: list[float] = []
     while len(turn) < _CPU_RUNS_IN_TURN and sum(turn) < _CPU_TURN_SECONDS:
         turn.append(_host_seconds(contender.run, clock))

@@ -73,7 +73,7 @@ set_property(TEST formats APPEND PROPERTY ENVIRONMENT_MODIFICATION
              PYTHONPATH=path_list_append:${FUSEPRIM_MODEL_LIBRARIES}:${FUSEPRIM_FORMAT_LIBRARIES})
 if(FUSEPRIM_CPU)
   set_property(TEST bench APPEND PROPERTY ENVIRONMENT_MODIFICATION
-               PYTHONPATH=path_list_append:${FUSEPRIM_FORMAT_LIBRARIES})
+               PYTHONPATH=path_list_append:${FUSEPRIM_MODEL_LIBRARIES}:${FUSEPRIM_FORMAT_LIBRARIES})
 endif()
 
 # A new build folder knows no times. The longest start first, so that no core idles at the end.

@@ -65,7 +65,8 @@ def bench(arguments: list[str]) -> None:
     build()
     python = os.environ.get("FUSEPRIM_BENCH_PYTHON", dependencies.python_tools() / "python")
     # Another Python brings its own peers.
-    peers = [] if "FUSEPRIM_BENCH_PYTHON" in os.environ else [model_dependencies.format_libraries()]
+    libraries = model_dependencies.format_libraries, model_dependencies.model_libraries
+    peers = [] if "FUSEPRIM_BENCH_PYTHON" in os.environ else [each() for each in libraries]
     run(python, "-m", "bench", *arguments, PYTHONPATH=":".join(map(str, [BUILD / "python", *peers])))
 
 

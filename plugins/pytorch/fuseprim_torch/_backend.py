@@ -72,7 +72,9 @@ class _Compilation:
         self._module, self._settings = module, settings
         inputs = list(enumerate(module.graph.find_nodes(op="placeholder")))
         # By their positions: the inputs that stay at one address, and the parameters and buffers among those.
-        self._static = [at for at, x in inputs if x.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")]
+        self._static = [
+            at for at, x in inputs if x.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
+        ]
         self._parameters = [at for at, x in inputs if at in self._static and _belongs_to_a_module(x)]
         self._tag = _disk_cache.tag(settings, self._static, self._parameters)
         self._saved: range = range(0)  # the forward graph's outputs that only the backward graph reads
@@ -113,7 +115,9 @@ class _Compilation:
 
         def lower() -> Program:
             graph = _inference.trace(self._module.graph)
-            return self._lower("inference", self._module, graph, dict(enumerate(graph.find_nodes(op="placeholder"))))
+            return self._lower(
+                "inference", self._module, graph, dict(enumerate(graph.find_nodes(op="placeholder")))
+            )
 
         try:
             _inference.check(self._module.graph)
@@ -147,7 +151,9 @@ class _Compilation:
         _written_inputs.skip_clones(graph, saved)
         if written:
             _written_inputs.check_returned_views(graph, saved)
-        static, parameters = ({inputs[at] for at in each if at in inputs} for each in (self._static, self._parameters))
+        static, parameters = (
+            {inputs[at] for at in each if at in inputs} for each in (self._static, self._parameters)
+        )
         emitter = Emitter(graph, phase, self._settings, saved=saved, static=static, parameters=parameters)
         return emitter.emit(owner, written)
 

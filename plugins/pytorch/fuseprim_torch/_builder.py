@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-
 import torch
 from fuseprim._core import binary_algorithms, eltwise_algorithms
 from torch.fx import Node
@@ -114,7 +113,9 @@ class Builder:
         axes = tuple(axis % x.ndim for axis in axes)
         if axes == tuple(range(x.ndim)):
             return x
-        return self._define(Value(tuple(x.shape[axis] for axis in axes), x.dtype, x.maker), "permute", x, axes)
+        return self._define(
+            Value(tuple(x.shape[axis] for axis in axes), x.dtype, x.maker), "permute", x, axes
+        )
 
     def transpose(self, x: Value, one: int = -2, other: int = -1) -> Value:
         axes = list(range(x.ndim))
@@ -221,7 +222,9 @@ class Builder:
 
     def gradient(self, alg: str, source: str, x: Value, gradient: Value, alpha: Any = None) -> Value:
         result = self.tensor(x.shape, wide(self.dtype))
-        return self.compute(result, "eltwise_backward", alg, *_parameters(alg, alpha, None), source, x, gradient)
+        return self.compute(
+            result, "eltwise_backward", alg, *_parameters(alg, alpha, None), source, x, gradient
+        )
 
     def binary(self, alg: str, x: Any, y: Any) -> Value:
         operands, dtype = self._operands(x, y)
@@ -259,7 +262,9 @@ def _parameters(alg: str, *given: Any) -> list[float]:
     if any(isinstance(each, Number | Size | complex) for each in given):
         raise Declined("a parameter changes between calls")
     usual = [*eltwise_algorithms[alg].usual_parameters, None, None]
-    return [float((default or 0) if each is None else each) for each, default in zip(given, usual, strict=False)]
+    return [
+        float((default or 0) if each is None else each) for each, default in zip(given, usual, strict=False)
+    ]
 
 
 def element_count(shape: Sequence[Dim]) -> Dim:

@@ -16,6 +16,7 @@ from torch._C import DispatchKey, DispatchKeySet
 from torch._dispatch.python import no_python_dispatcher
 from torch._ops import OpOverload
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
@@ -188,7 +189,8 @@ class Oracle:
                 return results
             reals = self._ask(operator, args, kwargs, None)
         except Refused:
-            if _is_taken(operator):
+            # A size that depends on data is only a guess.
+            if _is_taken(operator) and not free_unbacked_symbols(_tensors_in((args, kwargs))):
                 raise
             return results  # PyTorch runs this call, and may only have objected to the values.
         for index, (fake, real) in enumerate(zip(fakes, reals, strict=False)):

@@ -100,7 +100,9 @@ class Emitter:
         self._strict: set[Node] = set(self._written)  # the tensors that must have eager's strides
         self._find_crossings(saved)
         # A saved tensor comes in the layout that suited the forward graph.
-        self._loose = {x for x in self._inputs if phase == "backward" and is_tensor(x) and x not in self._written}
+        self._loose = {
+            x for x in self._inputs if phase == "backward" and is_tensor(x) and x not in self._written
+        }
         self._relaid: set[Node] = set()
 
     def _find_crossings(self, saved: Collection[int]) -> None:
@@ -108,7 +110,10 @@ class Emitter:
         for node in self._graph.nodes:
             if node in schedule.taken:
                 for each in node.all_input_nodes:
-                    if is_tensor(each) and schedule.stages[root := schedule.root(each)] != schedule.stages[node]:
+                    if (
+                        is_tensor(each)
+                        and schedule.stages[root := schedule.root(each)] != schedule.stages[node]
+                    ):
                         self._exported.add(root)
             elif node.op == "call_function" and node not in schedule.floating:
                 self._strict |= schedule.reads(node)
@@ -152,7 +157,9 @@ class Emitter:
             self._fetch(each)
         reasons = sorted(schedule.reasons.items())
         left = tuple(Left(operator_name(node), reason) for node, reason in reasons if is_work(node))
-        return Program(self._script.finish(output.args[0]), self._phase, self._settings, left, frozenset(written))
+        return Program(
+            self._script.finish(output.args[0]), self._phase, self._settings, left, frozenset(written)
+        )
 
     def _fetch(self, node: Node) -> None:
         """Makes it a variable of the program, with eager's strides."""
@@ -173,10 +180,14 @@ class Emitter:
         translation = _Translation(b, self._schedule, self._written, self._frozen)
         for node in nodes:
             translation.add(node)
-        outputs = [node for node in nodes if node in self._exported and is_tensor(node) and node.target not in WRITES]
+        outputs = [
+            node for node in nodes if node in self._exported and is_tensor(node) and node.target not in WRITES
+        ]
         for node in outputs:
             is_free = node not in self._strict and value(node).ndim > 1
-            b.recipe.outputs.append((translation.values[node], None if is_free else b.strides_of(value(node))))
+            b.recipe.outputs.append(
+                (translation.values[node], None if is_free else b.strides_of(value(node)))
+            )
             self._relaid |= {node} if is_free else set()
         tensors, numbers = translation.inputs, [node for node, _ in b.numbers]
         sources = [self._sizes.sources[number] for number in b.recipe.variables]
@@ -195,7 +206,9 @@ class Emitter:
         is_certain = is_guarded or (node in self._schedule.taken and node not in self._relaid)
         return Role(is_certain, is_written, node in self._static, node in self._frozen)
 
-    def _in_pytorch(self, nodes: list[Node], tensors: dict[Node, Role], b: Builder, outputs: list[Node]) -> Source:
+    def _in_pytorch(
+        self, nodes: list[Node], tensors: dict[Node, Role], b: Builder, outputs: list[Node]
+    ) -> Source:
         """The region's own nodes, as a function of its tensors, sizes and numbers."""
         variables = {number: self._sizes.sources[number] for number in b.recipe.variables}
         script = Script([*tensors, *variables.values(), *(node for node, _ in b.numbers)])
@@ -209,7 +222,9 @@ class Emitter:
                     if each not in script:
                         write(each)
                 _write_call(script, node)
-            elif isinstance(size := value(node) if isinstance(value(node), float) else self._sizes.of(value(node)), Size):
+            elif isinstance(
+                size := value(node) if isinstance(value(node), float) else self._sizes.of(value(node)), Size
+            ):
                 script.call(node, evaluate, size, {number: variables[number] for number in size.variables})
             else:
                 script.bind(node, size)

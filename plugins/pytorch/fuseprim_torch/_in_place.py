@@ -33,7 +33,11 @@ def remove(graph: Graph) -> None:
         if not _is_only_view(written):
             raise Declined("it writes to an input, or to a tensor with other views")
         own, result = value(node), traced_value(node.target, node.args, node.kwargs)
-        if (own.dtype, own.shape, moving_strides(own)) != (result.dtype, result.shape, moving_strides(result)):
+        if (own.dtype, own.shape, moving_strides(own)) != (
+            result.dtype,
+            result.shape,
+            moving_strides(result),
+        ):
             raise Declined("the functional form of a write gives another type or other strides")
 
 

@@ -94,7 +94,9 @@ def _batch_norm(ask: Ask, x: Tensor, weight: Any, bias: Any, *rest: Any) -> Tens
         _update(running_mean, mean, momentum)
     if running_variance is not None:
         # A quotient of symbolic sizes would be Python's to compute, and to send to the device.
-        unbiased = variance * (count / (count - 1)) if isinstance(count, int) else variance + variance / (count - 1)
+        unbiased = (
+            variance * (count / (count - 1)) if isinstance(count, int) else variance + variance / (count - 1)
+        )
         _update(running_variance, unbiased, momentum)
     return y
 
@@ -184,7 +186,9 @@ def _cross_entropy(
     if reduction != _NONE:
         losses = losses.sum()
     if reduction == _MEAN:
-        losses = losses / (counts if weights is None else weights[labels * counts].to(losses.dtype) * counts).sum()
+        losses = (
+            losses / (counts if weights is None else weights[labels * counts].to(losses.dtype) * counts).sum()
+        )
     return losses if is_widened else losses.to(x.dtype)  # type: ignore[no-any-return]
 
 
@@ -209,9 +213,15 @@ def _interpolate(kind: str, operator: Any, _: Ask, x: Tensor, sizes: Any, *rest:
     if any(isinstance(size, int) and size < 1 for size in sizes):
         raise Declined("its result is empty")
     name = operator.overloadpacket.default.name()
-    if x.is_cuda and torch.is_autocast_enabled("cuda") and torch._C._dispatch_has_kernel_for_dispatch_key(name, "AutocastCUDA"):
+    if (
+        x.is_cuda
+        and torch.is_autocast_enabled("cuda")
+        and torch._C._dispatch_has_kernel_for_dispatch_key(name, "AutocastCUDA")
+    ):
         x = x.to(wide(x.dtype))
-    coordinates = "asymmetric" if kind == "nearest" else "align_corners" if rest[:-1] == (True,) else "half_pixel"
+    coordinates = (
+        "asymmetric" if kind == "nearest" else "align_corners" if rest[:-1] == (True,) else "half_pixel"
+    )
     is_channels_last = suggest_memory_format(x) != torch.contiguous_format
     order = (0, *range(2, x.ndim), 1) if is_channels_last else tuple(range(x.ndim))
     alg = "linear" if kind == "linear" else "nearest"
@@ -221,7 +231,11 @@ def _interpolate(kind: str, operator: Any, _: Ask, x: Tensor, sizes: Any, *rest:
 
 def _interpolations() -> Iterator[tuple[OpOverload, Callable[..., Tensor]]]:
     for rank, linear in enumerate(("linear", "bilinear", "trilinear"), 1):
-        names = {"nearest": "upsample_nearest", "exact": "_upsample_nearest_exact", "linear": f"upsample_{linear}"}
+        names = {
+            "nearest": "upsample_nearest",
+            "exact": "_upsample_nearest_exact",
+            "linear": f"upsample_{linear}",
+        }
         for kind, name in names.items():
             operator = getattr(aten, f"{name}{rank}d").vec
             yield operator, partial(_interpolate, kind, operator)
@@ -278,7 +292,9 @@ def graphs_in(module: GraphModule) -> list[GraphModule]:
 
 
 def is_possible(module: GraphModule) -> bool:
-    return not any(_has_no_rule_for_our_operators(node) for each in graphs_in(module) for node in each.graph.nodes)
+    return not any(
+        _has_no_rule_for_our_operators(node) for each in graphs_in(module) for node in each.graph.nodes
+    )
 
 
 @contextlib.contextmanager

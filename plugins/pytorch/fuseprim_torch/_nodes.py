@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 from torch._dispatch.python import enable_python_dispatcher
+from torch._ops import OpOverload
 from torch.fx import Graph, Node
-from torch.fx.node import map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.node import map_arg
 
 aten: Any = torch.ops.aten
 
@@ -37,9 +37,7 @@ def is_tensor(argument: object) -> bool:
 
 def is_view(node: Node) -> bool:
     target = node.target
-    return isinstance(target, OpOverload) and (
-        target.is_view or target is aten._unsafe_view.default
-    )
+    return isinstance(target, OpOverload) and (target.is_view or target is aten._unsafe_view.default)
 
 
 def is_draw(target: object) -> bool:
@@ -106,7 +104,9 @@ def moving_strides(tensor: torch.Tensor) -> list[int]:
 def is_dense(tensor: torch.Tensor) -> bool:
     sizes, order = list(map(estimate, tensor.shape)), memory_order(tensor)
     wanted = dense_strides(sizes, order)
-    return 0 in sizes or moving_strides(tensor) == [wanted[axis] for axis, size in enumerate(sizes) if size > 1]
+    return 0 in sizes or moving_strides(tensor) == [
+        wanted[axis] for axis, size in enumerate(sizes) if size > 1
+    ]
 
 
 def byte_count(node: Node) -> int:

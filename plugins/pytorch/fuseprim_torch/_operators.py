@@ -180,9 +180,16 @@ _register(attention, _attention_shapes, _save_attention, _differentiate_attentio
 _register(attention_backward, _attention_backward_shapes)
 _register(seed, lambda like: like.new_empty((), dtype=torch.int64))
 _register(dropout, lambda x, *_: torch.empty_like(x), _save_dropout, _differentiate_dropout)
-_register(cross_entropy, lambda x, labels, *_: _wide(x, labels.shape), _save_cross_entropy, _differentiate_cross_entropy)
+_register(
+    cross_entropy,
+    lambda x, labels, *_: _wide(x, labels.shape),
+    _save_cross_entropy,
+    _differentiate_cross_entropy,
+)
 _register(cross_entropy_backward, lambda x, *_: x.new_empty(x.shape))
-_register(rotary, lambda x, *rest: _empty(x, x.shape, rest[-1], rest[-2]), _save_rotary, _differentiate_rotary)
+_register(
+    rotary, lambda x, *rest: _empty(x, x.shape, rest[-1], rest[-2]), _save_rotary, _differentiate_rotary
+)
 _register(
     resample,
     lambda x, sizes, *rest: _empty(x, (*x.shape[:2], *sizes), rest[-1]),

@@ -15,7 +15,13 @@ _STAGED_BYTES = 4 << 20
 
 class Plan:
     def __init__(
-        self, native: fp.GraphPlan, device: Device, passed: list[int], given: int, copied: list[int], results: int
+        self,
+        native: fp.GraphPlan,
+        device: Device,
+        passed: list[int],
+        given: int,
+        copied: list[int],
+        results: int,
     ) -> None:
         """Of the `given` inputs, those that are `passed` are no constants, and those `copied` have gaps."""
         self.native, self.device, self.input_count = native, device, len(passed)
@@ -42,7 +48,9 @@ def capture(plan: Plan, addresses: Sequence[int]) -> Callable[[], None]:
     with torch.cuda.stream(side), torch.inference_mode(False):
         graph.capture_begin(capture_error_mode="thread_local")
         try:
-            plan.native.execute(fp.Stream.wrap(plan.device.engine, side.cuda_stream), addresses[:-1], addresses[-1])
+            plan.native.execute(
+                fp.Stream.wrap(plan.device.engine, side.cuda_stream), addresses[:-1], addresses[-1]
+            )
         finally:
             graph.capture_end()
     return graph.replay

@@ -21,7 +21,12 @@ written_inputs: ContextVar[set[int]] = ContextVar("written_inputs")
 
 class Program(OutputCode):
     def __init__(
-        self, source: Source, phase: Phase, settings: Settings, left: tuple[Left, ...], written: frozenset[int]
+        self,
+        source: Source,
+        phase: Phase,
+        settings: Settings,
+        left: tuple[Left, ...],
+        written: frozenset[int],
     ) -> None:
         self._parts = source, phase, settings, left, written
         self._boxed_call = True  # PyTorch's wrappers copy only an object's own attributes.

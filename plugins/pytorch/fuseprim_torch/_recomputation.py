@@ -35,12 +35,20 @@ def _root(node: Node) -> Node:
 def _is_elementwise(node: Node) -> bool:
     if node.target is aten._to_copy.default:
         return bool(value(node).device == value(first(node)).device)
-    return isinstance(node.target, OpOverload) and node.target in RULES and torch.Tag.pointwise in node.target.tags
+    return (
+        isinstance(node.target, OpOverload)
+        and node.target in RULES
+        and torch.Tag.pointwise in node.target.tags
+    )
 
 
 def _sources(node: Node) -> list[Node] | None:
     """The tensors that a cheap node is computed from."""
-    if node.target is operator.getitem and node.args[1] == 0 and first(node).target is _operators.normalization:
+    if (
+        node.target is operator.getitem
+        and node.args[1] == 0
+        and first(node).target is _operators.normalization
+    ):
         node = first(node)
         if node.args[4] not in ("layer", "rms"):
             return None
@@ -49,7 +57,9 @@ def _sources(node: Node) -> list[Node] | None:
     return [_root(each) for each in node.all_input_nodes if is_tensor(each)]
 
 
-def worth_saving(joint: Graph, offered: Sequence[Node], parameters: Collection[int], output_count: int) -> list[Node]:
+def worth_saving(
+    joint: Graph, offered: Sequence[Node], parameters: Collection[int], output_count: int
+) -> list[Node]:
     """`offered` holds what the gradient's own operators read, and the inputs of checkpoints."""
     inputs = joint.find_nodes(op="placeholder")
     written = _written_inputs.of_functional(joint)
@@ -62,7 +72,11 @@ def worth_saving(joint: Graph, offered: Sequence[Node], parameters: Collection[i
 
     readers: dict[Node, list[Node]] = defaultdict(list)  # in the backward graph, by the tensor that is viewed
     for node in joint.nodes:
-        if node.op == "call_function" and not _is_view(node) and (must_recompute(node) or not _has_tag_is_forward(node)):
+        if (
+            node.op == "call_function"
+            and not _is_view(node)
+            and (must_recompute(node) or not _has_tag_is_forward(node))
+        ):
             for each in node.all_input_nodes:
                 readers[_root(each)].append(node)
 
@@ -78,13 +92,17 @@ def worth_saving(joint: Graph, offered: Sequence[Node], parameters: Collection[i
         return 0 if node.op == "placeholder" else min(byte_count(node), cost_of_sources(node, depth - 1))
 
     def cost_of_sources(node: Node, depth: int) -> float:
-        sources = _sources(node) if depth and node.meta.get("recompute") != CheckpointPolicy.MUST_SAVE else None
+        sources = (
+            _sources(node) if depth and node.meta.get("recompute") != CheckpointPolicy.MUST_SAVE else None
+        )
         if sources is None or not written.isdisjoint(sources):
             return math.inf
         return sum(cost(each, depth) for each in set(sources))
 
     for node in sorted(forward - exposed, reverse=True):
-        fuses = node in kept and all(_is_elementwise(x) or x.target is aten.sum.dim_IntList for x in readers.get(node, ()))
+        fuses = node in kept and all(
+            _is_elementwise(x) or x.target is aten.sum.dim_IntList for x in readers.get(node, ())
+        )
         if fuses and cost_of_sources(node, _LONGEST_CHAIN) < byte_count(node):
             kept.remove(node)
             for each in _sources(node) or ():

@@ -77,7 +77,9 @@ def _dropout(x: Tensor, seed: Tensor, p: float) -> Tensor:
     return torch.where(_kept(x.shape, seed, p) != 0, _wide(x) / (1 - p), 0)
 
 
-def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Any, seed: Any, causal: bool, *rest: Any) -> list[Tensor]:
+def _attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Any, seed: Any, causal: bool, *rest: Any
+) -> list[Tensor]:
     scale, p, _ = rest
     k, v = (_wide(each).repeat_interleave(q.shape[1] // each.shape[1], 1) for each in (k, v))
     scores = _wide(q) @ k.mT * scale
@@ -106,7 +108,9 @@ def _cross_entropy_backward(x: Tensor, labels: Tensor, weights: Any, gradient: T
     return _gradients(lambda x: [_cross_entropy(x, labels, weights, *rest)], [_wide(x)], gradient)[0]
 
 
-def rotated(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool, is_gradient: bool = False, *_: object) -> Tensor:
+def rotated(
+    x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool, is_gradient: bool = False, *_: object
+) -> Tensor:
     axis = -1 if interleaved else -2
     first, second = _wide(x).unflatten(-1, (-1, 2) if interleaved else (2, -1)).unbind(axis)
     sin = -sin if is_gradient else sin
@@ -116,10 +120,14 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool, is_gradient:
 def _resample(x: Tensor, sizes: Any, is_gradient: bool, alg: str, coordinates: str, *rest: Any) -> Tensor:
     if is_gradient:
         given = _wide(x).new_zeros((*x.shape[:2], *sizes))
-        return _gradients(lambda y: [_resample(y, x.shape[2:], False, alg, coordinates, *rest)], [given], _wide(x))[0]
+        return _gradients(
+            lambda y: [_resample(y, x.shape[2:], False, alg, coordinates, *rest)], [given], _wide(x)
+        )[0]
     options: dict[str, Any] = {"scale_factor": rest[0]} if rest[0] else {"size": sizes}
     if alg == "nearest":
-        return functional.interpolate(x, mode="nearest" if coordinates == "asymmetric" else "nearest-exact", **options)
+        return functional.interpolate(
+            x, mode="nearest" if coordinates == "asymmetric" else "nearest-exact", **options
+        )
     mode = ("linear", "bilinear", "trilinear")[x.ndim - 3]
     return functional.interpolate(x, mode=mode, align_corners=coordinates == "align_corners", **options)
 

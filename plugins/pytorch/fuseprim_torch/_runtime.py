@@ -87,7 +87,9 @@ class _Streams(threading.local):
             if len(self.known) > _PLANS:
                 self.known.clear()
             engine = device.engine
-            stream = self.known[device, native] = fp.Stream.wrap(engine, native) if device.streams else fp.Stream(engine)
+            stream = self.known[device, native] = (
+                fp.Stream.wrap(engine, native) if device.streams else fp.Stream(engine)
+            )
         return stream
 
 
@@ -206,7 +208,9 @@ class Runner:
             return tuple([read() for read in self._switches.values()])
         return (self._device.engine.thread_count,)
 
-    def _plan(self, given: list[Tensor], sizes: tuple[int, ...], stream: fp.Stream, *, is_aligned: bool) -> Any:
+    def _plan(
+        self, given: list[Tensor], sizes: tuple[int, ...], stream: fp.Stream, *, is_aligned: bool
+    ) -> Any:
         compiled = self._compiled_for(given) if self._frozen_inputs else self._plain
         layouts = [((x := given[at]).shape, x.stride(), x.dtype) for at in self._uncertain]
         key = (sizes, self._modes(), is_aligned, *layouts)
@@ -228,14 +232,23 @@ class Runner:
         addresses = tuple([given[at].data_ptr() for at in self._frozen_inputs])
         compiled = self.frozen.get(addresses)
         if compiled is None:
-            compiled = self.frozen[addresses] = _Compiled(dict(zip(self._frozen_inputs, addresses, strict=True)))
+            compiled = self.frozen[addresses] = _Compiled(
+                dict(zip(self._frozen_inputs, addresses, strict=True))
+            )
             forget = _forgetting(weakref.ref(self), addresses)
-            compiled.watchers = [weakref.ref(given[at].untyped_storage(), forget) for at in self._frozen_inputs]
+            compiled.watchers = [
+                weakref.ref(given[at].untyped_storage(), forget) for at in self._frozen_inputs
+            ]
             _with_frozen_weights.add(self)
         return compiled
 
     def _new_plan(
-        self, compiled: _Compiled, given: list[Tensor], sizes: tuple[int, ...], stream: fp.Stream, is_aligned: bool
+        self,
+        compiled: _Compiled,
+        given: list[Tensor],
+        sizes: tuple[int, ...],
+        stream: fp.Stream,
+        is_aligned: bool,
     ) -> Plan | Exception:
         try:
             orders, copied = self._layouts_of(given, sizes)
@@ -257,7 +270,9 @@ class Runner:
         if not (self._settings.cuda_graphs and self._current_stream):
             return plan
         roles = self._region.roles
-        moving = [at for at in passed if at >= len(roles) or not (roles[at].is_static or roles[at].is_written)]
+        moving = [
+            at for at in passed if at >= len(roles) or not (roles[at].is_static or roles[at].is_written)
+        ]
         return Replayed(plan, [passed.index(at) for at in moving] if self._is_inference else None)
 
     def _layouts_of(self, given: list[Tensor], sizes: tuple[int, ...]) -> tuple[Any, list[int]]:
@@ -269,8 +284,14 @@ class Runner:
             x, (traced, strides) = given[at], inputs[at]
             shape = tuple(evaluate(each, variables) for each in traced.shape)
             if (x.shape, x.dtype) != (shape, traced.dtype):
-                raise ValueError(f"a tensor is {x.dtype} {list(x.shape)}, but was traced as {traced.dtype} {list(shape)}")
-            if x.numel() and any(x.stride(axis) != evaluate(strides[axis], variables) for axis in range(x.ndim) if shape[axis] > 1):
+                raise ValueError(
+                    f"a tensor is {x.dtype} {list(x.shape)}, but was traced as {traced.dtype} {list(shape)}"
+                )
+            if x.numel() and any(
+                x.stride(axis) != evaluate(strides[axis], variables)
+                for axis in range(x.ndim)
+                if shape[axis] > 1
+            ):
                 if not is_dense(x) and self._region.roles[at].is_written:
                     raise ValueError("a tensor that it writes has other gaps than were traced")
                 orders.append((at, memory_order(x) if is_dense(x) else tuple(range(x.ndim))))
@@ -283,7 +304,9 @@ class Runner:
             try:
                 graph = follow(recipe, engine, self._variant(compiled, choice))
                 graph.compile(stream or fp.Stream(engine))
-                self._entry.take(self._region.stage, _steps(recipe, graph.plan(list(recipe.variables.values())).text))
+                self._entry.take(
+                    self._region.stage, _steps(recipe, graph.plan(list(recipe.variables.values())).text)
+                )
                 compiled.graphs[choice] = graph
             except REFUSALS as refusal:
                 compiled.graphs[choice] = refusal.with_traceback(None)
@@ -291,7 +314,9 @@ class Runner:
 
     def _variant(self, compiled: _Compiled, choice: _Choice) -> Variant:
         recipe = self._region.recipe
-        attr = fp.Attr().set_tuning_mode(self._settings.tuning or ("heuristic" if recipe.variables else "specialize"))
+        attr = fp.Attr().set_tuning_mode(
+            self._settings.tuning or ("heuristic" if recipe.variables else "specialize")
+        )
         # On the CPU, the stream's own scratchpad spares the page faults of a new one.
         if self._current_stream:
             attr.set_scratchpad_mode("user").set_pointer_alignment(_ALIGNMENT if choice.is_aligned else 0)
@@ -299,9 +324,6 @@ class Runner:
         strides = {at: tuple(dense_strides(shapes[at], order)) for at, order in choice.orders}
         math = dict(zip(self._switches, choice.modes, strict=False))
         return Variant(attr, self._settings.nan, math, strides, compiled.constants)
-
-
-
 
 
 def _forgetting(runner: "weakref.ref[Runner]", addresses: tuple[int, ...]) -> Callable[[Any], None]:

@@ -65,7 +65,9 @@ class Schedule:
         return found
 
     def _classify(self, node: Node) -> None:
-        is_query = node.target in QUERIES or not isinstance(node.target, OpOverload | torch._ops.HigherOrderOperator)
+        is_query = node.target in QUERIES or not isinstance(
+            node.target, OpOverload | torch._ops.HigherOrderOperator
+        )
         if isinstance(value(node), _SYMBOLIC) and is_query and not has_effect(node):
             self.floating.add(node)
             return
@@ -150,13 +152,17 @@ class Schedule:
             needed = (*node.all_input_nodes, *self._variables.get(node, ()))
             stage = max((self.stages.get(each, 0) for each in needed), default=0)
             if node.op in ("placeholder", "get_attr") or node.target is operator.getitem:
-                is_deferred = node.op == "call_function" and node not in self.taken and node not in self.floating
+                is_deferred = (
+                    node.op == "call_function" and node not in self.taken and node not in self.floating
+                )
                 self.stages[node] = stage + stage % 2 if is_deferred else stage
                 continue
             if node in self.floating:
                 self.stages[node] = stage if results_of(node) else stage + stage % 2
                 continue
-            is_barrier = bool(written_by(node)) or (has_effect(node) and getattr(node.target, "namespace", "") != "aten")
+            is_barrier = bool(written_by(node)) or (
+                has_effect(node) and getattr(node.target, "namespace", "") != "aten"
+            )
             stage = max(stage, barrier, *((ours if devices else 0, theirs) if is_barrier else ()))
             if node in self.taken:
                 stage = max(stage, ours + 2 * (node in cuts)) | 1

@@ -98,7 +98,11 @@ def _before_widening(node: Node, reader: Node, written: set[Node]) -> Node | Non
     if _is_cast(node):
         is_widened = value(node).dtype == torch.float32 and value(first(node)).dtype in FLOATS[2:]
         return first(node) if is_widened and viewed(first(node)) not in written else None
-    if not (node.target in VIEWS and is_tensor(node) and (narrow := _before_widening(first(node), reader, written))):
+    if not (
+        node.target in VIEWS
+        and is_tensor(node)
+        and (narrow := _before_widening(first(node), reader, written))
+    ):
         return None
     if node.target in RESHAPES and not value(narrow).is_contiguous():
         return None
@@ -140,14 +144,22 @@ def _group_heads(node: Node) -> None:
     if not (keys and values and same_sizes(value(keys[0]).shape[:3], value(values[0]).shape[:3])):
         return
     gradients = [part(node, 1), part(node, 2)] if node.target is _operators.attention_backward else []
-    sums = {each: _sum_over_repeats(each, spread) for each, (spread, _) in zip(gradients, (keys, values), strict=False) if each}
+    sums = {
+        each: _sum_over_repeats(each, spread)
+        for each, (spread, _) in zip(gradients, (keys, values), strict=False)
+        if each
+    }
     if not all(sums.values()):
         return
     for position, (spread, casts) in enumerate((keys, values), 1):
         node.update_arg(position, _single_heads(spread, casts, node))
     if not gradients:
         return
-    node.meta["val"] = [value(node)[0], *(torch.empty_like(value(node.args[at])) for at in (1, 2)), *value(node)[3:]]
+    node.meta["val"] = [
+        value(node)[0],
+        *(torch.empty_like(value(node.args[at])) for at in (1, 2)),
+        *value(node)[3:],
+    ]
     for gradient, total in sums.items():
         gradient.meta["val"] = value(node)[gradient.args[1]]
         options = {"dtype": value(total).dtype, "memory_format": torch.contiguous_format}
@@ -186,7 +198,10 @@ def _before_flattening(factor: Node, batch: Any, kept: int) -> Node | None:
 
 def _unflatten_product(view: Node) -> None:
     product = first(view)
-    if product.target not in (aten.mm.default, aten.addmm.default, aten.bmm.default) or len(product.users) > 1:
+    if (
+        product.target not in (aten.mm.default, aten.addmm.default, aten.bmm.default)
+        or len(product.users) > 1
+    ):
         return
     factors, bias = arguments(product), None
     if product.target is aten.addmm.default:

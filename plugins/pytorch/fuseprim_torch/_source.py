@@ -57,7 +57,9 @@ class Script:
     def call(self, results: Node | list[Node], function: Any, *args: Any, **kwargs: Any) -> None:
         self.apply(results, function, args, kwargs)
 
-    def apply(self, results: Node | list[Node], function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    def apply(
+        self, results: Node | list[Node], function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
         given = [*map(self._text, args), *(f"{key}={self._text(each)}" for key, each in kwargs.items())]
         if function is operator.getitem:
             self._assign(results, f"{given[0]}[{given[1]}]")
@@ -71,7 +73,10 @@ class Script:
         unused: list[list[str]] = [[] for _ in range(len(self._lines) + 1)]
         for node, line in self._last_uses.items():
             unused[line].append(self._names[node])
-        lines = [line + (f"; del {', '.join(names)}" if names else "") for line, names in zip(self._lines, unused, strict=False)]
+        lines = [
+            line + (f"; del {', '.join(names)}" if names else "")
+            for line, names in zip(self._lines, unused, strict=False)
+        ]
         return Source("\n    ".join(["def graph(inputs):", *lines, ending]), self._constants)
 
     def _assign(self, results: Node | list[Node], expression: str) -> None:
@@ -92,7 +97,9 @@ class Script:
             return f"{{{', '.join(f'{self._text(key)}: {self._text(each)}' for key, each in given.items())}}}"
         if isinstance(given, slice):
             return f"slice{self._text((given.start, given.stop, given.step))}"
-        is_literal = type(given) in (type(None), bool, int, str) or (type(given) is float and math.isfinite(given))
+        is_literal = type(given) in (type(None), bool, int, str) or (
+            type(given) is float and math.isfinite(given)
+        )
         return repr(given) if is_literal else self._constant(given)
 
     def _constant(self, given: object) -> str:

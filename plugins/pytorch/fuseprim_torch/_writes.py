@@ -17,7 +17,18 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.node import map_arg
 
-from fuseprim_torch._nodes import CLONED_BASES, RESHAPES, aten, first, is_alias, is_tensor, same_sizes, traced_value, value, viewed
+from fuseprim_torch._nodes import (
+    CLONED_BASES,
+    RESHAPES,
+    aten,
+    first,
+    is_alias,
+    is_tensor,
+    same_sizes,
+    traced_value,
+    value,
+    viewed,
+)
 from fuseprim_torch._sizes import QUERIES
 
 # Each with the view that it replaces.
@@ -153,9 +164,6 @@ class _Writer:
                 _refresh(views)
 
 
-
-
-
 def _inputs(node: Node) -> list[Node]:
     """With repetitions."""
     found: list[Node] = []
@@ -194,9 +202,6 @@ def aliases(node: Node) -> Iterator[Node]:
     for user in node.users:
         if is_alias(user) and user.args[0] is node:
             yield from aliases(user)
-
-
-
 
 
 def same_place(left: Tensor, right: Tensor) -> bool:

@@ -12,7 +12,9 @@ HAS_CUDA = torch.cuda.is_available() and fp.Engine.count("cuda") > 0
 @pytest.fixture(autouse=True)
 def fresh_state(request, monkeypatch):
     call = _plans.Plan.__call__
-    monkeypatch.setattr(_plans.Plan, "__call__", lambda plan, *rest: executed.append(plan.native.text) or call(plan, *rest))
+    monkeypatch.setattr(
+        _plans.Plan, "__call__", lambda plan, *rest: executed.append(plan.native.text) or call(plan, *rest)
+    )
     # A program from the disk would hide what the test is to trace.
     monkeypatch.setattr(torch._functorch.config, "enable_autograd_cache", False)
     executed.clear()

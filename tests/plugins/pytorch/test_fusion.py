@@ -6,7 +6,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from comparison import assert_same, check_gradients, check_inference, compiled, left, library_calls, operators, taken
+from comparison import (
+    assert_same,
+    check_gradients,
+    check_inference,
+    compiled,
+    left,
+    library_calls,
+    operators,
+    taken,
+)
 from torch._inductor import list_mode_options
 from torch.nn import functional as F
 

@@ -49,8 +49,18 @@ def test_advanced_indexing(device):
         written[x > 1] = 7
         return x[rows, :, columns], x[:, rows, columns], x[rows], written
 
-    rows, columns = torch.tensor([0, -1, 2], device=device), torch.tensor([[4, -5, 1], [0, 0, 3]], device=device)
+    rows, columns = (
+        torch.tensor([0, -1, 2], device=device),
+        torch.tensor([[4, -5, 1], [0, 0, 3]], device=device),
+    )
     check_inference(function, torch.randn(3, 4, 5, device=device), rows, columns, tolerance=0)
+    assert not left()
+
+
+def test_gradients_of_views(device):
+    check_gradients(
+        lambda x: x[1, 2:] * x[:, 1::2][-1].sum() + x[-2:, :3].sum(0), torch.randn(3, 5, device=device)
+    )
     assert not left()
 
 
@@ -165,7 +175,12 @@ def with_two_biases(q, k, v, bias):
 def with_a_causal_mask(q, k, v, bias):
     scores = torch.matmul(q, k.transpose(2, 3)) / math.sqrt(8)
     hidden = torch.ones(5, 5, dtype=torch.bool, device=q.device).triu(1)
-    return torch.matmul(F.softmax(scores.masked_fill(hidden, -math.inf), dim=-1, dtype=torch.float32).to(q.dtype), v) + bias.sum()
+    return (
+        torch.matmul(
+            F.softmax(scores.masked_fill(hidden, -math.inf), dim=-1, dtype=torch.float32).to(q.dtype), v
+        )
+        + bias.sum()
+    )
 
 
 @pytest.mark.parametrize("attend", [with_two_biases, with_a_causal_mask])
@@ -190,7 +205,10 @@ def dropping(x):
 
 
 def test_dropout_follows_the_seed(device):
-    fast, x = compiled(lambda x: (F.dropout(x, 0.25), F.dropout(x, 0.25))), torch.ones(100, 100, device=device)
+    fast, x = (
+        compiled(lambda x: (F.dropout(x, 0.25), F.dropout(x, 0.25))),
+        torch.ones(100, 100, device=device),
+    )
     draws = []
     for seed in (1, None, 1):
         if seed:
@@ -255,7 +273,9 @@ def test_cheap_values_are_recomputed(device):
         y = weight * normalized.to(x.dtype)
         return F.dropout(F.silu(y @ gate) * (y @ up), 0.1) @ gate.T
 
-    weight, gate, up = (torch.randn(shape, device=device).bfloat16().requires_grad_() for shape in (16, (16, 48), (16, 48)))
+    weight, gate, up = (
+        torch.randn(shape, device=device).bfloat16().requires_grad_() for shape in (16, (16, 48), (16, 48))
+    )
     x = torch.randn(10, 16, device=device).bfloat16().requires_grad_()
     saved = compiled(function)(x).grad_fn.saved_tensors
     # x and the norm's result; both products, and the last product's input.
@@ -280,7 +300,9 @@ def test_a_backward_graph_is_cut_to_free_what_it_has_read(device, monkeypatch):
 
 @pytest.mark.parametrize("normalizes_first", [False, True])
 def test_the_fast_path_of_a_transformer(device, normalizes_first):
-    layer = nn.TransformerEncoderLayer(16, 2, 24, batch_first=True, norm_first=normalizes_first).to(device).eval()
+    layer = (
+        nn.TransformerEncoderLayer(16, 2, 24, batch_first=True, norm_first=normalizes_first).to(device).eval()
+    )
     padding = torch.arange(5, device=device) >= torch.tensor([[5], [3], [4]], device=device)
 
     def function(x):
@@ -294,7 +316,9 @@ def test_the_fast_path_of_a_transformer(device, normalizes_first):
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_interpolation(device, dynamic):
     def function(x):
-        y = F.interpolate(x, scale_factor=2) + F.interpolate(x, [2 * each for each in x.shape[2:]], mode="bilinear")
+        y = F.interpolate(x, scale_factor=2) + F.interpolate(
+            x, [2 * each for each in x.shape[2:]], mode="bilinear"
+        )
         return F.interpolate(y, (7, 9), mode="bilinear", align_corners=True)
 
     x = torch.randn(2, 5, 6, 3, device=device).permute(0, 3, 1, 2)
@@ -304,7 +328,9 @@ def test_interpolation(device, dynamic):
 
 def test_nearest_neighbours_are_pytorchs_own_at_any_ratio(device):
     x = torch.randn(1, 2, 14, device=device)
-    check_inference(lambda x: (F.interpolate(x, 46), F.interpolate(x, 41, mode="nearest-exact")), x, tolerance=0)
+    check_inference(
+        lambda x: (F.interpolate(x, 46), F.interpolate(x, 41, mode="nearest-exact")), x, tolerance=0
+    )
     assert not left()
 
 

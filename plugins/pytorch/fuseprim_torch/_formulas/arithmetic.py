@@ -165,7 +165,12 @@ def _take_weight(norm: Node, x: Node, shape: tuple[int, ...], eps: float) -> Non
         if factors := operands(user, "mul"):
             weight = factors[0] if factors[1] is result else factors[1]
             is_weight = is_tensor(weight) and value(weight).dtype == value(x).dtype
-            if is_weight and same_sizes(value(weight).shape, shape) and _is_like(user, x) and weight is not result:
+            if (
+                is_weight
+                and same_sizes(value(weight).shape, shape)
+                and _is_like(user, x)
+                and weight is not result
+            ):
                 if nodes := span(user, [x, weight]):
                     replace(nodes, functional.rms_norm, x, shape, weight, eps)
             return

@@ -8,7 +8,16 @@ from torch import Tensor
 from torch.fx import Node
 from torch.nn import functional
 
-from fuseprim_torch._formulas.spelling import CASTS, composite, is_last_axis, name_of, named, operands, replace, span
+from fuseprim_torch._formulas.spelling import (
+    CASTS,
+    composite,
+    is_last_axis,
+    name_of,
+    named,
+    operands,
+    replace,
+    span,
+)
 from fuseprim_torch._nodes import FLOATS, arguments, first, insert_before, is_tensor, same_sizes, value
 
 _PRODUCTS = ("matmul", "bmm")
@@ -21,17 +30,25 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, 
     return functional.dropout(scores.softmax(-1).to(v.dtype), p) @ v
 
 
-ATTENTION = composite("spelled_attention", "Tensor q, Tensor k, Tensor v, Tensor? mask, float scale, float p", _attend)
+ATTENTION = composite(
+    "spelled_attention", "Tensor q, Tensor k, Tensor v, Tensor? mask, float scale, float p", _attend
+)
 
 
 def _is_cast(node: Node) -> bool:
-    return name_of(node) in CASTS and value(node).dtype in FLOATS and value(node).device == value(first(node)).device
+    return (
+        name_of(node) in CASTS
+        and value(node).dtype in FLOATS
+        and value(node).device == value(first(node)).device
+    )
 
 
 def _source(node: Node) -> tuple[Node, Any] | None:
     """The scores that a step changes, and its other operand."""
     name = name_of(node)
-    if _is_cast(node) or (name in ("view", "reshape") and not node.kwargs and value(node).dtype == value(first(node)).dtype):
+    if _is_cast(node) or (
+        name in ("view", "reshape") and not node.kwargs and value(node).dtype == value(first(node)).dtype
+    ):
         return first(node), None
     if name == "masked_fill" and len(node.args) == 3 and node.args[2] == -math.inf:
         return first(node), node.args[1]
@@ -52,7 +69,10 @@ def _steps_to_the_product(softmax: Node) -> tuple[Node, list[tuple[Node, Any]]] 
         if operands(node, *_PRODUCTS):
             return node, steps[::-1]
         found = _source(node)
-        if not found or (name_of(node) not in ("view", "reshape") and not same_sizes(value(node).shape, value(found[0]).shape)):
+        if not found or (
+            name_of(node) not in ("view", "reshape")
+            and not same_sizes(value(node).shape, value(found[0]).shape)
+        ):
             break
         steps.append((node, found[1]))
         node = found[0]
@@ -84,10 +104,9 @@ def _can_combine(steps: list[tuple[Node, Any]]) -> bool:
     """A scale comes before the masks, and a bool mask alone."""
     kinds = ["scale" if isinstance(x, int | float) else name_of(node) for node, x in steps if x is not None]
     masks = [each for each in kinds if each != "scale"]
-    return kinds[len(kinds) - len(masks) :] == masks and (masks == ["masked_fill"] or "masked_fill" not in masks)
-
-
-
+    return kinds[len(kinds) - len(masks) :] == masks and (
+        masks == ["masked_fill"] or "masked_fill" not in masks
+    )
 
 
 def _mask(root: Node, steps: list[tuple[Node, Any]]) -> Node | None:
@@ -116,7 +135,10 @@ def match(softmax: Node, *, fuses_dropout: bool) -> None:
     if not all(x.ndim in (3, 4) and same_sizes(x.shape[:-2], fakes[0].shape[:-2]) for x in fakes):
         return
     views = [node for node, _ in steps if name_of(node) in ("view", "reshape")]
-    if views and not (same_sizes(fakes[3].shape, fakes[4].shape) and all(isinstance(x, int) for each in views for x in value(each).shape)):
+    if views and not (
+        same_sizes(fakes[3].shape, fakes[4].shape)
+        and all(isinstance(x, int) for each in views for x in value(each).shape)
+    ):
         return
     dtype = value(root).dtype
     factors = operands(q, "mul") or ()
@@ -126,7 +148,21 @@ def match(softmax: Node, *, fuses_dropout: bool) -> None:
     nodes = span(root, (q, k, v, *(operand for _, operand in steps if is_tensor(operand))), dropouts)
     if not nodes or value(scores).dtype != dtype or not value(root).is_contiguous():
         return
-    scale = math.prod(x if name_of(node) == "mul" else 1 / x for node, x in steps if isinstance(x, int | float))
+    scale = math.prod(
+        x if name_of(node) == "mul" else 1 / x for node, x in steps if isinstance(x, int | float)
+    )
     # Under autocast, the products convert their factors.
-    q, k, v = (x if value(x).dtype == dtype else insert_before(root, torch.ops.aten._to_copy.default, x, dtype=dtype) for x in (q, k, v))
-    replace(nodes, ATTENTION, q, insert_before(root, torch.transpose, k, -2, -1), v, _mask(root, steps), float(scale), p)
+    q, k, v = (
+        x if value(x).dtype == dtype else insert_before(root, torch.ops.aten._to_copy.default, x, dtype=dtype)
+        for x in (q, k, v)
+    )
+    replace(
+        nodes,
+        ATTENTION,
+        q,
+        insert_before(root, torch.transpose, k, -2, -1),
+        v,
+        _mask(root, steps),
+        float(scale),
+        p,
+    )

@@ -20,7 +20,16 @@ from fuseprim_torch._formulas.spelling import (
     replace,
     span,
 )
-from fuseprim_torch._nodes import FLOATS, aten, first, insert_before, is_tensor, memory_order, same_sizes, value
+from fuseprim_torch._nodes import (
+    FLOATS,
+    aten,
+    first,
+    insert_before,
+    is_tensor,
+    memory_order,
+    same_sizes,
+    value,
+)
 from fuseprim_torch._references import in_order, rotated
 
 JOINS = {"cat": False, "concat": False, "stack": True}  # whether the pairs are interleaved
@@ -70,7 +79,11 @@ def _joined(node: Any) -> tuple[Any, Any] | None:
     if name_of(node) not in JOINS:
         return None
     given = named(node, "tensors", "dim")
-    is_pair = given.keys() == {"tensors", "dim"} and isinstance(given["tensors"], list | tuple) and len(given["tensors"]) == 2
+    is_pair = (
+        given.keys() == {"tensors", "dim"}
+        and isinstance(given["tensors"], list | tuple)
+        and len(given["tensors"]) == 2
+    )
     return tuple(given["tensors"]) if is_pair and is_last_axis(given["dim"], node) else None
 
 
@@ -96,7 +109,12 @@ def _keeps_the_last_axis(node: Node) -> bool:
     if name in VIEWS:
         is_view = made.untyped_storage()._cdata == given.untyped_storage()._cdata
         is_whole = same_sizes([made.storage_offset()], [given.storage_offset()])
-        return is_view and is_whole and same_sizes([made.stride(-1)], [given.stride(-1)]) and name not in ("transpose", "permute")
+        return (
+            is_view
+            and is_whole
+            and same_sizes([made.stride(-1)], [given.stride(-1)])
+            and name not in ("transpose", "permute")
+        )
     return name in CASTS | {"cos", "sin", "contiguous"}
 
 
@@ -135,12 +153,16 @@ def match_sum(root: Node) -> None:
             if interleaved is None or not same_sizes(value(root).shape, value(x).shape):
                 continue
             tables, size = (cos, sin), value(x).shape[-1]
-            are_tables = all(_is_table(each) and same_sizes(value(each).shape[-1:], [size]) for each in tables)
+            are_tables = all(
+                _is_table(each) and same_sizes(value(each).shape[-1:], [size]) for each in tables
+            )
             if are_tables and all(_has_equal_pairs(each, interleaved) for each in tables):
                 if nodes := span(root, (x, *tables)):
                     bounds = (0, size, 2) if interleaved else (0, size // 2)
                     halves = [insert_before(root, aten.slice.Tensor, each, -1, *bounds) for each in tables]
-                    replace(nodes, ROTATION, x, *halves, interleaved, value(root).dtype, memory_order(value(root)))
+                    replace(
+                        nodes, ROTATION, x, *halves, interleaved, value(root).dtype, memory_order(value(root))
+                    )
                 return
 
 
@@ -159,12 +181,16 @@ def match_join(root: Node) -> None:
     difference, total = (operands(parts[0], "sub"), operands(parts[1], "add")) if parts else (None, None)
     if not (difference and total and len(difference) == len(total) == 2):
         return
-    sums = [each for pair in itertools.permutations(total) for each in itertools.product(*map(_factors, pair))]
+    sums = [
+        each for pair in itertools.permutations(total) for each in itertools.product(*map(_factors, pair))
+    ]
     for (a, cos), (b, sin) in itertools.product(*map(_factors, difference)):
         if not any(all(map(_is_same, (*one, *other), (b, cos, a, sin))) for one, other in sums):
             continue
         x = next((each for each in _viewed_tensors(a) if _are_halves(a, b, each, interleaved)), None)
-        if not (x and _is_table(cos) and _is_table(sin) and same_sizes(value(parts[0]).shape, value(a).shape)):  # type: ignore[index]
+        if not (
+            x and _is_table(cos) and _is_table(sin) and same_sizes(value(parts[0]).shape, value(a).shape)
+        ):  # type: ignore[index]
             continue
         bases = [each for table in (cos, sin) for each in (table, *_viewed_tensors(table))]
         if value(root).is_contiguous() and (nodes := span(root, (x, *bases))):

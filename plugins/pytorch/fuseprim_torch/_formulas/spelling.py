@@ -11,11 +11,18 @@ from fuseprim_torch._nodes import FLOATS, is_tensor, value
 ARITHMETIC = {"add", "sub", "mul", "truediv", "div", "pow", "square"}
 CASTS = {"float", "half", "bfloat16", "to", "type_as", "type"}
 RESHAPES = {"view", "reshape", "flatten", "unflatten", "view_as", "reshape_as"}
-VIEWS = RESHAPES | set("getitem chunk split unbind narrow select unsqueeze expand transpose permute".split())
+VIEWS = RESHAPES | set(["getitem", "chunk", "split", "unbind", "narrow", "select", "unsqueeze", "expand", "transpose", "permute"])
 # These may give their input itself without having written it, and those write without giving it.
 _MAY_DO_NOTHING = CASTS | VIEWS | {"contiguous"}
 _SILENT_WRITERS = ("batch_norm", "instance_norm", "embedding", "rrelu", "dropout", "_amp_", "_fused_")
-_STANDARD_MODULES = ("torch", "torch.functional", "torch.nn.functional", "torch._C._nn", "_operator", "builtins")
+_STANDARD_MODULES = (
+    "torch",
+    "torch.functional",
+    "torch.nn.functional",
+    "torch._C._nn",
+    "_operator",
+    "builtins",
+)
 
 library = torch.library.Library("fuseprim", "FRAGMENT")
 
@@ -58,7 +65,12 @@ def is_last_axis(axis: object, node: Node) -> bool:
 def _is_harmless(node: Node) -> bool:
     """Whether it neither writes in place nor switches a mode."""
     name = name_of(node)
-    if not name or name.endswith("_") or "out" in node.kwargs or any(each in name for each in _SILENT_WRITERS):
+    if (
+        not name
+        or name.endswith("_")
+        or "out" in node.kwargs
+        or any(each in name for each in _SILENT_WRITERS)
+    ):
         return False
     gives_an_input = is_tensor(node) and any(value(each) is value(node) for each in node.all_input_nodes)
     return node.op.startswith("call") and (name in _MAY_DO_NOTHING or not gives_an_input)

@@ -85,7 +85,12 @@ def check(node: Node) -> None:
     results = results_of(node)
     if not results:
         raise Declined("it gives no tensor")
-    check_tensors([*results, *(value(each) for each in node.all_input_nodes if is_tensor(each) and not _is_number(each, node))])
+    check_tensors(
+        [
+            *results,
+            *(value(each) for each in node.all_input_nodes if is_tensor(each) and not _is_number(each, node)),
+        ]
+    )
     if node.target not in RULES:
         return
     if node.kwargs.get("pin_memory"):

@@ -65,7 +65,9 @@ def _normalization(b: Builder, x: Value, weight: Any, bias: Any, given: list[Val
 
 
 @rule(_operators.normalization_backward, function="normalization_backward")
-def _normalization_backward(b: Builder, x: Value, weight: Any, statistics: list[Value], *rest: Any) -> list[Any]:
+def _normalization_backward(
+    b: Builder, x: Value, weight: Any, statistics: list[Value], *rest: Any
+) -> list[Any]:
     gradient, are_given, kind, count, eps = rest
     b.report_as(f"{kind}_norm_backward")
     results = [b.result(0), b.result_if_used(1), b.result_if_used(2)]
@@ -80,7 +82,9 @@ def _dropout(b: Builder, x: Value, seed: Value, p: float) -> Value:
 
 
 @rule(_operators.rotary, function="rotary")
-def _rotary(b: Builder, x: Value, cos: Value, sin: Value, interleaved: bool, is_gradient: bool, *_: object) -> Value:
+def _rotary(
+    b: Builder, x: Value, cos: Value, sin: Value, interleaved: bool, is_gradient: bool, *_: object
+) -> Value:
     factory = "rotary_backward" if is_gradient else "rotary"
     b.report_as(factory)
     return b.compute(b.result(), factory, "interleaved" if interleaved else "halves", x, cos, sin)

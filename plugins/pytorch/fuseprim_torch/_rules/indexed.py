@@ -31,7 +31,9 @@ def _embedding(b: Builder, table: Value, indices: Value, *_: object) -> Value:
 
 
 @rule(aten.embedding_dense_backward.default, function="gather_backward")
-def _embedding_backward(b: Builder, gradient: Value, indices: Value, _: object, padding: Dim, scales: bool) -> Value:
+def _embedding_backward(
+    b: Builder, gradient: Value, indices: Value, _: object, padding: Dim, scales: bool
+) -> Value:
     if scales or isinstance(padding, Size):
         raise Declined("it scales by frequency, or its padding index is symbolic")
     params = Params("GatherParams", {"padding_index": max(padding, 0), "has_padding_index": padding >= 0})
@@ -145,7 +147,9 @@ def _sort(b: Builder, x: Value, *options: Any) -> list[Any]:
 
 @rule(aten.histc.default, function="reduce")
 def _histogram(b: Builder, x: Value, bins: int, low: Any, high: Any) -> Value:
-    if not (isinstance(low, int | float) and isinstance(high, int | float) and low < high and bins <= _MAX_BINS):
+    if not (
+        isinstance(low, int | float) and isinstance(high, int | float) and low < high and bins <= _MAX_BINS
+    ):
         raise Declined(f"its range depends on its values, or it has more than {_MAX_BINS} bins")
     if x.dtype.is_floating_point and x.dtype.itemsize == 2:
         raise Declined("PyTorch's kernels differ in how they round its 16-bit steps")

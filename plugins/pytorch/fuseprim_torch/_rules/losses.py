@@ -24,7 +24,9 @@ def _cross_entropy(b: Builder, x: Value, labels: Value, weights: Any, *options: 
 
 
 @rule(_operators.cross_entropy_backward, function="cross_entropy_backward")
-def _cross_entropy_backward(b: Builder, x: Value, labels: Value, weights: Any, gradient: Value, *rest: Any) -> Value:
+def _cross_entropy_backward(
+    b: Builder, x: Value, labels: Value, weights: Any, gradient: Value, *rest: Any
+) -> Value:
     result, axis = b.result(), min(1, x.ndim - 1)
     b.emit("cross_entropy_backward", axis, _params(*rest), x, labels, weights, gradient, result, None)
     return result
@@ -55,7 +57,9 @@ def _logistic_loss(b: Builder, x: Value, target: Value, weights: Any, of_ones: A
     target = b.operand(target, b.dtype)
     losses = b.unary("soft_relu", b.unary("neg", x))
     if of_ones:
-        losses = b.binary("mul", losses, b.binary("add", b.binary("mul", b.binary("sub", of_ones, 1), target), 1))
+        losses = b.binary(
+            "mul", losses, b.binary("add", b.binary("mul", b.binary("sub", of_ones, 1), target), 1)
+        )
     losses = b.binary("add", b.binary("mul", b.binary("sub", 1, target), x), losses)
     return _reduced(b, b.binary("mul", losses, weights) if weights else losses, reduction)
 
@@ -73,7 +77,9 @@ def _labelled(b: Builder, x: Value, labels: Value, weights: Any, ignored: Any) -
 
 
 @rule(aten.nll_loss_forward.default, function="gather_along")
-def _likelihood(b: Builder, x: Value, labels: Value, weights: Any, reduction: int, ignored: Any) -> list[Value]:
+def _likelihood(
+    b: Builder, x: Value, labels: Value, weights: Any, reduction: int, ignored: Any
+) -> list[Value]:
     counts, indices, weights = _labelled(b, x, labels, weights, ignored)
     chosen = b.squeeze(b.compute(b.tensor(indices.shape, x.dtype), "gather", "elements", 1, x, indices), 1)
     losses = b.select(counts, b.unary("neg", b.binary("mul", chosen, weights)), 0)

@@ -32,9 +32,6 @@ def _copy(b: Builder, target: Value, x: Value, _: bool) -> None:
     b.assign(target, x)
 
 
-
-
-
 @rule(aten.cat.default, function="concat")
 def _concatenate(b: Builder, parts: list[Value], axis: int) -> Value:
     # An empty vector joins tensors of any rank.
@@ -50,6 +47,8 @@ def _stack(b: Builder, parts: list[Value], axis: int) -> Value:
 @rule(aten.roll.default, function="pad")
 def _roll(b: Builder, x: Value, shifts: list[Dim], axes: list[int]) -> Value:
     """Padding that wraps around, with as much cropped at the other end."""
+    if 0 in x.shape:
+        return x
     if not (axes and x.ndim):
         x, axes = b.reshape(x, [element_count(x.shape)]), [0]
     begin: list[Any] = [0] * x.ndim
@@ -57,8 +56,12 @@ def _roll(b: Builder, x: Value, shifts: list[Dim], axes: list[int]) -> Value:
         begin[axis] += shift
     if not all(isinstance(each, int) for each in begin):
         raise Declined("its shift changes between calls")
-    begin = [each % size if isinstance(size, int) and size else each for each, size in zip(begin, x.shape, strict=True)]
-    rolled = b.compute(b.tensor(x.shape, x.dtype), "pad", "wrap", 0.0, Params("PadParams", {"begin": begin}), x)
+    begin = [
+        each % size if isinstance(size, int) else each for each, size in zip(begin, x.shape, strict=True)
+    ]
+    rolled = b.compute(
+        b.tensor(x.shape, x.dtype), "pad", "wrap", 0.0, Params("PadParams", {"begin": begin}), x
+    )
     return b.reshape(rolled, b.shape)
 
 
@@ -128,7 +131,9 @@ def _strided_scatter(b: Builder, _: object, new: Value, *__: object) -> Value:
 
 
 @rule(aten.slice_backward.default, function="pad")
-def _slice_backward(b: Builder, gradient: Value, _: object, axis: int, start: Any, end: Any, step: Any) -> Value:
+def _slice_backward(
+    b: Builder, gradient: Value, _: object, axis: int, start: Any, end: Any, step: Any
+) -> Value:
     if step == 1 and isinstance(start, int) and 0 <= start < 2**31 and gradient.shape[axis] != 0:
         begin = [start * (at == axis % gradient.ndim) for at in range(gradient.ndim)]
         return _pad(b, gradient, "constant", 0, begin)

@@ -25,7 +25,9 @@ def _spatial_rank(b: Builder, x: Value) -> int:
     return rank
 
 
-def _window(b: Builder, x: Value, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Params:
+def _window(
+    b: Builder, x: Value, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+) -> Params:
     lists = {"kernel": kernel, "strides": stride or kernel, "dilations": dilation}
     lists |= {"padding_begin": padding, "padding_end": padding}
     fields = {name: per_axis(given, _spatial_rank(b, x)) for name, given in lists.items()}
@@ -79,7 +81,9 @@ def _adaptive_pool(b: Builder, x: Value, _: object) -> Value | list[Value | None
     return _maximum(b, x, _ADAPTIVE) if "max" in name_of(b) else _mean(b, x, "avg_exclude_padding", _ADAPTIVE)
 
 
-@rule(*_both("adaptive_max_pool{}_backward"), *_both("_adaptive_avg_pool{}_backward"), function="pool_backward")
+@rule(
+    *_both("adaptive_max_pool{}_backward"), *_both("_adaptive_avg_pool{}_backward"), function="pool_backward"
+)
 def _adaptive_pool_backward(b: Builder, gradient: Value, x: Value, indices: Value | None = None) -> Value:
     _spatial_rank(b, x)
     alg = "max" if indices else "avg_exclude_padding"
@@ -87,7 +91,9 @@ def _adaptive_pool_backward(b: Builder, gradient: Value, x: Value, indices: Valu
 
 
 @rule(_operators.resample, function="resample")
-def _resample(b: Builder, x: Value, _: object, is_gradient: bool, alg: str, coordinates: str, *rest: Any) -> Value:
+def _resample(
+    b: Builder, x: Value, _: object, is_gradient: bool, alg: str, coordinates: str, *rest: Any
+) -> Value:
     params = Params("ResamplingParams", {"coordinates": coordinates, "factors": rest[0]})
     if is_gradient:
         b.report_as("resample_backward")

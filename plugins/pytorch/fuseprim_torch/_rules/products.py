@@ -80,10 +80,14 @@ def _convolution(b: Builder, x: Value, w: Value, bias: Value | None, *geometry: 
 
 
 @rule(aten.convolution_backward.default, function="conv_backward")
-def _convolution_backward(b: Builder, gradient: Value, x: Value, w: Value, _: object, *rest: Any) -> list[Any]:
+def _convolution_backward(
+    b: Builder, gradient: Value, x: Value, w: Value, _: object, *rest: Any
+) -> list[Any]:
     stride, padding, dilation, is_transposed, output_padding, groups, _ = rest
     fields = _window(x, w, stride, padding, dilation, groups)
-    if is_transposed and any(extra >= step for extra, step in zip(output_padding, fields["strides"], strict=False)):
+    if is_transposed and any(
+        extra >= step for extra, step in zip(output_padding, fields["strides"], strict=False)
+    ):
         raise Declined("its output padding is as large as its stride")
     params, math = Params("ConvolutionParams", fields), _math(b, x, "convolution")
     of_x, of_w, of_bias = b.result_if_used(0), b.result_if_used(1), None

@@ -64,7 +64,8 @@ def _extreme(b: Builder, x: Value, axis: int, keeps_axes: bool) -> list[Any]:
     _check_rank(x)
     kinds = ((name_of(b), x.dtype), (f"arg{name_of(b)}", torch.int64))
     return [
-        part(b.node, at) and b.reduce(alg, x, [axis], keeps_axes, dtype) for at, (alg, dtype) in enumerate(kinds)
+        part(b.node, at) and b.reduce(alg, x, [axis], keeps_axes, dtype)
+        for at, (alg, dtype) in enumerate(kinds)
     ]
 
 
@@ -105,7 +106,9 @@ def _log_sum_exp(b: Builder, x: Value, axes: Any, keeps_axes: bool) -> Value:
 def _scan(b: Builder, x: Value, axis: int, _: object) -> Value:
     _check_rank(x)
     x = _converted(b, x)
-    return b.compute(b.tensor(x.shape, wide(b.dtype)), "scan", _algorithm(b), axis, Params("ScanParams", {}), x)
+    return b.compute(
+        b.tensor(x.shape, wide(b.dtype)), "scan", _algorithm(b), axis, Params("ScanParams", {}), x
+    )
 
 
 def _softmax_algorithm(b: Builder) -> str:
@@ -119,7 +122,9 @@ def _softmax(b: Builder, x: Value, axis: int, _: object) -> Value:
     return b.compute(b.result(), "softmax", _softmax_algorithm(b), axis, x)
 
 
-@rule(aten._softmax_backward_data.default, aten._log_softmax_backward_data.default, function="softmax_backward")
+@rule(
+    aten._softmax_backward_data.default, aten._log_softmax_backward_data.default, function="softmax_backward"
+)
 def _softmax_backward(b: Builder, gradient: Value, y: Value, axis: int, _: object) -> Value:
     _check_rank(y)
     return b.compute(b.result(), "softmax_backward", _softmax_algorithm(b), axis, y, gradient)

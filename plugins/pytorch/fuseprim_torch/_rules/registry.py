@@ -60,7 +60,9 @@ def functional(writer: Any) -> Any:
 def overloads(names: str, *kinds: str) -> list[Any]:
     """Those of the named overloads that each operator has."""
     packets = [getattr(aten, name) for name in names.split()]
-    return [getattr(each, kind) for each in packets for kind in kinds or ["default"] if kind in each.overloads()]
+    return [
+        getattr(each, kind) for each in packets for kind in kinds or ["default"] if kind in each.overloads()
+    ]
 
 
 def name_of(b: Any) -> str:

@@ -5,7 +5,17 @@ from typing import Any
 import torch
 
 from fuseprim_torch._builder import Builder
-from fuseprim_torch._nodes import RESHAPES, Declined, aten, dense_strides, first, memory_order, same_sizes, value, viewed
+from fuseprim_torch._nodes import (
+    RESHAPES,
+    Declined,
+    aten,
+    dense_strides,
+    first,
+    memory_order,
+    same_sizes,
+    value,
+    viewed,
+)
 from fuseprim_torch._recipe import Value
 from fuseprim_torch._rules.registry import overloads, view
 from fuseprim_torch._sizes import Dim, Size, derive

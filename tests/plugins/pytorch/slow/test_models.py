@@ -91,7 +91,7 @@ def test_training_a_convolutional_network(device):
     batch = torch.randn(6, 3, 10, 10, device=device), torch.randint(5, (6,), device=device)
     check_training(model, lambda run, batch: F.cross_entropy(run(batch[0]), batch[1]), [batch] * 5, 0.1, 1e-4)
     check_gradients(model, batch[0])
-    assert "batch_norm: normalization add relu" in taken("forward")
+    assert any(step.startswith("batch_norm: normalization add relu") for step in taken("forward"))
     assert not heavy_operators_left()
 
 
@@ -134,7 +134,9 @@ def test_a_learned_bias_of_attention_has_its_gradient(device):
 
 def test_attention_with_eagers_dropout_is_left(device):
     q = torch.randn(1, 2, 4, 8, device=device)
-    compiled(lambda q: F.scaled_dot_product_attention(q, q, q, dropout_p=0.5), options={"dropout": "eager"})(q)
+    compiled(lambda q: F.scaled_dot_product_attention(q, q, q, dropout_p=0.5), options={"dropout": "eager"})(
+        q
+    )
     assert any("dropout" in reason for reason in left().values())
 
 

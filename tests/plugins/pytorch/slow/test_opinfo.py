@@ -9,7 +9,7 @@ import re
 import fuseprim_torch
 import pytest
 import torch
-from comparison import compiled, left, library_calls
+from comparison import compiled, library_calls
 from fuseprim_torch._rules import RULES
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -27,7 +27,7 @@ SAME_NAME = """abs add addmm addmv amax amin atan baddbmm bmm ceil clamp clamp_m
     log2 logical_and logical_not logical_or logical_xor logsumexp lt ne new_full new_ones new_zeros ones_like
     prod remainder repeat roll scatter scatter_add select_scatter sgn sign slice_scatter sort stack std topk
     tril triu trunc var var_mean zeros_like"""
-INTEGERS = "bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor".split()
+INTEGERS = ["bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor"]
 CLAIMS = {name: name for name in SAME_NAME.split() + INTEGERS} | {
     "div.no_rounding_mode": "div",
     "div.floor_rounding": "div",
@@ -37,8 +37,6 @@ CLAIMS = {name: name for name in SAME_NAME.split() + INTEGERS} | {
     "max.reduction_with_dim": "max",
     "min.reduction_with_dim": "min",
     "max.reduction_no_dim": "max",
-    "narrow": "slice_backward",
-    "select": "select_backward",
     "half": "_to_copy",
     "tanh": "tanh tanh_backward",
     "sigmoid": "sigmoid sigmoid_backward",
@@ -58,7 +56,7 @@ FUNCTIONAL = {
     "linear": "addmm",
     "scaled_dot_product_attention": "attention attention_backward",
 }
-for name in "elu gelu hardsigmoid hardswish hardtanh leaky_relu mish mse_loss silu softplus".split():
+for name in ["elu", "gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "mish", "mse_loss", "silu", "softplus"]:
     FUNCTIONAL[name] = f"{name} {name}_backward"
 for name in ("layer_norm", "rms_norm", "group_norm", "batch_norm", "instance_norm"):
     FUNCTIONAL[name] = "normalization normalization_backward"
@@ -73,7 +71,7 @@ for rank in (1, 2, 3):
         FUNCTIONAL[f"{name}{rank}d"] = "{0} {0}_backward".format(traced.format(max(rank, 2)))
 CLAIMS |= {f"nn.functional.{name}": operators for name, operators in FUNCTIONAL.items()}
 # The tests of whole models and of writes meet these, or the entries above under another name.
-ELSEWHERE = r"_.*|.*empty.*|.*_pad\dd|.*dropout.*|.*_copy|as_strided_scatter|convert_.*|copy|full|ones|zeros?|rotary|scalar_tensor"
+ELSEWHERE = r"_.*|.*empty.*|.*_pad\dd|.*dropout.*|.*_copy|as_strided_scatter|convert_.*|copy|full|ones|zeros?|rotary|scalar_tensor|select_backward|slice_backward"
 ENTRIES = {op.full_name: op for op in op_db}
 
 
@@ -125,7 +123,8 @@ def test_samples(name, device):
     op = ENTRIES[name]
     samples = chosen_samples(op, device)
     # Some entries wrap their operator to seed it, which Dynamo cannot trace.
-    function = getattr(torch.nn.functional, short(op.name)) if name.startswith("nn.") else op.op
+    is_wrapped = name.startswith("nn.") and not name.endswith("embedding")
+    function = getattr(torch.nn.functional, short(op.name)) if is_wrapped else op.op
 
     def apply(samples):
         return [function(*args, **kwargs) for args, kwargs in samples]
@@ -134,9 +133,9 @@ def test_samples(name, device):
     actual = outcomes(compiled(apply, dynamic=False), samples)
     calls = [call for report in fuseprim_torch.reports() for call in report.taken]
     assert library_calls() > before
-    # A write to a copy runs in place, and what follows from constants alone is in no step.
+    # A write to a copy runs in place.
     operators = {short(each).rstrip("_") for call in calls for each in call.operators}
-    assert operators >= set(CLAIMS[name].split()) or not set(CLAIMS[name].split()) & set(map(short, left()))
+    assert operators >= set(CLAIMS[name].split())
 
     for sample, got, wanted in zip(samples, actual, outcomes(apply, samples), strict=True):
         for one, other in zip(got, wanted, strict=True):

@@ -1,9 +1,10 @@
 """Pretrained models from Hugging Face, loaded by name."""
 
+import fuseprim_torch
 import timm
 import torch
 import transformers
-from comparison import assert_same, check_training, compiled, heavy_operators_left, library_calls, taken
+from comparison import assert_same, check_training, compiled, heavy_operators_left, left, library_calls, taken
 from torch.nn import functional as F
 
 SENTENCES = ["A kernel that fuses its epilogue reads its result only once.", "Short ones get padded."]
@@ -13,8 +14,8 @@ SENTENCES = ["A kernel that fuses its epilogue reads its result only once.", "Sh
 def check(model, inputs, result_of, counts):
     before = library_calls()
     assert_same(result_of(compiled(model)(**inputs)), result_of(model(**inputs)), 1e-4)
-    assert library_calls() - before >= len(taken())
-    assert not heavy_operators_left()
+    assert library_calls() - before == 1
+    assert not left()
     functions = [call.partition(":")[0] for call in taken()]
     assert {name: functions.count(name) for name in counts} == counts
 
@@ -28,7 +29,7 @@ def tokens(name, device):
 def test_resnet(device):
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).to(device).eval()
     images = torch.randn(4, 3, 96, 96, device=device)
-    check(model, {"x": images}, lambda y: y, {"conv": 20, "matmul": 1, "pool": 1, "elementwise": 0})
+    check(model, {"x": images}, lambda y: y, {"conv": 20, "matmul": 1, "pool": 1})
 
     labels = torch.arange(4, device=device)
     check_training(model.train(), lambda run, x: F.cross_entropy(run(x), labels), [images] * 3, 1e-3, 1e-3)
@@ -57,3 +58,15 @@ def test_language_model(device):
 
     check_training(model, loss, [inputs] * 3, 1e-3, 1e-3)
     assert not heavy_operators_left()
+
+
+def test_generation_with_a_static_cache(device):
+    name = "distilbert/distilgpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, n_layer=2).to(device)
+    prompt = transformers.AutoTokenizer.from_pretrained(name)(SENTENCES[0], return_tensors="pt").to(device)
+    config = transformers.CompileConfig(backend="fuseprim", fullgraph=True)
+    config._compile_all_devices = True
+    options = {"max_new_tokens": 12, "do_sample": False, "cache_implementation": "static"}
+    expected = model.generate(**prompt, **options, disable_compile=True)
+    assert torch.equal(model.generate(**prompt, **options, compile_config=config), expected)
+    assert len(fuseprim_torch.reports()) == 1 and not left()
