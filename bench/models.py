@@ -1,4 +1,4 @@
-"""Times whole models of transformers and timm: the fuseprim backend, eager PyTorch and default `torch.compile`."""
+"""Times whole models of transformers and timm: the fuseprim backend, eager PyTorch and Inductor."""
 
 from __future__ import annotations
 
@@ -113,9 +113,8 @@ def _measure(row: str, settings: argparse.Namespace) -> bool:
         finish(setup)
         first = time.perf_counter() - start
         _run(work, version, setup, _STEPS_IN_A_RUN)
-        facts[key] = (
-            f"{first:8.1f} {_peak_gigabytes(work, version, setup):>8} {error(results[key], results['eager']):8.0e}"
-        )
+        distance = error(results[key], results["eager"])
+        facts[key] = f"{first:8.1f} {_peak_gigabytes(work, version, setup):>8} {distance:8.0e}"
 
     # A GPU's next step is queued while the last one runs.
     steps = _STEPS_IN_A_RUN if setup.device == "cuda" else 1
@@ -147,7 +146,7 @@ def run(
     heading: str,
     measure: Callable[[str, argparse.Namespace], bool],
 ) -> int:
-    """Measures the chosen models, or those that `names` has for the device. Returns 1 if a result was wrong."""
+    """Measures the chosen models, or all the device's `names`. Returns 1 if a result was wrong."""
     settings = parser.parse_args(arguments)
     known = list(dict.fromkeys(name for each in names.values() for name in each))
     if unknown := set(settings.models) - set(known):

@@ -142,7 +142,7 @@ class _Compilation:
         return self._lower(phase, module, graph, inputs).start()
 
     def _lower(self, phase: Phase, owner: GraphModule, graph: Graph, inputs: Mapping[int, Node]) -> Program:
-        """`owner` holds the graph's constants and subgraphs, and `inputs` go by the captured graph's positions."""
+        """`owner` holds the graph's constants and subgraphs, and `inputs` go by Dynamo's positions."""
         saved = self._saved if phase == "forward" else ()
         written = _written_inputs.positions(graph) if phase != "backward" else set()
         (simplify if phase == "inference" else share_parts)(graph)

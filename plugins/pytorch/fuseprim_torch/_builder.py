@@ -200,7 +200,7 @@ class Builder:
         return self.cast(x, dtype)
 
     def operand(self, given: Any, dtype: torch.dtype, *, is_rounded: bool = False) -> Value:
-        """An argument of arithmetic in `dtype`. A lone float keeps the wide type's digits unless `is_rounded`."""
+        """An argument of arithmetic in `dtype`. A lone float stays wide unless `is_rounded`."""
         if dtype.is_floating_point and not is_rounded and getattr(given, "ndim", 0) == 0:
             dtype = wide(dtype)
         if isinstance(given, Number):

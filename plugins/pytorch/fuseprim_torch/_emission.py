@@ -77,7 +77,7 @@ class Emitter:
         static: Collection[Node] = (),
         parameters: Collection[Node] = (),
     ) -> None:
-        """`saved` holds the outputs that only the gradient reads, and `static` the inputs that stay in place."""
+        """Only the gradient reads the `saved` outputs, and `static` inputs stay at one address."""
         self._graph, self._phase, self._settings, self._static = graph, phase, settings, static
         for node in list(graph.nodes):
             if node.target in WRITES:

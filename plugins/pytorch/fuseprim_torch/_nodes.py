@@ -1,4 +1,4 @@
-"""Questions about the nodes of a traced graph, none of which adds a guard on a size, and ways to add nodes."""
+"""Reads and adds the nodes of a traced graph. No question here adds a guard on a symbolic size."""
 
 import math
 import operator

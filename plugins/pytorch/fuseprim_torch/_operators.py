@@ -39,8 +39,8 @@ attention = _define(
 # Gives the gradients of q, k and v, and with `of_mask` the mask's.
 attention_backward = _define(
     "attention_backward",
-    "Tensor q, Tensor k, Tensor v, Tensor y, Tensor log_sum_exp, Tensor gradient, Tensor? mask, Tensor? seed, "
-    "bool causal, float scale, float dropout, bool of_mask",
+    "Tensor q, Tensor k, Tensor v, Tensor y, Tensor log_sum_exp, Tensor gradient, Tensor? mask, "
+    "Tensor? seed, bool causal, float scale, float dropout, bool of_mask",
 )
 # An s64 from PyTorch's generator for that tensor's device. `_simplification` draws all of a graph's at once.
 seed = _define("seed", "Tensor like", "Tensor", torch.Tag.nondeterministic_seeded)

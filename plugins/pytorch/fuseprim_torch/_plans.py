@@ -1,5 +1,6 @@
 """A region at one set of sizes: allocates its results and runs it, at once or from a CUDA graph."""
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -41,6 +42,14 @@ class Plan:
         return results
 
 
+@functools.cache
+def error_check(device: Device) -> fp.GraphPlan:
+    """The library reports a replay's bad index at its next execution, be it of nothing."""
+    nothing = fp.Graph(device.engine)
+    nothing.compile(fp.Stream(device.engine))
+    return nothing.plan()
+
+
 def capture(plan: Plan, addresses: Sequence[int]) -> Callable[[], None]:
     """Gives the function that replays it on the current stream. The last address is the scratchpad's."""
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(plan.device.index)
@@ -70,14 +79,10 @@ class Replayed(Plan):
         self._replays: dict[tuple[int, ...], Callable[[], None]] = {}
         self._lock = threading.Lock()
         self._has_run = False
-        # The library reports a replay's bad index at its next execution, be it of nothing.
-        nothing = fp.Graph(plan.device.engine)
-        nothing.compile(fp.Stream(plan.device.engine))
-        self._check = nothing.plan()
 
     def __call__(self, given: list[Tensor], stream: fp.Stream) -> list[Tensor]:
         plan = self._plan
-        if not self._has_run or plan.device.streams.is_capturing():  # type: ignore[union-attr]
+        if not self._has_run or torch.cuda.is_current_stream_capturing():
             self._has_run = True
             return plan(given, stream)
         with self._lock:
@@ -111,7 +116,7 @@ class Replayed(Plan):
 
     def _run(self, addresses: tuple[int, ...], stream: fp.Stream) -> None:
         if replay := self._replays.get(addresses):
-            self._check.execute(stream, ())
+            error_check(self._plan.device).execute(stream, ())
             replay()
             return
         self._plan.native.execute(stream, addresses[:-1], addresses[-1])

@@ -171,7 +171,7 @@ class Runner:
         if "must be aligned" in str(failure) or "null address" in str(failure):
             results = self._misaligned(given, sizes, stream)
             return self._in_pytorch(tensors, sizes, numbers) if results is None else results
-        # PyTorch raises its own error, unless it would repeat a write, or the bad index was an earlier call's.
+        # PyTorch raises its own error, unless it would repeat a write, or the index was an earlier call's.
         if not (self._current_stream or any(role.is_written for role in self._region.roles)):
             return self._in_pytorch(tensors, sizes, numbers)
         raise BadIndex(*failure.args) from None
@@ -276,7 +276,7 @@ class Runner:
         return Replayed(plan, [passed.index(at) for at in moving] if self._is_inference else None)
 
     def _layouts_of(self, given: list[Tensor], sizes: tuple[int, ...]) -> tuple[Any, list[int]]:
-        """The memory orders of the inputs that differ from the traced ones, and which of them need a dense copy."""
+        """The memory orders that differ from the traced ones, and the inputs that need a dense copy."""
         recipe = self._region.recipe
         variables, inputs = dict(zip(recipe.variables, sizes, strict=True)), list(recipe.inputs.items())
         orders, copied = [], []

@@ -180,7 +180,7 @@ def _single_heads(spread: Node, casts: list[torch.dtype], reader: Node) -> Node:
 
 
 def unflatten_products(graph: Graph) -> None:
-    """PyTorch flattens the batch axes around a product, with a copy if need be. fuseprim takes them as they are."""
+    """PyTorch flattens the batch axes around a product, by a copy if need be. fuseprim need not."""
     for node in list(graph.nodes):
         if node.target in RESHAPES:
             _unflatten_product(node)

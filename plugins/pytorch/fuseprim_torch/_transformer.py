@@ -1,4 +1,4 @@
-"""The fast paths of `nn.MultiheadAttention` and `nn.TransformerEncoderLayer`, in operators that have rules."""
+"""The fast paths of `nn.MultiheadAttention` and `nn.TransformerEncoderLayer`, in plain operators."""
 
 import math
 from typing import Any

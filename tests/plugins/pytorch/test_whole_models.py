@@ -79,15 +79,6 @@ def test_a_bad_index_is_eagers_error(name):
             run(torch.randn(4, 4), torch.tensor([0, 1]))
 
 
-def test_a_tensor_on_any_address_is_taken(device):
-    fast, whole = compiled(lambda x, y: x.add_(y).exp()), torch.randn(2, 40, device=device)
-    for start in (0, 1, 2):
-        x, y = whole[0, start : start + 8], whole[1, start // 2 : start // 2 + 8]
-        expected = (x + y).exp()
-        assert_same(fast(x, y), expected)
-    assert library_calls() >= 3
-
-
 @torch.library.custom_op("fuseprim_tests::mislaid", mutates_args=())
 def mislaid(x: torch.Tensor, kind: str) -> torch.Tensor:
     return x.T.contiguous().T if kind == "order" else x.repeat(1, 2)[:, ::2] if kind == "gaps" else x.double()

@@ -164,15 +164,10 @@ def _take_weight(norm: Node, x: Node, shape: tuple[int, ...], eps: float) -> Non
         [user] = result.users
         if factors := operands(user, "mul"):
             weight = factors[0] if factors[1] is result else factors[1]
-            is_weight = is_tensor(weight) and value(weight).dtype == value(x).dtype
-            if (
-                is_weight
-                and same_sizes(value(weight).shape, shape)
-                and _is_like(user, x)
-                and weight is not result
-            ):
-                if nodes := span(user, [x, weight]):
-                    replace(nodes, functional.rms_norm, x, shape, weight, eps)
+            is_weight = is_tensor(weight) and weight is not result and value(weight).dtype == value(x).dtype
+            fits = is_weight and same_sizes(value(weight).shape, shape) and _is_like(user, x)
+            if fits and (nodes := span(user, [x, weight])):
+                replace(nodes, functional.rms_norm, x, shape, weight, eps)
             return
         if not (name_of(user) in CASTS and first(user) is result and value(user) is value(result)):
             return

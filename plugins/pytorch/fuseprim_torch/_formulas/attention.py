@@ -122,6 +122,13 @@ def _mask(root: Node, steps: list[tuple[Node, Any]]) -> Node | None:
     return mask
 
 
+def _before_scaling(q: Node) -> tuple[Node, float] | None:
+    factors = operands(q, "mul") or ()
+    if len(factors) != 2 or len(q.users) > 1 or not (is_tensor(factors[0]) and isinstance(factors[1], float)):
+        return None
+    return factors if 0 < factors[1] <= 1 and value(factors[0]).dtype == value(q).dtype else None
+
+
 def match(softmax: Node, *, fuses_dropout: bool) -> None:
     given = named(softmax, "input", "dim")
     if not (softmax.args and is_last_axis(given.get("dim"), softmax) and len(softmax.args) <= 2):
@@ -141,10 +148,8 @@ def match(softmax: Node, *, fuses_dropout: bool) -> None:
     ):
         return
     dtype = value(root).dtype
-    factors = operands(q, "mul") or ()
-    if len(factors) == 2 and isinstance(factors[1], float) and 0 < factors[1] <= 1 and is_tensor(factors[0]):
-        if len(q.users) == 1 and value(factors[0]).dtype == value(q).dtype:
-            q, steps = factors[0], [(q, factors[1]), *steps]
+    if unscaled := _before_scaling(q):
+        q, steps = unscaled[0], [(q, unscaled[1]), *steps]
     nodes = span(root, (q, k, v, *(operand for _, operand in steps if is_tensor(operand))), dropouts)
     if not nodes or value(scores).dtype != dtype or not value(root).is_contiguous():
         return

@@ -119,7 +119,7 @@ def _keeps_the_last_axis(node: Node) -> bool:
 
 
 def _has_equal_pairs(table: Node, interleaved: bool) -> bool:
-    """Whether both elements of each pair get the same value, because the model has doubled a shorter table."""
+    """Whether both elements of each pair are equal, because the model has doubled a shorter table."""
     while is_tensor(table) and not value(table).is_inference() and value(table)._version == 0:
         if interleaved and name_of(table) == "repeat_interleave":
             given = named(table, "input", "repeats", "dim")

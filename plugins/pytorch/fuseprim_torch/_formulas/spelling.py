@@ -11,7 +11,8 @@ from fuseprim_torch._nodes import FLOATS, is_tensor, value
 ARITHMETIC = {"add", "sub", "mul", "truediv", "div", "pow", "square"}
 CASTS = {"float", "half", "bfloat16", "to", "type_as", "type"}
 RESHAPES = {"view", "reshape", "flatten", "unflatten", "view_as", "reshape_as"}
-VIEWS = RESHAPES | set(["getitem", "chunk", "split", "unbind", "narrow", "select", "unsqueeze", "expand", "transpose", "permute"])
+VIEWS = RESHAPES | {"getitem", "chunk", "split", "unbind", "narrow", "select"}
+VIEWS |= {"unsqueeze", "expand", "transpose", "permute"}
 # These may give their input itself without having written it, and those write without giving it.
 _MAY_DO_NOTHING = CASTS | VIEWS | {"contiguous"}
 _SILENT_WRITERS = ("batch_norm", "instance_norm", "embedding", "rrelu", "dropout", "_amp_", "_fused_")

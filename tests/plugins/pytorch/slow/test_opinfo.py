@@ -27,7 +27,7 @@ SAME_NAME = """abs add addmm addmv amax amin atan baddbmm bmm ceil clamp clamp_m
     log2 logical_and logical_not logical_or logical_xor logsumexp lt ne new_full new_ones new_zeros ones_like
     prod remainder repeat roll scatter scatter_add select_scatter sgn sign slice_scatter sort stack std topk
     tril triu trunc var var_mean zeros_like"""
-INTEGERS = ["bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor"]
+INTEGERS = [f"bitwise_{name}" for name in ("and", "or", "xor", "not", "left_shift", "right_shift")]
 CLAIMS = {name: name for name in SAME_NAME.split() + INTEGERS} | {
     "div.no_rounding_mode": "div",
     "div.floor_rounding": "div",
@@ -56,7 +56,9 @@ FUNCTIONAL = {
     "linear": "addmm",
     "scaled_dot_product_attention": "attention attention_backward",
 }
-for name in ["elu", "gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "mish", "mse_loss", "silu", "softplus"]:
+for name in ("elu", "gelu", "leaky_relu", "mish", "mse_loss", "silu", "softplus"):
+    FUNCTIONAL[name] = f"{name} {name}_backward"
+for name in ("hardsigmoid", "hardswish", "hardtanh"):
     FUNCTIONAL[name] = f"{name} {name}_backward"
 for name in ("layer_norm", "rms_norm", "group_norm", "batch_norm", "instance_norm"):
     FUNCTIONAL[name] = "normalization normalization_backward"
@@ -71,7 +73,10 @@ for rank in (1, 2, 3):
         FUNCTIONAL[f"{name}{rank}d"] = "{0} {0}_backward".format(traced.format(max(rank, 2)))
 CLAIMS |= {f"nn.functional.{name}": operators for name, operators in FUNCTIONAL.items()}
 # The tests of whole models and of writes meet these, or the entries above under another name.
-ELSEWHERE = r"_.*|.*empty.*|.*_pad\dd|.*dropout.*|.*_copy|as_strided_scatter|convert_.*|copy|full|ones|zeros?|rotary|scalar_tensor|select_backward|slice_backward"
+ELSEWHERE = (
+    r"_.*|.*empty.*|.*_pad\dd|.*dropout.*|.*_copy|as_strided_scatter|convert_.*|"
+    r"copy|full|ones|zeros?|rotary|scalar_tensor|select_backward|slice_backward"
+)
 ENTRIES = {op.full_name: op for op in op_db}
 
 
