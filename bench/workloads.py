@@ -14,7 +14,7 @@ import transformers
 from torch import Tensor, nn
 
 VOCABULARY = 1000  # of the random tokens
-_TINY_IMAGES = {
+_TINY_IMAGES: dict[str, dict[str, Any]] = {
     "resnet50": {"layers": (1, 1, 1, 1), "channels": (4, 4, 4, 4)},
     "convnext_tiny": {"depths": (1, 1, 1, 1), "dims": (8, 8, 16, 16)},
     "efficientnet_b0": {},
@@ -107,8 +107,8 @@ def _build(kind: str, name: str, setup: Setup) -> tuple[nn.Module, dict[str, Any
             "gpt2": lambda: _text_model("GPT2LMHeadModel", setup, use_cache=False),
             "llama": lambda: _llama(setup, 4),
         }[name]()
-        sizes = {"bert": (16, 512), "gpt2": (4, 1024), "llama": (1, 2048)}[name]
-        inputs = _tokens(setup, *sizes, is_padded=name == "bert")
+        shape = {"bert": (16, 512), "gpt2": (4, 1024), "llama": (1, 2048)}[name]
+        inputs = _tokens(setup, *shape, is_padded=name == "bert")
         return model, inputs | {"labels": inputs["input_ids"]}
     if name == "llama":
         return _llama(setup, 16), _tokens(setup, 4, 2048) | {"logits_to_keep": 1}

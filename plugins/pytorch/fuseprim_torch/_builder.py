@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -48,9 +48,9 @@ class Builder:
         self._origin = -1
         self._latest: Value | None = None
 
-    def begin(self, node: Node, function: str, operator: str) -> None:
+    def begin(self, node: Node, function: str, name: str) -> None:
         self.node, self._origin, self._latest = node, len(self.recipe.origins), None
-        self.recipe.origins.append(Origin("elementwise", operator, self._origin))
+        self.recipe.origins.append(Origin("elementwise", name, self._origin))
         self.report_as(function)
 
     def report_as(self, function: str) -> None:
@@ -268,5 +268,5 @@ def _parameters(alg: str, *given: Any) -> list[float]:
 
 
 def element_count(shape: Sequence[Dim]) -> Dim:
-    count: Dim = math.prod(shape[1:], start=shape[0]) if shape else 1  # type: ignore[assignment, arg-type]
+    count: Dim = functools.reduce(operator.mul, shape) if shape else 1
     return count

@@ -41,7 +41,7 @@ def tag(*choices: object) -> str:
     settings = (
         *(torch.nn.attention._cur_sdpa_kernel_backends(), backends.cudnn.enabled, backends.mkldnn.enabled),
         *(torch.get_default_dtype(), torch.is_grad_enabled(), torch.is_inference_mode_enabled()),
-        torch.cuda.get_device_name() if torch.cuda.is_initialized() else None,  # type: ignore[no-untyped-call]
+        torch.cuda.get_device_name() if torch.cuda.is_initialized() else None,
     )
     return f"{torch.compiler.config.cache_key_tag} {_versions()} {settings} {choices}"
 

@@ -147,7 +147,7 @@ def _attention_with_eagers_draws(ask: Ask, *args: Any, **kwargs: Any) -> Tensor:
 
 
 def _spelled_attention(_: Ask, q: Tensor, k: Tensor, v: Tensor, mask: Any, scale: float, p: float) -> Tensor:
-    return _attention(lambda _: range(q.ndim), q, k, v, mask, p, scale=scale)
+    return _attention(lambda _: tuple(range(q.ndim)), q, k, v, mask, p, scale=scale)
 
 
 def _rotation(_: Ask, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool, *rest: Any) -> Tensor:
@@ -254,7 +254,7 @@ _REPLACEMENTS: dict[OpOverload, Callable[..., Any]] = {
     _formulas.ROTATION: _rotation,
     **dict(_interpolations()),
 }
-_WITH_OUR_DRAWS = {aten.scaled_dot_product_attention.default: _attention, aten.dropout.default: _dropout}
+_WITH_OUR_DRAWS: dict[OpOverload, Callable[..., Any]] = {aten.scaled_dot_product_attention.default: _attention, aten.dropout.default: _dropout}
 
 
 @contextlib.contextmanager

@@ -102,7 +102,8 @@ class Replayed(Plan):
         if self._moving is None:
             return {}
         if native not in self._buffers:
-            plan, room, buffers = self._plan, _STAGED_BYTES, {}
+            plan, room = self._plan, _STAGED_BYTES
+            buffers: dict[int, Any] = {}
             candidates = [*self._moving, *range(plan.input_count, len(arguments))]
             with torch.inference_mode(False):
                 for at in sorted(candidates, key=lambda each: arguments[each].nbytes)[:_CAPTURES]:

@@ -128,7 +128,7 @@ class _Follower:
         attr, seeded = fp.Attr(), fp.Arg.DST
         if self._variant.nan:
             attr.set_nan_mode(self._variant.nan)
-        if step.math in self._variant.math:
+        if step.math and step.math in self._variant.math:
             attr.set_math_mode(self._variant.math[step.math])
         if step.dropout is not None:
             attr.set_post_ops(fp.PostOps().append_dropout(step.dropout, 0, 0, "seed"))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import torch
-from torch._functorch.partitioners import _has_tag_is_forward, _is_primal, must_recompute
+from torch._functorch.partitioners import _has_tag_is_forward, must_recompute
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
@@ -68,7 +68,7 @@ def worth_saving(
     exposed = {_root(each) for each in results if isinstance(each, Node)} | set(inputs)
     exposed -= {inputs[at] for at in parameters} - written
     computed = (node for node in joint.nodes if _has_tag_is_forward(node) and not must_recompute(node))
-    forward = {*offered, *filter(is_tensor, (*computed, *filter(_is_primal, inputs)))}
+    forward = {*offered, *filter(is_tensor, (*computed, *(x for x in inputs if "tangents" not in x.name)))}
 
     readers: dict[Node, list[Node]] = defaultdict(list)  # in the backward graph, by the tensor that is viewed
     for node in joint.nodes:

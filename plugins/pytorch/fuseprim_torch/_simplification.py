@@ -144,7 +144,7 @@ def _group_heads(node: Node) -> None:
     if not (keys and values and same_sizes(value(keys[0]).shape[:3], value(values[0]).shape[:3])):
         return
     gradients = [part(node, 1), part(node, 2)] if node.target is _operators.attention_backward else []
-    sums = {
+    sums: dict[Node, Any] = {
         each: _sum_over_repeats(each, spread)
         for each, (spread, _) in zip(gradients, (keys, values), strict=False)
         if each
@@ -157,7 +157,7 @@ def _group_heads(node: Node) -> None:
         return
     node.meta["val"] = [
         value(node)[0],
-        *(torch.empty_like(value(node.args[at])) for at in (1, 2)),
+        *(torch.empty_like(value(each)) for each in arguments(node)[1:3]),
         *value(node)[3:],
     ]
     for gradient, total in sums.items():

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import sympy
 import torch
 from torch.fx import Graph, Node
 
@@ -163,6 +162,6 @@ class Sizes:
 @functools.lru_cache(maxsize=1024)
 def _unclamped(stride: Any) -> Any:
     return stride.replace(
-        lambda part: type(part).__name__ == "Max" and len(part.args) == 2 and sympy.S.One in part.args,
+        lambda part: type(part).__name__ == "Max" and len(part.args) == 2 and 1 in part.args,
         lambda part: part.args[0] * part.args[1],
     )

@@ -14,7 +14,7 @@ def self_attention(
 ) -> tuple[Tensor, Tensor | None]:
     """The arguments are those of `torch._native_multi_head_attention`."""
     weights, biases, out_weight, out_bias, *options = rest
-    mask, needs_weights, averages, mask_type = (*options, *(None, True, True, None)[len(options) :])
+    mask, needs_weights, averages, mask_type = options + [None, True, True, None][len(options) :]
     if q is k and k is v:
         parts = functional.linear(q, weights, biases).chunk(3, -1)
     else:

@@ -64,7 +64,8 @@ def _source(node: Node) -> tuple[Node, Any] | None:
 
 def _steps_to_the_product(softmax: Node) -> tuple[Node, list[tuple[Node, Any]]] | None:
     """The first product, and the steps that follow it in order, each with its operand."""
-    node, steps = first(softmax), []
+    node = first(softmax)
+    steps: list[tuple[Node, Any]] = []
     while len(node.users) == 1:
         if operands(node, *_PRODUCTS):
             return node, steps[::-1]
@@ -81,7 +82,8 @@ def _steps_to_the_product(softmax: Node) -> tuple[Node, list[tuple[Node, Any]]] 
 
 def _second_product(softmax: Node) -> tuple[Node, list[Node], float] | None:
     """Also the dropouts on the way, and their probability."""
-    node, dropouts, p = softmax, [], 0.0
+    node, p = softmax, 0.0
+    dropouts: list[Node] = []
     while len(node.users) == 1:
         [user] = node.users
         if user.args[:1] != (node,):

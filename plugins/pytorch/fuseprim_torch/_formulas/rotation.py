@@ -179,7 +179,7 @@ def match_join(root: Node) -> None:
     """`a * cos - b * sin` joined with `b * cos + a * sin`, where a and b are the halves of x."""
     parts, interleaved = _joined(root), JOINS[name_of(root)]
     difference, total = (operands(parts[0], "sub"), operands(parts[1], "add")) if parts else (None, None)
-    if not (difference and total and len(difference) == len(total) == 2):
+    if not (parts and difference and total and len(difference) == len(total) == 2):
         return
     sums = [
         each for pair in itertools.permutations(total) for each in itertools.product(*map(_factors, pair))
@@ -190,7 +190,7 @@ def match_join(root: Node) -> None:
         x = next((each for each in _viewed_tensors(a) if _are_halves(a, b, each, interleaved)), None)
         if not (
             x and _is_table(cos) and _is_table(sin) and same_sizes(value(parts[0]).shape, value(a).shape)
-        ):  # type: ignore[index]
+        ):
             continue
         bases = [each for table in (cos, sin) for each in (table, *_viewed_tensors(table))]
         if value(root).is_contiguous() and (nodes := span(root, (x, *bases))):

@@ -31,7 +31,7 @@ library = torch.library.Library("fuseprim", "FRAGMENT")
 def composite(name: str, arguments: str, function: Any) -> Any:
     """An operator for a recognized formula. `function` serves wherever the captured graph itself runs."""
     library.define(f"{name}({arguments}) -> Tensor")
-    library.impl(name, function, "CompositeImplicitAutograd")  # type: ignore[no-untyped-call]
+    library.impl(name, function, "CompositeImplicitAutograd")
     return getattr(torch.ops.fuseprim, name).default
 
 
