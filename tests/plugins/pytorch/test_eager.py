@@ -15,6 +15,7 @@ from comparison import (
     fallbacks,
     left,
     library_calls,
+    operators,
     taken,
 )
 from fuseprim_torch import _runtime, _schedule
@@ -168,7 +169,7 @@ UNUSUAL = {
 def test_what_eager_runs_runs(device, name, falls_back):
     inputs = torch.randn(2, 3, 4, 4, device=device), torch.rand(3, device=device)
     if check_outcome(lambda x, w: (UNUSUAL[name](x, w), x.tanh()), *inputs):
-        assert "elementwise: tanh" in taken()
+        assert "tanh" in operators()
     else:
         assert device == "cuda"
 

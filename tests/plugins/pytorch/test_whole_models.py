@@ -248,7 +248,8 @@ def test_cross_entropy_keeps_only_the_narrow_logits(device, reduction):
     labels, weights = torch.tensor([3, -100, 49, 0, 7, 7], device=device), torch.rand(50, device=device)
     logits = torch.randn(2, 3, 50, device=device).bfloat16()
     check_gradients(function, logits, tolerance=2**-7)
-    saved = compiled(function)(logits.requires_grad_()).grad_fn.saved_tensors
+    result = compiled(function)(logits.requires_grad_())
+    saved = result.grad_fn.saved_tensors
     assert [each.data_ptr() for each in saved if each.numel() >= 300] == [logits.data_ptr()]
 
 
@@ -268,7 +269,8 @@ def test_cheap_values_are_recomputed(device):
         torch.randn(shape, device=device).bfloat16().requires_grad_() for shape in (16, (16, 48), (16, 48))
     )
     x = torch.randn(10, 16, device=device).bfloat16().requires_grad_()
-    saved = compiled(function)(x).grad_fn.saved_tensors
+    result = compiled(function)(x)
+    saved = result.grad_fn.saved_tensors
     # x and the norm's result; both products, and the last product's input.
     rows = sorted(each.nbytes // 10 for each in saved if each.ndim == 2 and len(each) == 10)
     assert rows == [32, 32, 96, 96, 96]
