@@ -254,7 +254,10 @@ _REPLACEMENTS: dict[OpOverload, Callable[..., Any]] = {
     _formulas.ROTATION: _rotation,
     **dict(_interpolations()),
 }
-_WITH_OUR_DRAWS: dict[OpOverload, Callable[..., Any]] = {aten.scaled_dot_product_attention.default: _attention, aten.dropout.default: _dropout}
+_WITH_OUR_DRAWS: dict[OpOverload, Callable[..., Any]] = {
+    aten.scaled_dot_product_attention.default: _attention,
+    aten.dropout.default: _dropout,
+}
 
 
 @contextlib.contextmanager

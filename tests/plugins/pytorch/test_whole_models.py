@@ -300,7 +300,8 @@ def test_the_fast_path_of_a_transformer(device, normalizes_first):
 
     def function(x):
         y = layer(x, src_key_padding_mask=padding)
-        return y, layer.self_attn(x, x, x, attn_mask=padding[:, None].expand(3, 5, 5)[1]), layer(y)
+        weights = layer.self_attn.parameters()
+        return y, torch._native_multi_head_attention(x, x, x, 16, 2, *weights, padding, mask_type=1), layer(y)
 
     check_inference(function, torch.randn(3, 5, 16, device=device))
     assert operators().count("attention") == 2 and not left()
