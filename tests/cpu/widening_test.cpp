@@ -40,6 +40,16 @@ TEST_F(CpuWidening, GroupsOfWordsNeedNotDivideALoad) {
   }
 }
 
+TEST_F(CpuWidening, TheLastLoadOfWordsMayBePartial) {
+  for (const dim k : {136, 184, 248, 576, 2072}) {
+    for (const dim group : {8, 32, 128}) {
+      for (const dim m : {1, 3})
+        expect_in_registers(
+            matmul_problem({{m, k}}, in_groups(column_major(k, 6, s4), {group, 1}), {{m, 6}}));
+    }
+  }
+}
+
 TEST_F(CpuWidening, ScalesOfEachRowOfTheWeightsGoOntoSrc) {
   const auto check = [&](dim m, const Tensor& weights, const dims& groups) {
     expect_in_registers(

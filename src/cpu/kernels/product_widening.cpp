@@ -190,7 +190,10 @@ struct AlongK {
     const bool splits_steps = kHasWords && product.run % Format::kStep != 0 && product.scales.run_step != 0;
     const int64_t span = kHasWords && product.run % Format::kStep != 0 ? Format::kStep : product.run;
     const int32_t reciprocal = ((1 << kPoint) - 1) / static_cast<int32_t>(product.run) + 1;
-    const auto lane_starts = hn::Iota(di, 0) * hn::Set(di, Format::kStep / kFloats * reciprocal);
+    const auto lane_starts = hn::Iota(di, 0) * hn::Set(di, kWordElements * reciprocal);
+    // Lanes past a ragged end take the last scale, since what follows it may not be finite.
+    const auto last_words = static_cast<int32_t>(product.k % Format::kStep / kWordElements);
+    const auto last_starts = hn::Min(lane_starts, hn::Set(di, (last_words - 1) * kWordElements * reciprocal));
     int64_t into_run = 0;
     const float* a = product.a + first_row * product.a_row;
     const char* b = product.b + first_column * product.b_pitch;
@@ -217,8 +220,16 @@ struct AlongK {
                   FUSEPRIM_INLINE_LAMBDA { fetch(b + column * pitch + kStreamLead + line * kCacheLine); });
         }
         decltype(Format::start(b)) cursors[kColumns];
+        const auto start = [&](auto... words) FUSEPRIM_INLINE_LAMBDA {
 #pragma GCC unroll 4
-        for (int column = 0; column < kColumns; ++column) cursors[column] = Format::start(b + column * pitch);
+          for (int column = 0; column < kColumns; ++column)
+            cursors[column] = Format::start(b + column * pitch, words...);
+        };
+        if (!kHasWords || HWY_LIKELY(b + Format::kStepBytes <= last)) {
+          start();
+        } else if constexpr (kHasWords) {
+          start(last_words);
+        }
         repeat<Format::kPasses, /*kUnrolls=*/kRows <= 2 || !kHas32Registers>([&]() FUSEPRIM_INLINE_LAMBDA {
 #pragma GCC unroll 4
           for (int column = 0; column < kColumns; ++column) {
@@ -243,8 +254,8 @@ struct AlongK {
       };
       if (splits_steps) {
         const auto runs = hn::IndicesFromVec(
-            d,
-            hn::ShiftRight<kPoint>(lane_starts + hn::Set(di, static_cast<int32_t>(into_run * reciprocal))));
+            d, hn::ShiftRight<kPoint>((b > last ? last_starts : lane_starts) +
+                                      hn::Set(di, static_cast<int32_t>(into_run * reciprocal))));
         add_scaled([&](const float* scales)
                        FUSEPRIM_INLINE_LAMBDA { return hn::TableLookupLanes(hn::LoadU(d, scales), runs); });
         const int64_t passed = (into_run + span) * reciprocal >> kPoint;

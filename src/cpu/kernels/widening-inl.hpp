@@ -182,13 +182,12 @@ class NibbleWords : public Format<4, 8 * kFloats, HWY_TARGET <= HWY_AVX3 ? 8 : 2
   explicit NibbleWords(DataType type) : table_(type) {}
 
   static HWY_INLINE Vector<uint32_t> start(const char* from) {
-    const auto bytes = hn::LoadU(Tag<uint8_t>{}, reinterpret_cast<const uint8_t*>(from));
-#if HWY_TARGET <= HWY_AVX3
-    return hn::BitCast(Tag<uint32_t>{}, bytes);
-#else
-    static constexpr std::array<uint8_t, 16> kSources{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
-    return shuffled_bytes(bytes, kSources);
-#endif
+    return in_lanes(hn::LoadU(Tag<uint8_t>{}, reinterpret_cast<const uint8_t*>(from)));
+  }
+  // For a step of so many words. The rest have the code 0.
+  static HWY_INLINE Vector<uint32_t> start(const char* from, int64_t words) {
+    const auto loaded = load_first(Tag<uint32_t>{}, reinterpret_cast<const uint32_t*>(from), words);
+    return in_lanes(hn::BitCast(Tag<uint8_t>{}, loaded));
   }
 
   HWY_INLINE Vectors read(Vector<uint32_t>& words) const {
@@ -221,6 +220,15 @@ class NibbleWords : public Format<4, 8 * kFloats, HWY_TARGET <= HWY_AVX3 ? 8 : 2
   }
 
  private:
+  static HWY_INLINE Vector<uint32_t> in_lanes(Vector<uint8_t> bytes) {
+#if HWY_TARGET <= HWY_AVX3
+    return hn::BitCast(Tag<uint32_t>{}, bytes);
+#else
+    static constexpr std::array<uint8_t, 16> kSources{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return shuffled_bytes(bytes, kSources);
+#endif
+  }
+
   NibbleTable table_;
 };
 

@@ -83,6 +83,9 @@ struct WideningKernel {
   // If set, a's rows must pass through this first.
   void (*reorder_a)(float* values, int64_t count) = nullptr;
 };
+// Of a 4-bit b that is dense along K. Its last unit may end at any word, if zeros fill up that of a.
+constexpr int64_t kWordElements = 8;
+
 // For a b that is dense along K, as its parameters are. `run` is a multiple of the unit, or for a 4-bit b of
 // 8, up to 256.
 WideningKernel widening_along_k(DataType type);

@@ -19,13 +19,17 @@ int64_t run_of(const Factors& factors) { return run_in(group_of(factors.weights,
 bool has_long_runs(const Factors& factors) {
   const int64_t run = run_of(factors);
   if (!factors.runs_along_k()) return run >= kGroup / 2;
-  constexpr int64_t kWord = 8;
-  return run % (has_words(factors) ? kWord : widening_along_k(factors.weights.type).unit) == 0;
+  return run % (has_words(factors) ? kWordElements : widening_along_k(factors.weights.type).unit) == 0;
 }
 
 WideningKernel kernel_of(const Factors& factors) {
   if (factors.runs_along_k()) return widening_along_k(factors.weights.type);
   return (scales_src(factors) ? widening_along_n_with_copies : widening_along_n)(factors.weights.type);
+}
+
+// What the kernel's part of the weights' dense axis must be a multiple of.
+int64_t least_unit(const Factors& factors) {
+  return has_words(factors) && !scales_src(factors) ? kWordElements : kernel_of(factors).unit;
 }
 
 // What is left for the kernel.
@@ -86,11 +90,11 @@ class RegisterProduct final : public BlockProduct {
         kernel_(kernel_of(factors)),
         run_(run_of(factors_)),
         pitch_(sums_pitch(block)),
-        whole_k_(factors.runs_along_k() ? factors.k / kernel_.unit * kernel_.unit : factors.k),
+        whole_k_(factors.runs_along_k() ? factors.k - factors.k % least_unit(factors) : factors.k),
         depth_(even_piece(whole_k_, deepest(block.rows),
                           has_words(factors) ? std::lcm(run_, kernel_.unit) : run_)),
         runs_(ceil_div(depth_, run_)),
-        src_pitch_(round_up(depth_, kGroup) + kGroup),
+        src_pitch_(round_up(depth_, has_words(factors) ? kernel_.unit : kGroup) + kGroup),
         piece_(piece_for(factors, block.rows)),
         src_(factors.src, {block.rows, depth_}, fuseprim_f32, src_pitch_),
         src_offset_(workspace_.reserve(block.rows * src_pitch_ * size_of(fuseprim_f32))),
@@ -99,7 +103,7 @@ class RegisterProduct final : public BlockProduct {
         scales_(factors_, factors_.weights.scales, piece_, workspace_),
         zero_points_(factors_, factors_.weights.zero_point, piece_, workspace_) {
     if (scales_src(factors)) scaled_src_.emplace(factors.weights, block, piece_, workspace_);
-    if ((factors.runs_along_k() ? factors.k : factors.n) % kernel_.unit != 0)
+    if ((factors.runs_along_k() ? factors.k : factors.n) % least_unit(factors) != 0)
       rest_.emplace(factors, block, pitch_);
   }
 
@@ -188,6 +192,7 @@ class RegisterProduct final : public BlockProduct {
         sum_.along_rows(values, run_, whole, run_, sums);
         if (depth % run_ != 0) sum_.along_rows(values + whole * run_, run_, 1, depth % run_, sums + whole);
       }
+      std::fill(values + depth, values + round_up(depth, kernel_.unit), 0.0F);
       kernel_.reorder_a(values, depth);
     }
   }
