@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from fuseprim._arguments import Arguments
-from fuseprim._core import Arg, MemoryDesc, Quantization, Tensor
+from fuseprim._core import Arg, MemoryDesc, PostOps, PrimitiveDesc, Quantization, Tensor
 from fuseprim._devices import HOST
 from fuseprim._libraries import COMPLEX_TYPES, INTEGER_TYPES
-from fuseprim._schedule import Buffer
+from fuseprim._schedule import Buffer, Schedule, new_attr
 from fuseprim._shapes import Shape
 
 # The library reads these as they are.
@@ -97,6 +97,17 @@ def _require_s32(name: str, array: Any) -> None:
             raise ValueError(f"{name} holds {value}, outside the range of s32")
 
 
+def _checked_s32(schedule: Schedule, values: Buffer) -> Buffer:
+    """Converts s64 on a GPU with no wait. The values index an axis of 2**31, whose range is just s32's."""
+    table = values._replace(desc=MemoryDesc((_S32.stop,), "s64", (0,)))
+    target = schedule.temporary(MemoryDesc(values.desc.shape, "s32"))
+    chain = PostOps().append_binary_scalar("mul", 0).append_binary("add", values.desc)
+    descs = table.desc, values.desc, target.desc
+    gather = PrimitiveDesc.gather(schedule.engine, "slices", 0, *descs, new_attr().set_post_ops(chain))
+    schedule.add(gather, {Arg.SRC: table, Arg.INDICES: values, Arg.post_op(1): values, Arg.DST: target})
+    return target
+
+
 def _zero_points(call: Arguments, name: str, given: object) -> Buffer:
     if isinstance(given, Tensor) and given.desc.dtype in ("bool", *COMPLEX_TYPES):
         call.fail(f"{name} must hold integers or real numbers, got {given.desc.dtype}", TypeError)
@@ -104,7 +115,9 @@ def _zero_points(call: Arguments, name: str, given: object) -> Buffer:
         buffer, dtype = call.read(given), given.desc.dtype
         if dtype in _ZERO_POINT_TYPES:
             return buffer
-        if dtype == "s64" and given.device == HOST and 0 not in given.desc.shape and not given.zeros:
+        if dtype == "s64" and 0 not in given.desc.shape and not given.zeros:
+            if given.device != HOST:
+                return _checked_s32(call.schedule, buffer)
             call.schedule.hooks.append((partial(_require_s32, f"{call.name}: {name}"), given.slot))
         return call.schedule.row_major(buffer, "s32" if dtype in INTEGER_TYPES else "f32")
     shape, values = _flatten(call, name, given)

@@ -295,6 +295,13 @@ def test_a_zero_point_beyond_s32_is_refused_at_each_call():
         fp.reorder(x, src_zero_point=zeros)
 
 
+def test_a_zero_point_beyond_s32_fails_on_a_gpu_too(gpu):
+    x = gpu.put(np.int8([1, 2]))
+    gpu.check(fp.reorder(x, src_zero_point=gpu.put(np.int64([-5, 7])), dtype="s32"), np.int32([6, -5]))
+    with pytest.raises(ValueError, match=f"{2**31} .* zero points, they must fit s32"):
+        fp.synchronize(fp.reorder(x, src_zero_point=gpu.put(np.int64([0, 2**31]))))
+
+
 def test_messages():
     x = integers(2, 2)
     with pytest.raises(TypeError, match=r"got a tuple.*fp\.Quantized"):

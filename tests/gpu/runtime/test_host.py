@@ -75,6 +75,31 @@ def test_a_device_newer_than_nvrtc_runs_ptx():
     assert result == "{7.0}"
 
 
+def test_python_checks_s64_zero_points_on_the_device():
+    """No array library runs on the emulator, so this takes the step that a call would schedule."""
+    code = """
+from types import SimpleNamespace
+from fuseprim._quantization import _checked_s32
+from fuseprim._schedule import Buffer, Schedule
+
+stream, given = fp.Stream(engine), fp.Memory(engine, MemoryDesc((2,), "s64"))
+schedule = Schedule(SimpleNamespace(engine=engine), 1)
+result = fp.Memory(engine, _checked_s32(schedule, Buffer(given.desc, 0)).desc)
+[(desc, buffers)] = schedule._added
+for values in ([-(2**31), 2**31 - 1], [3, 2**31], [-(2**31) - 1, 3]):
+    given.write(stream, np.int64(values).tobytes())
+    memories = {arg: given.view(buffer.desc) for arg, buffer in buffers.items() if arg != Arg.DST}
+    try:
+        fp.Primitive(desc).execute(stream, memories | {Arg.DST: result})
+        print(np.frombuffer(result.read(stream), np.int32).tolist())
+    except ValueError as error:
+        print(error)
+"""
+    extremes, above, below = emulated(code, 90)
+    assert extremes == str([-(2**31), 2**31 - 1])
+    assert f" {2**31} in" in above and f"{-(2**31) - 1} in" in below and "zero points" in below
+
+
 def test_a_reset_ends_old_engines_and_not_new_ones():
     code = """
 ctypes.CDLL("libcuda.so.1").cuDevicePrimaryCtxReset_v2(0)
