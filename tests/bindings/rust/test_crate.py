@@ -17,8 +17,8 @@ def test_the_rust_crate(tmp_path):
         ROOT / "bindings/rust", tmp_path / "crate", ignore=shutil.ignore_patterns("target")
     )
     variables = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig", "RUSTFLAGS": "-Dwarnings"}
-    count = (crate / "tests/safe_layer.rs").read_text().count("#[test]")
-    assert f"{count} passed" in run("cargo", "test", "--offline", cwd=crate, **variables)
-    assert "[2.0, 4.0, 4.0, 0.0]" in run(
-        "cargo", "run", "--offline", "--example", "layer", cwd=crate, **variables
-    )
+    tested = run("cargo", "test", "--offline", cwd=crate, **variables)
+    for file in crate.glob("tests/*.rs"):
+        assert f" {file.read_text().count('#[test]')} passed" in tested
+    for example, result in (("layer", "[2.0, 4.0, 4.0, 0.0]"), ("graph", "[4.0, 2.0]")):
+        assert result in run("cargo", "run", "--offline", "--example", example, cwd=crate, **variables)
