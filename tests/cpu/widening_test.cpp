@@ -50,6 +50,15 @@ TEST_F(CpuWidening, TheLastLoadOfWordsMayBePartial) {
   }
 }
 
+TEST_F(CpuWidening, Bf16RowsMeetWordsInPairs) {
+  for (const data_type type : {u4, s4, f4_e2m1}) {
+    for (const auto& [m, k, group] : {std::array<dim, 3>{1, 576, 32}, {2, 290, 128}, {7, 4200, 24}}) {
+      const Tensor weights = in_groups(column_major(k, 6, type), {group, 1});
+      expect_in_registers(matmul_problem({{m, k}, bf16}, weights, {{m, 6}}));
+    }
+  }
+}
+
 TEST_F(CpuWidening, ScalesOfEachRowOfTheWeightsGoOntoSrc) {
   const auto check = [&](dim m, const Tensor& weights, const dims& groups) {
     expect_in_registers(

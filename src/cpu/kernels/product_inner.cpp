@@ -2,6 +2,7 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/product_inner.cpp"  // NOLINT(bugprone-suspicious-include)
 #include <hwy/foreach_target.h>
 
+#include "cpu/kernels/lane_sums-inl.hpp"
 #include "cpu/kernels/product-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -12,35 +13,13 @@ constexpr int kColumns = 4;
 // With 16 registers, a tile of 3 x 4 sums leaves room for the operands; with 32, one of 6 x 4.
 constexpr int kMaxRows = kIsAvx512 ? 6 : 3;
 
-template <class V>
-HWY_INLINE auto sum_of_blocks(V values) {
-  const hn::Half<hn::DFromV<V>> half;
-  if constexpr (sizeof(V) == 16) {
-    return values;
-  } else {
-    return sum_of_blocks(hn::LowerHalf(half, values) + hn::UpperHalf(half, values));
-  }
-}
-
-// Each block of the result has half as many parts of each sum, in turns of `Turn`.
-template <class Turn, class V>
-HWY_INLINE V merged(V left, V right) {
-  const hn::DFromV<V> d;
-  const hn::Repartition<Turn, decltype(d)> turns;
-  return hn::BitCast(d, hn::InterleaveLower(turns, hn::BitCast(turns, left), hn::BitCast(turns, right))) +
-         hn::BitCast(d, hn::InterleaveUpper(turns, hn::BitCast(turns, left), hn::BitCast(turns, right)));
-}
-
-// Adds up the lanes of four vectors together, which takes a third of the shuffles.
 template <class V, class C = hn::TFromV<V>>
 HWY_INLINE void deposit_totals(V first, V second, V third, V fourth, C* c, bool accumulate) {
-  const V low = merged<C>(first, second);
-  const V high = merged<C>(third, fourth);
   if constexpr (sizeof(C) == 4) {
-    deposit(sum_of_blocks(merged<double>(low, high)), c, accumulate);
+    deposit(lane_sums(first, second, third, fourth), c, accumulate);
   } else {
-    deposit(sum_of_blocks(low), c, accumulate);
-    deposit(sum_of_blocks(high), c + 2, accumulate);
+    deposit(sum_of_blocks(merged<C>(first, second)), c, accumulate);
+    deposit(sum_of_blocks(merged<C>(third, fourth)), c + 2, accumulate);
   }
 }
 

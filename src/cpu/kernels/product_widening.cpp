@@ -2,6 +2,7 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/product_widening.cpp"  // NOLINT(bugprone-suspicious-include)
 #include <hwy/foreach_target.h>
 
+#include "cpu/kernels/lane_sums-inl.hpp"
 #include "cpu/kernels/widening-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -94,7 +95,7 @@ class LineFetcher {
 // Inner products of a few rows with a few columns at a time. Scales apply to the sums of each run.
 template <class Format>
 struct AlongK {
-  static constexpr int kMaxRows = 4;
+  static constexpr int kMaxRows = Format::kMaxInnerRows;
   static constexpr bool kHasWords = Format::kBits == 4;
 
   static WideningKernel get() {
@@ -116,6 +117,7 @@ struct AlongK {
         return in_one_stream(product, format, row);
     }
     ParameterFetcher parameters(product, row, ceil_div(product.n, kColumns));
+    const Walk walk(product, kRows, kColumns);
     const int64_t tiles = product.n / kColumns;
     for (int64_t number = 0; number < tiles + product.n % kColumns; ++number) {
       // A ragged end goes column by column, each in all places of the tile.
@@ -124,7 +126,7 @@ struct AlongK {
                              : kInStreams<kRows> ? number
                                                  : kColumns * number;
       parameters.fetch_share();
-      tile<kRows, kColumns, kSubtracts>(product, format, row, column, spread);
+      tile<kRows, kColumns, kSubtracts>(product, format, walk, row, column, spread);
     }
   }
 
@@ -134,6 +136,22 @@ struct AlongK {
   static constexpr bool kInStreams = !kHasWords && kRows <= kStreamedRows;
   static constexpr int64_t kStreamLead = 2560;
   static constexpr int64_t kCachedRow = 4096;
+
+  static constexpr int kPoint = 20;
+
+  // What all tiles share. Their divisions would cost as much as a short tile's products.
+  struct Walk {
+    HWY_INLINE Walk(const WideningProduct& product, int rows, int columns)
+        : length(product.k * Format::kBits / 8),
+          lead(round_up(ceil_div(kPrefetchBytes, length), columns)),
+          fetch_step(ceil_div(columns * Format::kStepBytes * rows, product.m)),
+          reciprocal(((1 << kPoint) - 1) / static_cast<int32_t>(product.run) + 1) {}
+
+    int64_t length;  // of a column, in bytes
+    int64_t lead;    // in columns
+    int64_t fetch_step;
+    int32_t reciprocal;  // of the run, in fixed point
+  };
 
   // That is faster still, while the first-level cache holds a's row beside all that is on its way.
   static HWY_INLINE void in_one_stream(const WideningProduct& product, const Format& format, int64_t row) {
@@ -158,8 +176,8 @@ struct AlongK {
   }
 
   template <int kRows, int kColumns, bool kSubtracts>
-  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, int64_t first_row,
-                              int64_t first_column, int64_t spread) {
+  static HWY_INLINE void tile(const WideningProduct& product, const Format& format, const Walk& walk,
+                              int64_t first_row, int64_t first_column, int64_t spread) {
     const Tag<float> d;
     const auto of_column = [&](const WideningProduct::Parameter& given, int column) FUSEPRIM_INLINE_LAMBDA {
       return given.values + (first_column + column * spread) * given.column_step;
@@ -185,11 +203,10 @@ struct AlongK {
 
     const int64_t pitch = spread * product.b_pitch;
     // A step of words may meet several runs. Each lane finds its own by a division in fixed point.
-    constexpr int kPoint = 20;
     const Tag<int32_t> di;
     const bool splits_steps = kHasWords && product.run % Format::kStep != 0 && product.scales.run_step != 0;
     const int64_t span = kHasWords && product.run % Format::kStep != 0 ? Format::kStep : product.run;
-    const int32_t reciprocal = ((1 << kPoint) - 1) / static_cast<int32_t>(product.run) + 1;
+    const int32_t reciprocal = walk.reciprocal;
     const auto lane_starts = hn::Iota(di, 0) * hn::Set(di, kWordElements * reciprocal);
     // Lanes past a ragged end take the last scale, since what follows it may not be finite.
     const auto last_words = static_cast<int32_t>(product.k % Format::kStep / kWordElements);
@@ -197,15 +214,15 @@ struct AlongK {
     int64_t into_run = 0;
     const float* a = product.a + first_row * product.a_row;
     const char* b = product.b + first_column * product.b_pitch;
-    const int64_t length = product.k * Format::kBits / 8;
+    const int64_t length = walk.length;
     const char* const last = b + length;
     // If b is read several times, all passes share in fetching the columns after it.
-    const int64_t lead =
+    LineFetcher next =
         product.m == kRows
-            ? (first_column + round_up(ceil_div(kPrefetchBytes, length), kColumns)) * length
-            : product.n * length + (first_row * product.n + first_column * kRows) * length / product.m;
-    LineFetcher next(product.b, length, product.b_pitch, lead,
-                     ceil_div(kColumns * Format::kStepBytes * kRows, product.m));
+            ? LineFetcher(b + walk.lead * product.b_pitch, length, product.b_pitch, 0, walk.fetch_step)
+            : LineFetcher(product.b + product.n * product.b_pitch, length, product.b_pitch,
+                          (first_row * product.n + first_column * kRows) * length / product.m,
+                          walk.fetch_step);
     for (int64_t scale = 0, zero_point = 0; b < last; zero_point += product.zero_points.run_step) {
       const char* const end = std::min(b + span * Format::kBits / 8, last);
       Floats sums[kRows][kColumns];
@@ -238,8 +255,8 @@ struct AlongK {
               Floats value = values[vector];
               if constexpr (kSubtracts)
                 value -= hn::Set(d, of_column(product.zero_points, column)[zero_point]);
-              sums[row][column] = hn::MulAdd(hn::LoadU(d, a + row * product.a_row + vector * kFloats), value,
-                                             sums[row][column]);
+              sums[row][column] = Format::add_products(
+                  hn::LoadU(d, a + row * product.a_row + vector * kFloats), value, sums[row][column]);
             });
           }
           a += Format::kVectors * kFloats;
@@ -267,6 +284,20 @@ struct AlongK {
       }
     }
     float* const c = product.c + first_row * product.c_row + first_column;
+    if constexpr (kColumns == 4) {
+      if (HWY_LIKELY(spread != 0)) {
+#pragma GCC unroll 4
+        for (int row = 0; row < kRows; ++row) {
+          const Floats* const of_row = totals[row];
+          float sums[kColumns];
+          hn::StoreU(lane_sums(of_row[0], of_row[1], of_row[2], of_row[3]), hn::Full128<float>{}, sums);
+#pragma GCC unroll 4
+          for (int column = 0; column < kColumns; ++column)
+            c[row * product.c_row + column * spread] += Format::kFactor * sums[column];
+        }
+        return;
+      }
+    }
     for_each_sum<kRows, kColumns>([&](int row, int column) FUSEPRIM_INLINE_LAMBDA {
       if (column == 0 || spread != 0)
         c[row * product.c_row + column * spread] += Format::kFactor * hn::ReduceSum(d, totals[row][column]);
@@ -396,6 +427,14 @@ WideningKernel find_along_n(DataType /*type*/) { return {}; }
 
 #endif
 
+WideningKernel find_pairs() {
+#if HWY_TARGET <= HWY_AVX3
+  return AlongK<NibblePairs>::get();
+#else
+  return {};
+#endif
+}
+
 void copy_scaled(const ScaledCopies& given) {
   const ScaledCopies job = given;
   const Tag<float> d;
@@ -432,6 +471,8 @@ HWY_AFTER_NAMESPACE();
 namespace fuseprim::impl::cpu {
 
 WideningKernel widening_along_k(DataType type) { return FUSEPRIM_FOR_TARGET(find_along_k)(type); }
+
+WideningKernel widening_pairs_along_k() { return FUSEPRIM_FOR_TARGET(find_pairs)(); }
 
 WideningKernel widening_along_n(DataType type) { return FUSEPRIM_FOR_TARGET(find_along_n)(type); }
 

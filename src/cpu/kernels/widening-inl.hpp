@@ -7,7 +7,7 @@
 #endif
 
 #include "cpu/kernels/f8-inl.hpp"
-#include "cpu/kernels/tail-inl.hpp"
+#include "cpu/kernels/product-inl.hpp"
 #include "cpu/kernels/widening.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,11 +29,13 @@ struct Format {
   static constexpr int kStepBytes = kStep * kBits / 8;
   static constexpr float kFactor = 1;
   static constexpr bool kIsInt8 = false;
+  static constexpr int kMaxInnerRows = 4;
   using Vectors = std::array<Floats, kVectors>;
 
   static HWY_INLINE const char* start(const char* from) { return from; }
   // Puts the lanes of a vector of neighbouring elements in their order.
   static HWY_INLINE Floats in_order(Floats values) { return values; }
+  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sums) { return hn::MulAdd(a, b, sums); }
 };
 
 template <DataType kType>
@@ -231,6 +233,52 @@ class NibbleWords : public Format<4, 8 * kFloats, HWY_TARGET <= HWY_AVX3 ? 8 : 2
 
   NibbleTable table_;
 };
+
+#if HWY_TARGET <= HWY_AVX3
+
+// The same words for bf16's dot products, which halves the instructions. Each half of a lane looks up an
+// element.
+class NibblePairs : public NibbleWords {
+ public:
+  static constexpr int kPasses = NibbleWords::kPasses / 2;
+  // GCC copies the sums around the assembly, and would spill those of a fourth row.
+  static constexpr int kMaxInnerRows = 3;
+
+  explicit NibblePairs(DataType type) : NibbleWords(type) {
+    const auto values = hn::BitCast(Tag<uint16_t>{}, hn::LoadU(Tag<float>{}, nibble_values(type).data()));
+    // Twice, since the instruction looks at 5 bits.
+    halves_ = hn::ConcatOdd(Tag<uint16_t>{}, values, values);
+  }
+
+  HWY_INLINE Vectors read(Vector<uint32_t>& words) const {
+    const auto pairs = hn::TableLookupLanes(halves_, hn::Indices512<uint16_t>{words.raw});
+    words = hn::ShiftRight<4>(words);
+    return {hn::BitCast(Tag<float>{}, pairs)};
+  }
+  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sums) {
+    return DotProducts<uint16_t, uint16_t, float>::add(a, b, sums);
+  }
+
+  // For values that bf16 holds. They then take half the room.
+  static void reorder(float* values, int64_t count) {
+    NibbleWords::reorder(values, count);
+    const auto bits_at = [](const float* from) FUSEPRIM_INLINE_LAMBDA {
+      return hn::BitCast(Tag<uint32_t>{}, hn::LoadU(Tag<float>{}, from));
+    };
+    for (int64_t step = 0; step < count; step += kStep) {
+      for (int64_t place = 0; place < kStep / 2; place += kFloats) {
+        const float* const low = values + step + place;
+        const auto pairs = hn::ShiftRight<16>(bits_at(low)) | bits_at(low + kStep / 2);
+        hn::StoreU(hn::BitCast(Tag<float>{}, pairs), Tag<float>{}, values + step / 2 + place);
+      }
+    }
+  }
+
+ private:
+  Vector<uint16_t> halves_;
+};
+
+#endif
 
 // Gives Use<Format>::get() for a type's format, or else a null result.
 template <template <class> class Use, class ForNibbles = Nibbles>

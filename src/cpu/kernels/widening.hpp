@@ -89,6 +89,8 @@ constexpr int64_t kWordElements = 8;
 // For a b that is dense along K, as its parameters are. `run` is a multiple of the unit, or for a 4-bit b of
 // 8, up to 256.
 WideningKernel widening_along_k(DataType type);
+// The same for a 4-bit b and an a whose values bf16 holds. It needs the processor's dot products of those.
+WideningKernel widening_pairs_along_k();
 // For one that is dense along N, as its parameters are.
 WideningKernel widening_along_n(DataType type);
 // The same without parameters, where columns have copies of a of their own.

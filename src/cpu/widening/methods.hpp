@@ -41,6 +41,8 @@ std::unique_ptr<const BlockProduct> plan_bf16_panels(const Factors& factors, Til
 bool takes_registers(const Factors& factors);
 // If it does, whether their scales go onto src.
 bool scales_src(const Factors& factors);
+// Or whether it multiplies pairs of bf16.
+bool takes_pairs(const Factors& factors);
 std::unique_ptr<const BlockProduct> plan_registers(const Factors& factors, TileShape block);
 
 // The longest run of K, up to a few hundred, that divides a group.

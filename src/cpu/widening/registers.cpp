@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "common/problems/transposition.hpp"
+#include "cpu/onednn/onednn.hpp"
 #include "cpu/runtime/indexing.hpp"
 #include "cpu/widening/methods.hpp"
 #include "cpu/widening/scaled_src.hpp"
@@ -23,6 +24,7 @@ bool has_long_runs(const Factors& factors) {
 }
 
 WideningKernel kernel_of(const Factors& factors) {
+  if (takes_pairs(factors)) return widening_pairs_along_k();
   if (factors.runs_along_k()) return widening_along_k(factors.weights.type);
   return (scales_src(factors) ? widening_along_n_with_copies : widening_along_n)(factors.weights.type);
 }
@@ -259,6 +261,12 @@ class RegisterProduct final : public BlockProduct {
 
 bool scales_src(const Factors& factors) {
   return !has_long_runs(factors) && group_of(factors.weights, 0) % kGroup == 0;
+}
+
+bool takes_pairs(const Factors& factors) {
+  const Operand& src = factors.src;
+  return has_words(factors) && !scales_src(factors) && src.type == fuseprim_bf16 && !src.scales &&
+         onednn::has_dot_products(fuseprim_bf16);
 }
 
 bool takes_registers(const Factors& factors) {
