@@ -237,6 +237,15 @@ def test_batch_norms_fold_together(p, steps, is_constant, before):
     assert sorted(steps(1e-5)) == [*before, *["convolution"] * 3]
 
 
+@pytest.mark.parametrize("is_read_again", [False, True])
+def test_a_bias_joins_a_batch_norm_unless_others_read_the_product(p, steps, is_read_again):
+    product = p.matmul(p.input((B * T, 4)), p.input((4, 8)), p.input((8,)))
+    p.output(p.norm("batch", product, *(p.input((8,)) for _ in range(3)), p.input((8,), high=1)))
+    if is_read_again:
+        p.output(product)
+    assert steps(1e-5).count("matmul") == 1
+
+
 @pytest.mark.parametrize("gate", [0, 16])
 @pytest.mark.parametrize("is_constant", [False, True])
 def test_the_halves_of_a_product_make_a_gate(p, steps, gate, is_constant):

@@ -7,8 +7,10 @@ namespace {
 
 using Kind = Term::Kind;
 
+// Binds the bias that a layer has taken from the product before it.
+constexpr int kProductBias = FUSEPRIM_ARG_SRC_1;
 constexpr std::array kParameters{FUSEPRIM_ARG_MEAN, FUSEPRIM_ARG_VARIANCE, FUSEPRIM_ARG_WEIGHTS,
-                                 FUSEPRIM_ARG_BIAS};
+                                 FUSEPRIM_ARG_BIAS, kProductBias};
 
 bool is_expandable(const Node& node, const Tensors& tensors) {
   return node.is(fuseprim_normalization) && node.arithmetic != Arithmetic::other &&
@@ -27,6 +29,33 @@ bool shifts_mean(Graph& graph, int index) {
   return writer != Graph::kNoNode &&
          (graph[writer].is(fuseprim_convolution) || graph[writer].is(fuseprim_matmul)) &&
          static_cast<float>(graph[index].parameter<double>(1)) > 0;
+}
+
+// In the shift it costs nothing, and the product's chain stays short enough for the registers.
+void take_product_bias(Graph& graph, int index) {
+  Tensors& tensors = graph.tensors;
+  Node layer = graph[index];
+  const TensorId src = layer.tensor(FUSEPRIM_ARG_SRC);
+  const int writer = graph.last_writer(src, index);
+  Node product = graph[writer];
+  const TensorId bias = product.tensor(FUSEPRIM_ARG_BIAS);
+  // A narrower result would be rounded without it.
+  if (bias == kNoTensor || !is_float(tensors.type(bias)) || bits_of(tensors.type(src)) < 32 ||
+      product.arithmetic != layer.arithmetic || !product.has_plain_attributes() ||
+      !graph.has_own_result(writer) || graph.readers(src).size() != 1 ||
+      graph.key_of_values(src, index) != graph.key_of_values(product.plain_result(), index) ||
+      (product.is(fuseprim_matmul) && tensors.rank(src) != 2) ||
+      tensors.dims(bias) != Dims{tensors.dims(src)[1]} || graph.is_written(bias, writer, index))
+    return;
+  const auto is_in_src = [&](const Binding& binding) {
+    return tensors.root(binding.tensor) == tensors.root(src);
+  };
+  if (std::ranges::count_if(layer.bindings, is_in_src) != 1) return;
+  product.unbind(FUSEPRIM_ARG_BIAS);
+  std::ranges::replace(product.ids, FUSEPRIM_ARG_BIAS, 0);
+  layer.bind(kProductBias, bias);
+  graph.replace(writer, std::move(product));
+  graph.replace(index, std::move(layer));
 }
 
 // A map in the making.
@@ -103,7 +132,9 @@ void expand(Graph& graph, const std::vector<int>& layers, bool has_mean_in_shift
   TensorId shifts = kNoTensor;
   if (has_mean_in_shift) {
     const TensorId biases = all_of(FUSEPRIM_ARG_BIAS);
+    const TensorId product_biases = all_of(kProductBias);
     shifts = computed(MapMaker(tensors, like, all_of(FUSEPRIM_ARG_MEAN))
+                          .apply(fuseprim_binary_sub, product_biases)
                           .apply(fuseprim_binary_mul, scales)
                           .apply(fuseprim_eltwise_neg)
                           .apply(fuseprim_binary_add, biases),
@@ -153,8 +184,10 @@ std::string key_of_layer(Graph& graph, int index) {
 void expand_batch_norms(Graph& graph) {
   std::map<std::pair<std::string, bool>, std::vector<int>> groups;
   for (int index = 0; index < graph.count(); ++index) {
-    if (is_expandable(graph[index], graph.tensors))
-      groups[{key_of_layer(graph, index), shifts_mean(graph, index)}].push_back(index);
+    if (!is_expandable(graph[index], graph.tensors)) continue;
+    const bool has_mean_in_shift = shifts_mean(graph, index);
+    if (has_mean_in_shift) take_product_bias(graph, index);
+    groups[{key_of_layer(graph, index), has_mean_in_shift}].push_back(index);
   }
   for (const auto& [key, layers] : groups) expand(graph, layers, key.second);
 }

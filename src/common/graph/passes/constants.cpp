@@ -43,14 +43,22 @@ class Packer {
     const fuseprim_primitive_desc desc = lower(graph_, node).describe(graph_, wanted);
     if (desc.planned->description.is_empty()) return;
     for (const int id : wanted) {
-      node.bind(id, copy_in(std::ranges::find(desc.planned->description.arguments, id, &Argument::id)->desc,
-                            node, id));
-      // Products are fastest with these dense along N.
+      const MemoryDesc& layout =
+          std::ranges::find(desc.planned->description.arguments, id, &Argument::id)->desc;
+      node.bind(id, copy_in(layout, node, id));
+      // Products are fastest with these dense along N, but on the CPU along the same axis as plain weights.
+      const bool along_k = graph_.engine.place.kind == fuseprim_cpu && !node.is(fuseprim_convolution) &&
+                           !layout.packed && layout.strides.back() != 1;
       for (const int parameter : {FUSEPRIM_ARG_SCALES(id), FUSEPRIM_ARG_ZERO_POINT(id)}) {
         const TensorId given = node.tensor(parameter);
         if (given == kNoTensor || !is_constant(given) || !tensors_.is_full(given)) continue;
-        node.bind(parameter,
-                  copy_in(MemoryDesc::dense(tensors_.dims(given), tensors_.type(given)), node, parameter));
+        MemoryDesc dense = MemoryDesc::dense(tensors_.dims(given), tensors_.type(given));
+        if (along_k && dense.rank() > 1) {
+          dense.strides.from_end(1) = 1;
+          dense.strides.back() = dense.dims.from_end(1);
+          dense = MemoryDesc::strided(dense.dims, dense.type, dense.strides);
+        }
+        node.bind(parameter, copy_in(dense, node, parameter));
       }
     }
     graph_.replace(index, std::move(node));
