@@ -9,9 +9,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import gguf
+import gguf  # type: ignore[import-not-found]
 import numpy as np
-import transformers
+import transformers  # type: ignore[import-not-found]
 
 from tools.build import BUILD
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import snapshot_download
-from transformers import AutoConfig, AutoTokenizer, GenerationConfig, TextStreamer
+import transformers  # type: ignore[import-not-found]
+from huggingface_hub import snapshot_download  # type: ignore[import-not-found]
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -32,7 +32,8 @@ def folder_of(model: str) -> Path:
 
 def stop_tokens(folder: Path) -> list[int]:
     has_own = (folder / "generation_config.json").exists()
-    ends = (GenerationConfig if has_own else AutoConfig).from_pretrained(folder).eos_token_id
+    kind = transformers.GenerationConfig if has_own else transformers.AutoConfig
+    ends = kind.from_pretrained(folder).eos_token_id
     return [ends] if isinstance(ends, int) else list(ends or [])
 
 
@@ -46,7 +47,7 @@ def encode(tokenizer: Any, prompt: str, is_raw: bool) -> list[int]:
 def answer(command: list[str], tokenizer: Any, prompts: list[list[int]], stops: list[int]) -> int:
     """Prints the first answer as it comes, and then the others. Gives the program's status."""
     answers: list[list[int]] = [[] for _ in prompts]
-    streamer = TextStreamer(tokenizer, skip_special_tokens=True)
+    streamer = transformers.TextStreamer(tokenizer, skip_special_tokens=True)
     with tempfile.TemporaryFile("w+") as lines, tempfile.TemporaryFile("w+") as notes:
         lines.writelines(" ".join(map(str, prompt)) + "\n" for prompt in prompts)
         lines.seek(0)
@@ -76,7 +77,7 @@ def main() -> int:
 
     folder = folder_of(given.model)
     try:
-        tokenizer, stops = AutoTokenizer.from_pretrained(folder), stop_tokens(folder)
+        tokenizer, stops = transformers.AutoTokenizer.from_pretrained(folder), stop_tokens(folder)
         texts = given.prompt or ["Why is the sky blue?"]
         prompts = [encode(tokenizer, text, given.raw) for text in texts]
     except Exception as error:  # tokenizers raises this very class

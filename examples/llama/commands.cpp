@@ -33,9 +33,8 @@ std::vector<Sequence> read_prompts(const Config& config) {
 }
 
 // With a cache that just holds these sequences, once they have their new tokens.
-ModelOptions fitted_to(const std::vector<Sequence>& sequences, const Device& device, const Config& config,
-                       const Options& options) {
-  const bool is_wide = options.precision == Precision::f32 || device.engine.kind() == fp::engine_kind::cpu;
+ModelOptions fitted_to(const std::vector<Sequence>& sequences, const Config& config, const Options& options) {
+  const bool is_wide = options.precision == Precision::f32;
   ModelOptions fitted{.activations = is_wide ? fp::data_type::f32 : fp::data_type::bf16,
                       .sampling = options.sampling};
   for (const Sequence& sequence : sequences) {
@@ -80,7 +79,7 @@ void generate(const Device& device, const Options& options) {
   const Config config = read_config(options.model / "config.json");
   Safetensors checkpoint(options.model);
   std::vector<Sequence> sequences = read_prompts(config);
-  const ModelOptions fitted = fitted_to(sequences, device, config, options);
+  const ModelOptions fitted = fitted_to(sequences, config, options);
   Generator generator(device, config, load_weights(device, config, checkpoint, options.precision), fitted,
                       sequences.size(), options.replays);
   if (options.prints_plan) std::cerr << generator.decode_plan(std::ssize(sequences));
@@ -122,7 +121,7 @@ void benchmark(const Device& device, const Options& options) {
   for (int64_t index = 0; index < std::min(options.prompt_length, config.longest_context); ++index)
     prompt.tokens.push_back(index % config.vocabulary);
   std::vector<Sequence> sequences(options.sequences, prompt);
-  const ModelOptions fitted = fitted_to(sequences, device, config, options);
+  const ModelOptions fitted = fitted_to(sequences, config, options);
   Weights weights = load_weights(device, config, *checkpoint, options.precision);
   const size_t bytes = weights.bytes_read_per_step();
   Generator generator(device, config, std::exchange(weights, {}), fitted, sequences.size(), options.replays);

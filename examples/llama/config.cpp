@@ -66,7 +66,8 @@ Config config_of(const Json& json) {
   const auto type = get<std::string>(json, "model_type");
   require(type == "llama" || type == "mistral" || type == "qwen2",
           "model_type is " + type + "; only llama, mistral and qwen2 are supported");
-  require(get<std::string>(json, "hidden_act", "silu") == "silu", "only the hidden_act silu is supported");
+  const auto activation = get<std::string>(json, "hidden_act", "silu");
+  require(activation == "silu", "hidden_act is " + activation + "; only silu is supported");
   require(!has(json, "quantization_config"), "the checkpoint is quantized; take one in f32, bf16 or f16");
   require(!get<bool>(json, "use_sliding_window", false), "use_sliding_window is not supported");
 
