@@ -5,10 +5,10 @@ add_library(fuseprim_mxnet MODULE ${sources} ${MXNET_INTERFACE_SOURCE})
 set_source_files_properties(${MXNET_INTERFACE_SOURCE} PROPERTIES COMPILE_OPTIONS -w)
 target_include_directories(fuseprim_mxnet SYSTEM PRIVATE ${FUSEPRIM_MXNET}/include)
 target_link_libraries(fuseprim_mxnet PRIVATE fuseprim::fuseprim ${CMAKE_DL_LIBS})
-# The primitives do the arithmetic; this code only plans.
+# The library does the arithmetic; this code only translates.
 target_compile_options(fuseprim_mxnet PRIVATE $<$<CONFIG:Release>:-O1>)
 add_dependencies(fuseprim_mxnet fuseprim_backends)
-fuseprim_precompile(fuseprim_mxnet <mxnet/lib_api.h> <fuseprim/fuseprim.hpp>)
+fuseprim_precompile(fuseprim_mxnet <mxnet/lib_api.h> <fuseprim/graph.hpp>)
 set_source_files_properties(${MXNET_INTERFACE_SOURCE} src/training_mode.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # One file shares classes with libmxnet.so. A function that takes a std::string shows which ABI they have.

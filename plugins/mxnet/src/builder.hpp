@@ -1,92 +1,49 @@
-// Builds a Program. A primitive is held back until its result is needed in memory, so that the operators that
-// follow can join it as post-ops.
+// Adds MXNet's operators to a graph, which fuses them and places their results.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <optional>
-
-#include "program.hpp"
+#include <fuseprim/graph.hpp>
 
 namespace fuseprim::extension {
 
-class Builder;
-struct Product;
+// A placeholder of the graph.
+using Tensor = memory_desc;
 
-// A dense tensor.
-struct Tensor {
-  dims sizes;
-  data_type type = data_type::f32;
-  bool channels_last = false;
-  int buffer = -1;
-  // An input that the caller has promised to keep the same from call to call.
-  bool is_frozen = false;
+inline graph_dims fixed(const dims& sizes) { return {sizes.begin(), sizes.end()}; }
 
-  memory_desc desc() const;
-  bool is_row_major() const;
-  // The same bytes with other sizes. Needs is_row_major().
-  Tensor reshaped(dims new_sizes) const;
-  // A vector as an operand that broadcasts along `axis` of a tensor of `rank`.
-  Tensor along(size_t axis, size_t rank) const;
-};
-
-// A primitive that has not been added to the program.
-struct Producer {
-  // Called once dst's layout and the post-ops are final. It may add arguments.
-  using Describe =
-      std::function<primitive_desc(const memory_desc& dst, const primitive_attr&, std::vector<Argument>&)>;
-
-  Describe describe;
-  std::vector<Argument> arguments;
-  post_ops chain;
-  std::string nodes;
-  // Set for a convolution or matmul, whose scales and bias can take in a BatchNorm.
-  std::shared_ptr<Product> product;
-};
-
-// The result of a node. While it has a producer, it has no buffer.
-struct Value {
-  Tensor tensor;
-  std::optional<Producer> producer;
-};
-
+// For one node.
 class Builder {
  public:
-  Builder(fuseprim::engine on, primitive_attr modes) : engine_(std::move(on)), modes_(std::move(modes)) {}
+  Builder(const fuseprim::graph& into, const fuseprim::engine& on, nan_mode nan, const std::string& node)
+      : graph_(into), engine_(on), nan_(nan), node_(node) {}
 
-  const fuseprim::engine& engine() const { return engine_; }
+  // `describe` takes the engine, dst and the attributes. `chain` follows it within the same rounding.
+  template <class Describe>
+  Tensor add(const dims& sizes, data_type type, const Describe& describe, post_ops chain = {}) const {
+    // MXNet rounds each result, whereas fusion may pass one of float16 on in f32.
+    if (type == data_type::f16) chain.append_round(type);
+    Tensor dst = graph_.add_tensor(fixed(sizes), type);
+    const auto attr = primitive_attr().set_nan_mode(nan_).set_post_ops(chain);
+    graph_.add_operation(describe(engine_, dst, attr), {}, node_);
+    return dst;
+  }
 
-  Value input(size_t number, const dims& sizes, data_type type, bool is_frozen);
-  // Writes the value to MXNet's row-major output.
-  void output(size_t number, Value& value, bool has_other_readers);
+  Tensor map(const Tensor& src, const post_ops& chain) const;
+  // The operands broadcast. By default the result has the first one's type.
+  Tensor binary(binary_alg alg, const Tensor& left, const Tensor& right,
+                std::optional<data_type> type = {}) const;
 
-  // Puts the value in memory, unless it is there.
-  const Tensor& store(Value& value);
-  const Tensor& store_row_major(Value& value);
-
-  // MXNet rounds the result of each operator to its type, whereas post-ops see float16 results in f32. This
-  // rounds the value for the steps that follow.
-  void round(Value& value);
-
-  // The value's producer, with room for a post-op. For a value in memory, that is a new copy.
-  Producer& extend(Value& value);
-  void append(Value& value, eltwise_alg alg, double alpha = 0, double beta = 0);
-  void append(Value& value, binary_alg alg, double operand, operand_order order = operand_order::second);
-  void append(Value& value, binary_alg alg, const Tensor& operand,
-              operand_order order = operand_order::second);
-
-  // The buffer of a copy of frozen weights, which `view` describes, in another layout.
-  int pack(const NodeId& node, const Tensor& weights, const memory_desc& view, const memory_desc& layout);
-
-  Program finish() &&;
+  Tensor reshape(const Tensor& tensor, const dims& sizes) const {
+    return graph_.reshape(tensor, fixed(sizes));
+  }
+  Tensor swap_axes(const Tensor& tensor, size_t first, size_t second) const;
+  // As a matrix with a row for each sample.
+  Tensor flatten(const Tensor& tensor) const;
 
  private:
-  int add_buffer(Buffer buffer);
-  void emit(Value& value, int buffer);
-
-  fuseprim::engine engine_;
-  primitive_attr modes_;
-  Program program_;
+  const fuseprim::graph& graph_;
+  const fuseprim::engine& engine_;
+  nan_mode nan_;
+  const std::string& node_;
 };
 
 }  // namespace fuseprim::extension

@@ -1,4 +1,4 @@
-// Elementwise and broadcast operators. They become post-ops of whatever makes one of their inputs.
+// Elementwise and broadcast operators.
 #include <string_view>
 
 #include "operators.hpp"
@@ -6,99 +6,39 @@
 namespace fuseprim::extension {
 namespace {
 
-// Such a step gives the same whether its input is rounded before or its result after.
-bool commutes_with_rounding(eltwise_alg alg, double alpha) {
-  return (alg == eltwise_alg::relu && alpha == 0) || alg == eltwise_alg::clip || alg == eltwise_alg::abs ||
-         alg == eltwise_alg::neg;
-}
-
-bool commutes_with_rounding(binary_alg alg) { return alg == binary_alg::min || alg == binary_alg::max; }
-
-Value apply(Builder& builder, Value& value, eltwise_alg alg, double alpha, double beta = 0) {
-  if (!commutes_with_rounding(alg, alpha)) builder.round(value);
-  builder.append(value, alg, alpha, beta);
-  return std::move(value);
-}
-
 Lowering unary(eltwise_alg alg, double alpha = 0, double beta = 0) {
-  return [=](Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-    return apply(builder, inputs[0], alg, alpha, beta);
+  return [=](const Builder& builder, const Inputs& inputs) {
+    return builder.map(inputs[0], post_ops().append_eltwise(alg, alpha, beta));
   };
 }
 
 // Unlike other attributes of activations, LeakyReLU's slope takes the type of the tensor.
 Lowering with_slope(eltwise_alg alg, const Attributes& attributes) {
-  return [alg, slope = attributes.single("slope", 0.25F)](Builder& builder, std::vector<Value>& inputs,
-                                                          const NodeId&) {
-    return apply(builder, inputs[0], alg, rounded(slope, inputs[0].tensor.type));
+  return [alg, slope = attributes.single("slope", 0.25F)](const Builder& builder, const Inputs& inputs) {
+    return unary(alg, rounded(slope, inputs[0].data_type()))(builder, inputs);
   };
 }
 
 Lowering with_scalar(binary_alg alg, operand_order order, const Attributes& attributes) {
-  return [=, scalar = attributes.number("scalar", 1)](Builder& builder, std::vector<Value>& inputs,
-                                                      const NodeId&) {
-    Value& value = inputs[0];
-    if (!commutes_with_rounding(alg)) builder.round(value);
-    builder.append(value, alg, rounded(scalar, value.tensor.type), order);
-    return std::move(value);
+  return [=, scalar = attributes.number("scalar", 1)](const Builder& builder, const Inputs& inputs) {
+    const double operand = rounded(scalar, inputs[0].data_type());
+    return builder.map(inputs[0], post_ops().append_binary_scalar(alg, operand, order));
   };
-}
-
-// MXNet has checked that the sizes agree.
-dims broadcast(dims longer, dims shorter) {
-  if (longer.size() < shorter.size()) longer.swap(shorter);
-  auto size = longer.end() - std::ssize(shorter);
-  for (const dim other : shorter) {
-    if (*size == 1) *size = other;
-    ++size;
-  }
-  return longer;
-}
-
-Value combine(Builder& builder, binary_alg alg, Value& left, Value& right) {
-  if (!commutes_with_rounding(alg)) {
-    builder.round(left);
-    builder.round(right);
-  }
-  const dims sizes = broadcast(left.tensor.sizes, right.tensor.sizes);
-  const auto is_whole = [&](const Value& value) { return value.tensor.sizes == sizes; };
-  if (left.producer && is_whole(left)) {
-    builder.append(left, alg, builder.store(right));
-    return std::move(left);
-  }
-  if (right.producer && is_whole(right)) {
-    const bool commutes = alg == binary_alg::add || alg == binary_alg::mul;
-    builder.append(right, alg, builder.store(left), commutes ? operand_order::second : operand_order::first);
-    return std::move(right);
-  }
-  const Tensor& src0 = builder.store(left);
-  const Tensor& src1 = builder.store(right);
-  const bool channels_last =
-      (is_whole(left) && src0.channels_last) || (is_whole(right) && src1.channels_last);
-  const auto describe = [=, on = builder.engine()](const memory_desc& dst, const primitive_attr& attr,
-                                                   auto&) {
-    return primitive_desc::binary(on, alg, src0.desc(), src1.desc(), dst, attr);
-  };
-  return {{sizes, src0.type, channels_last},
-          Producer{describe, {{arg::src0, src0.buffer}, {arg::src1, src1.buffer}}}};
 }
 
 Lowering binary(binary_alg alg) {
-  return [alg](Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-    return combine(builder, alg, inputs[0], inputs[1]);
+  return [alg](const Builder& builder, const Inputs& inputs) {
+    return builder.binary(alg, inputs[0], inputs[1]);
   };
 }
 
-Value add_n(Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-  if (inputs.size() == 1) return std::move(inputs[0]);
-  Value sum = combine(builder, binary_alg::add, inputs[0], inputs[1]);
-  // Only the whole sum is rounded, even if it has more terms than a primitive has post-ops.
-  const data_type type = sum.tensor.type;
-  if (type == data_type::f16) sum.tensor.type = data_type::f32;
-  for (size_t next = 2; next < inputs.size(); ++next) {
-    builder.append(sum, binary_alg::add, builder.store(inputs[next]));
-  }
-  sum.tensor.type = type;
+// Only the whole sum is rounded to float16.
+Tensor add_n(const Builder& builder, const Inputs& inputs) {
+  const data_type type = inputs[0].data_type();
+  const data_type partial = type == data_type::f16 ? data_type::f32 : type;
+  Tensor sum = inputs[0];
+  for (size_t next = 1; next < inputs.size(); ++next)
+    sum = builder.binary(binary_alg::add, sum, inputs[next], next + 1 < inputs.size() ? partial : type);
   return sum;
 }
 
@@ -111,20 +51,19 @@ Lowering lower_activation(const Attributes& attributes) {
   attributes.refuse("act_type");
 }
 
-Value selu(Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-  builder.round(inputs[0]);
-  builder.append(inputs[0], eltwise_alg::elu, 1.6732632423543772);
-  builder.append(inputs[0], eltwise_alg::linear, 1.0507009873554805);
-  return std::move(inputs[0]);
+Tensor selu(const Builder& builder, const Inputs& inputs) {
+  return builder.map(inputs[0], post_ops()
+                                    .append_eltwise(eltwise_alg::elu, 1.6732632423543772)
+                                    .append_eltwise(eltwise_alg::linear, 1.0507009873554805));
 }
 
 // MXNet gives 0 for NaN, so this is (x > 0) - (x < 0).
-Value sign(Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-  Value negative{builder.store(inputs[0])};
-  builder.append(negative, binary_alg::lt, 0.0);
-  builder.append(inputs[0], binary_alg::gt, 0.0);
-  builder.append(inputs[0], binary_alg::sub, builder.store(negative));
-  return std::move(inputs[0]);
+Tensor sign(const Builder& builder, const Inputs& inputs) {
+  const auto compared = [&](binary_alg alg) {
+    return builder.map(inputs[0], post_ops().append_binary_scalar(alg, 0));
+  };
+  const Tensor is_positive = compared(binary_alg::gt);
+  return builder.binary(binary_alg::sub, is_positive, compared(binary_alg::lt));
 }
 
 // MXNet places gamma's axes, from the last, on the channels and then on the batch, skipping one that does not
@@ -141,12 +80,9 @@ dims sizes_of_slopes(dims gamma, const dims& data) {
   return sizes;
 }
 
-Value prelu(Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-  Value& value = inputs[0];
-  const Tensor& gamma = builder.store(inputs[1]);
-  builder.round(value);
-  builder.append(value, binary_alg::prelu, gamma.reshaped(sizes_of_slopes(gamma.sizes, value.tensor.sizes)));
-  return std::move(value);
+Tensor prelu(const Builder& builder, const Inputs& inputs) {
+  const dims sizes = sizes_of_slopes(inputs[1].dims(), inputs[0].dims());
+  return builder.binary(binary_alg::prelu, inputs[0], builder.reshape(inputs[1], sizes));
 }
 
 Lowering lower_leaky_relu(const Attributes& attributes) {

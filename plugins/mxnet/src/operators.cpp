@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 #include <map>
-#include <numeric>
 
 namespace fuseprim::extension {
 namespace {
@@ -11,31 +10,24 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kLargestHalf = 65504;
 
-// A primitive of one source. `describe` takes the descriptors of src and dst, and the attributes.
-template <class Describe>
-Value produce_from(const Tensor& src, dims sizes, const Describe& describe) {
-  const auto with_src = [describe, desc = src.desc()](const memory_desc& dst, const primitive_attr& attr,
-                                                      auto&) { return describe(desc, dst, attr); };
-  return {{std::move(sizes), src.type, src.channels_last}, Producer{with_src, {{arg::src, src.buffer}}}};
-}
-
-Value reduce(Builder& builder, reduction_alg alg, const Tensor& src, int axis_mask) {
-  dims sizes = src.sizes;
+Tensor reduce(const Builder& builder, reduction_alg alg, const Tensor& src, int axis_mask,
+              const post_ops& chain = {}) {
+  dims sizes = src.dims();
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if ((axis_mask >> axis & 1) != 0) sizes[axis] = 1;
   }
-  return produce_from(src, sizes, [=, on = builder.engine()](const auto&... rest) {
-    return primitive_desc::reduction(on, alg, axis_mask, rest...);
-  });
+  const auto describe = [&](const auto& on, const auto&... rest) {
+    return primitive_desc::reduction(on, alg, axis_mask, src, rest...);
+  };
+  return builder.add(sizes, src.data_type(), describe, chain);
 }
 
 // MXNet's max pooling starts from the lowest finite number, so it never gives minus infinity.
-void raise_to_finite(Builder& builder, Value& maxima) {
-  const data_type type = maxima.tensor.type;
+post_ops after_pooling(bool is_max, data_type type) {
   const double largest = type == data_type::f16   ? kLargestHalf
                          : type == data_type::f32 ? std::numeric_limits<float>::max()
                                                   : std::numeric_limits<double>::max();
-  builder.append(maxima, eltwise_alg::clip, -largest, kInfinity);
+  return is_max ? post_ops().append_eltwise(eltwise_alg::clip, -largest, kInfinity) : post_ops();
 }
 
 Lowering lower_global_pooling(const Attributes& attributes) {
@@ -43,12 +35,10 @@ Lowering lower_global_pooling(const Attributes& attributes) {
       {"max", reduction_alg::max}, {"avg", reduction_alg::mean}, {"sum", reduction_alg::sum}};
   const auto found = algorithms.find(attributes.text("pool_type", "max"));
   if (found == algorithms.end()) attributes.refuse("pool_type");
-  return [alg = found->second](Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-    const Tensor& src = builder.store(inputs[0]);
-    const int spatial_axes = (1 << src.sizes.size()) - 4;
-    Value result = reduce(builder, alg, src, spatial_axes);
-    if (alg == reduction_alg::max) raise_to_finite(builder, result);
-    return result;
+  return [alg = found->second](const Builder& builder, const Inputs& inputs) {
+    const Tensor& src = inputs[0];
+    const int spatial_axes = (1 << src.dims().size()) - 4;
+    return reduce(builder, alg, src, spatial_axes, after_pooling(alg == reduction_alg::max, src.data_type()));
   };
 }
 
@@ -77,30 +67,29 @@ Lowering lower_pooling(const Attributes& attributes) {
   const pooling_alg average = attributes.flag("count_include_pad", true) ? pooling_alg::avg_include_padding
                                                                          : pooling_alg::avg_exclude_padding;
   return [alg = kind == "max" ? pooling_alg::max : average, window = pooling_window(attributes)](
-             Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-    const Tensor& src = builder.store(inputs[0]);
-    dims sizes = src.sizes;
+             const Builder& builder, const Inputs& inputs) {
+    const Tensor& src = inputs[0];
+    dims sizes = src.dims();
     for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
       const dim travel = sizes.at(axis + 2) + 2 * window.padding_end[axis] - window.kernel[axis];
       sizes[axis + 2] =
           (travel + (window.ceil_mode ? window.strides[axis] - 1 : 0)) / window.strides[axis] + 1;
     }
-    Value result = produce_from(
-        src, sizes, [=, on = builder.engine()](const auto& from, const auto& to, const auto& attr) {
-          return primitive_desc::pooling(on, alg, window, from, to, std::nullopt, attr);
-        });
-    if (alg == pooling_alg::max) raise_to_finite(builder, result);
-    return result;
+    const auto describe = [&](const auto& on, const auto& dst, const auto& attr) {
+      return primitive_desc::pooling(on, alg, window, src, dst, std::nullopt, attr);
+    };
+    return builder.add(sizes, src.data_type(), describe,
+                       after_pooling(alg == pooling_alg::max, src.data_type()));
   };
 }
 
 // The maximum is subtracted first, as in MXNet. Otherwise the quotients could overflow, or lose their
 // differences.
-void apply_temperature(Builder& builder, Value& value, dim axis, double temperature) {
-  const Tensor src = builder.store(value);
-  Value maxima = reduce(builder, reduction_alg::max, src, 1 << axis_of(axis, src));
-  builder.append(value, binary_alg::sub, builder.store(maxima));
-  builder.append(value, binary_alg::div, rounded(temperature, src.type));
+Tensor with_temperature(const Builder& builder, const Tensor& src, dim axis, double temperature) {
+  const Tensor maxima = reduce(builder, reduction_alg::max, src, 1 << axis_of(axis, src));
+  return builder.map(src, post_ops()
+                              .append_binary(binary_alg::sub, maxima)
+                              .append_binary_scalar(binary_alg::div, rounded(temperature, src.data_type())));
 }
 
 template <softmax_alg kAlg>
@@ -108,46 +97,33 @@ Lowering lower_softmax(const Attributes& attributes) {
   if (attributes.flag("use_length", false)) attributes.refuse("use_length");
   if (!attributes.text("dtype").empty()) attributes.refuse("dtype");
   return [axis = attributes.integer("axis", -1), temperature = attributes.number("temperature", 1)](
-             Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-    if (temperature != 1) apply_temperature(builder, inputs[0], axis, temperature);
-    const Tensor& src = builder.store(inputs[0]);
-    return produce_from(src, src.sizes, [axis, on = builder.engine()](const auto&... rest) {
-      return primitive_desc::softmax(on, kAlg, static_cast<int>(axis), rest...);
+             const Builder& builder, const Inputs& inputs) {
+    const Tensor src = temperature == 1 ? inputs[0] : with_temperature(builder, inputs[0], axis, temperature);
+    return builder.add(src.dims(), src.data_type(), [&](const auto& on, const auto&... rest) {
+      return primitive_desc::softmax(on, kAlg, static_cast<int>(axis), src, rest...);
     });
   };
 }
 
 Lowering lower_concat(const Attributes& attributes) {
   if (attributes.integer("num_args", 1) > FUSEPRIM_MAX_CONCAT_SOURCES) attributes.refuse("num_args");
-  return [given = attributes.integer("dim", 1)](Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-    Tensor dst{inputs[0].tensor.sizes, inputs[0].tensor.type};
-    const size_t axis = axis_of(given, dst);
-    dst.sizes[axis] = 0;
-    std::vector<memory_desc> srcs;
-    std::vector<Argument> arguments;
-    for (Value& input : inputs) {
-      const Tensor& src = builder.store(input);
-      dst.sizes[axis] += src.sizes.at(axis);
-      dst.channels_last |= src.channels_last;
-      arguments.push_back({arg::multiple_src(static_cast<int>(srcs.size())), src.buffer});
-      srcs.push_back(src.desc());
-    }
-    const auto describe = [=, on = builder.engine()](const memory_desc& to, const primitive_attr& attr,
-                                                     auto&) {
-      return primitive_desc::concat(on, static_cast<int>(axis), srcs, to, attr);
-    };
-    return Value{dst, Producer{describe, arguments}};
+  return [given = attributes.integer("dim", 1)](const Builder& builder, const Inputs& inputs) {
+    const size_t axis = axis_of(given, inputs[0]);
+    dims sizes = inputs[0].dims();
+    sizes[axis] = 0;
+    for (const Tensor& input : inputs) sizes[axis] += input.dims().at(axis);
+    return builder.add(sizes, inputs[0].data_type(), [&](const auto& on, const auto&... rest) {
+      return primitive_desc::concat(on, static_cast<int>(axis), inputs, rest...);
+    });
   };
 }
 
 Lowering lower_flatten(const Attributes&) {
-  return [](Builder& builder, std::vector<Value>& inputs, const NodeId&) {
-    return inputs[0].tensor.sizes.size() == 2 ? std::move(inputs[0]) : Value{flatten(builder, inputs[0])};
-  };
+  return [](const Builder& builder, const Inputs& inputs) { return builder.flatten(inputs[0]); };
 }
 
 Lowering lower_identity(const Attributes&) {
-  return [](Builder&, std::vector<Value>& inputs, const NodeId&) { return std::move(inputs[0]); };
+  return [](const Builder&, const Inputs& inputs) { return inputs[0]; };
 }
 
 Lowering lower_dropout(const Attributes& attributes) {
@@ -198,18 +174,11 @@ double rounded(double scalar, data_type type) {
 }
 
 size_t axis_of(dim axis, const Tensor& tensor) {
-  const dim rank = std::ssize(tensor.sizes);
+  const dim rank = std::ssize(tensor.dims());
   if (axis < -rank || axis >= rank) {
     throw std::invalid_argument("axis " + std::to_string(axis) + " is outside rank " + std::to_string(rank));
   }
   return axis < 0 ? axis + rank : axis;
-}
-
-Tensor flatten(Builder& builder, Value& value) {
-  const Tensor& tensor = builder.store_row_major(value);
-  const dim rows = tensor.sizes.at(0);
-  return tensor.reshaped(
-      {rows, std::accumulate(tensor.sizes.begin() + 1, tensor.sizes.end(), dim{1}, std::multiplies())});
 }
 
 void require_channels_first(const Attributes& attributes) {

@@ -1,13 +1,16 @@
-// The operators that the extension takes. The partitioner and the compiler both go by lowering_of.
+// The operators that the extension takes. The partitioner and the translation both go by lowering_of.
 #pragma once
+
+#include <functional>
 
 #include "attributes.hpp"
 #include "builder.hpp"
 
 namespace fuseprim::extension {
 
-// Turns the inputs of a node into its result. An input that has a producer has no other reader.
-using Lowering = std::function<Value(Builder&, std::vector<Value>& inputs, const NodeId& node)>;
+using Inputs = std::vector<Tensor>;
+// Turns the inputs of a node into its result.
+using Lowering = std::function<Tensor(const Builder&, const Inputs&)>;
 
 // Each throws Unsupported for attributes that it does not take.
 Lowering lowering_of(const std::string& op, const Attributes& attributes);
@@ -19,6 +22,9 @@ Lowering lower_convolution(const Attributes& attributes);
 Lowering lower_fully_connected(const Attributes& attributes);
 Lowering lower_batch_norm(const Attributes& attributes);
 
+// Whether the operator's second input is weights.
+inline bool is_product(const std::string& op) { return op == "Convolution" || op == "FullyConnected"; }
+
 // Whether the operator moves no data in MXNet's inference.
 bool is_view(const std::string& op);
 
@@ -29,8 +35,6 @@ bool differs_in_training(const std::string& op, const Attributes& attributes);
 double rounded(double scalar, data_type type);
 // A negative axis counts from the end.
 size_t axis_of(dim axis, const Tensor& tensor);
-// The tensor as a matrix with a row for each sample.
-Tensor flatten(Builder& builder, Value& value);
 // Throws Unsupported unless the attribute `layout` puts the channels first.
 void require_channels_first(const Attributes& attributes);
 

@@ -50,7 +50,7 @@ class Selector final : public mx::CustomOpSelector {
     lowering_of(node.op, Attributes(node.attrs));
     for (const mx::NodeEntry& input : node.inputs) {
       if (sparse_.contains(input.node)) {
-        if (node.op != "FullyConnected" && node.op != "Convolution") sparse_.insert(&node);
+        if (!is_product(node.op)) sparse_.insert(&node);
         throw Unsupported("an input may be sparse");
       }
       if (!is_floating(input)) throw Unsupported("an input is not float32, float64 or float16");

@@ -1,5 +1,6 @@
 #include "subgraph.hpp"
 
+#include <sstream>
 #include <tuple>
 
 #include "recently_used.hpp"
@@ -10,7 +11,7 @@ namespace {
 // What is kept for models that have no lasting operator, whose end MXNet does not announce. Neither holds
 // tensors.
 constexpr size_t kIdleJsonBytes = size_t{8} << 20;
-constexpr size_t kIdlePrimitives = 2048;
+constexpr size_t kIdleNodes = 8192;
 
 using SubgraphKey = std::tuple<std::string, Options, std::string, int>;
 using ProgramKey = std::pair<const Subgraph*, Signature>;
@@ -23,7 +24,7 @@ RecentlyUsed<SubgraphKey, Subgraph>& subgraphs() {
 
 RecentlyUsed<ProgramKey, const Program>& programs() {
   static auto& cache = *new RecentlyUsed<ProgramKey, const Program>(
-      kIdlePrimitives, [](const ProgramKey&, const Program& program) { return program.steps.size(); });
+      kIdleNodes, [](const ProgramKey&, const Program& program) { return program.nodes; });
   return cache;
 }
 
@@ -81,6 +82,7 @@ void Subgraph::parse(const mx::Graph& graph) {
     Node node{given.name};
     if (is_variable(given)) {
       node.is_parameter = is_parameter(given);
+      node.is_frozen = options_.packs_weights && node.is_parameter;
       variables_.push_back(number);
     } else {
       node.lowering = lowering_of(given.op, Attributes(given.attrs));
@@ -89,19 +91,19 @@ void Subgraph::parse(const mx::Graph& graph) {
       }
     }
     for (const mx::NodeEntry& input : given.inputs) {
-      ++nodes_[node.inputs.emplace_back(numbers.at(input.node))].readers;
+      Node& source = nodes_[node.inputs.emplace_back(numbers.at(input.node))];
+      if (!is_product(given.op) || node.inputs.size() != 2) source.is_frozen = false;
     }
     nodes_.push_back(std::move(node));
   }
-  for (size_t number = 0; number < graph.outputs.size(); ++number) {
-    const mx::NodeEntry& output = graph.outputs[number];
+  for (const mx::NodeEntry& output : graph.outputs) {
     if (output.entry != 0)
       throw Unsupported("only the first output of " + output.node->name + " is computed");
-    nodes_[numbers.at(output.node)].outputs.push_back(number);
+    outputs_.push_back(numbers.at(output.node));
   }
 }
 
-std::shared_ptr<const Program> Subgraph::program_for(const std::vector<mx::MXTensor>& inputs) const {
+Signature Subgraph::signature_of(const std::vector<mx::MXTensor>& inputs) const {
   Signature signature;
   signature.reserve(inputs.size());
   for (const mx::MXTensor& input : inputs) {
@@ -112,55 +114,76 @@ std::shared_ptr<const Program> Subgraph::program_for(const std::vector<mx::MXTen
     }
     signature.emplace_back(input.shape, input.dtype);
   }
-  return programs().get({this, signature}, [&] {
-    auto program = std::make_shared<const Program>(compile(signature));
-    report(*program, signature);
-    return program;
-  });
+  return signature;
 }
 
-Program Subgraph::compile(const Signature& signature) const {
-  Builder builder(engine_,
-                  primitive_attr().set_scratchpad_mode(scratchpad_mode::user).set_nan_mode(options_.nan));
-  std::vector<Value> values(nodes_.size());
+Stamps Subgraph::stamps_of(const std::vector<mx::MXTensor>& inputs) const {
+  Stamps stamps;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (nodes_[variables_.at(input)].is_frozen)
+      stamps.emplace_back(inputs[input].data_ptr, inputs[input].verID);
+  }
+  return stamps;
+}
+
+std::shared_ptr<const Program> Subgraph::program_for(const std::vector<mx::MXTensor>& inputs,
+                                                     const stream& queue,
+                                                     std::shared_ptr<const Program> latest) const {
+  const Signature signature = signature_of(inputs);
+  const Stamps stamps = stamps_of(inputs);
+  if (latest && latest->signature == signature && latest->stamps == stamps) return latest;
+  // Its packed weights go before new ones come.
+  latest.reset();
+  const auto make = [&] { return std::make_shared<const Program>(translate(inputs, queue)); };
+  return stamps.empty() ? programs().get({this, signature}, make) : make();
+}
+
+Program Subgraph::translate(const std::vector<mx::MXTensor>& inputs, const stream& queue) const {
+  const graph whole(engine_, primitive_attr().set_scratchpad_mode(scratchpad_mode::user));
+  Program program{.signature = signature_of(inputs), .stamps = stamps_of(inputs), .nodes = nodes_.size()};
+  std::unordered_map<size_t, Tensor> results;
   for (size_t input = 0; input < variables_.size(); ++input) {
     const Node& node = nodes_[variables_[input]];
-    const auto& [sizes, given] = signature.at(input);
-    const std::optional<data_type> type = floating_type(given);
+    const mx::MXTensor& given = inputs.at(input);
+    const std::optional<data_type> type = floating_type(given.dtype);
     if (!type) {
       throw std::invalid_argument("input " + node.name +
                                   " is not float32, float64 or float16: give optimize_for " +
                                   "its arguments, and operators of other types stay with MXNet");
     }
-    values[variables_[input]] =
-        builder.input(input, sizes, *type, options_.packs_weights && node.is_parameter);
+    const memory_desc desc(given.shape, *type);
+    results.emplace(variables_[input], node.is_frozen ? whole.add_constant({engine_, desc, given.data_ptr})
+                                                      : whole.add_input_like(desc));
+    if (!node.is_frozen) program.inputs.push_back(input);
   }
   for (size_t number = 0; number < nodes_.size(); ++number) {
     const Node& node = nodes_[number];
     if (!node.lowering) continue;
-    std::vector<Value> inputs;
-    inputs.reserve(node.inputs.size());
-    for (const size_t input : node.inputs) inputs.push_back(values[input]);
-    Value& value = values[number] = node.lowering(builder, inputs, {number, node.name});
-    if (value.producer) value.producer->nodes += (value.producer->nodes.empty() ? "" : " + ") + node.name;
-    for (const size_t output : node.outputs) builder.output(output, value, node.readers > 0);
-    if (node.readers > 1) builder.store(value);
+    Inputs operands;
+    for (const size_t input : node.inputs) operands.push_back(results.at(input));
+    results.emplace(number, node.lowering({whole, engine_, options_.nan, node.name}, operands));
   }
-  return std::move(builder).finish();
+  for (const size_t output : outputs_) {
+    whole.add_output(results.at(output));
+    program.output_sizes.push_back(results.at(output).dims());
+  }
+  whole.compile(queue);
+  program.plan = whole.plan();
+  report(program);
+  return program;
 }
 
-void Subgraph::report(const Program& program, const Signature& signature) const {
+void Subgraph::report(const Program& program) const {
   if (!options_.reports) return;
-  std::string shapes;
+  std::string prefix = "planned for";
   for (size_t input = 0; input < variables_.size(); ++input) {
-    if (!nodes_[variables_[input]].is_parameter) shapes += " " + text_of(signature[input].first);
+    if (!nodes_[variables_[input]].is_parameter) prefix += " " + text_of(program.signature[input].first);
   }
-  options_.report("planned for" + shapes + ": " + std::to_string(program.steps.size()) + " primitives, " +
-                  std::to_string(program.workspace_bytes) + " bytes of workspace");
-  for (const Step& step : program.steps) {
-    const primitive_desc& desc = step.primitive.desc();
-    options_.report("  " + (step.nodes.empty() ? "copy" : step.nodes) + " -> " +
-                    text_of(desc.desc_of(arg::dst).dims()) + " by " + desc.implementation());
+  std::istringstream lines(prefix + ": " + program.plan.text());
+  for (std::string line; std::getline(lines, line);) options_.report(line);
+  for (const Node& node : nodes_) {
+    if (node.inputs.size() > 1 && nodes_[node.inputs[1]].is_frozen)
+      options_.report("froze the weights of " + node.name);
   }
 }
 

@@ -9,6 +9,19 @@ namespace fuseprim::extension {
 
 // The sizes and MXNet's type of each input.
 using Signature = std::vector<std::pair<dims, int>>;
+// The address of each frozen input, and MXNet's count of the writes to it.
+using Stamps = std::vector<std::pair<const void*, size_t>>;
+
+// A subgraph as a compiled graph, for one signature.
+struct Program {
+  graph_plan plan;
+  Signature signature;
+  Stamps stamps;
+  // MXNet's inputs that are arguments of the plan. The others are frozen, and are its constants.
+  std::vector<size_t> inputs;
+  std::vector<dims> output_sizes;
+  size_t nodes = 0;
+};
 
 class Subgraph {
  public:
@@ -24,10 +37,12 @@ class Subgraph {
   Subgraph& operator=(const Subgraph&) = delete;
   ~Subgraph();
 
-  std::shared_ptr<const Program> program_for(const std::vector<mx::MXTensor>& inputs) const;
+  // `latest`, which may be null, is the caller's last one. A program with frozen weights is kept by nobody
+  // else.
+  std::shared_ptr<const Program> program_for(const std::vector<mx::MXTensor>& inputs, const stream& queue,
+                                             std::shared_ptr<const Program> latest) const;
 
   const fuseprim::engine& engine() const { return engine_; }
-  const Options& options() const { return options_; }
   // A node that MXNet computes in another way in training mode. Empty if there is none.
   const std::string& inference_only_node() const { return inference_only_node_; }
 
@@ -37,21 +52,23 @@ class Subgraph {
     // Empty for a variable.
     Lowering lowering;
     std::vector<size_t> inputs;
-    // The numbers of the subgraph's outputs that it gives.
-    std::vector<size_t> outputs;
-    int readers = 0;
     bool is_parameter = false;
+    // Under pack_weights, a parameter that only products read, as their weights.
+    bool is_frozen = false;
   };
 
   void parse(const mx::Graph& graph);
-  Program compile(const Signature& signature) const;
-  void report(const Program& program, const Signature& signature) const;
+  Program translate(const std::vector<mx::MXTensor>& inputs, const stream& queue) const;
+  Signature signature_of(const std::vector<mx::MXTensor>& inputs) const;
+  Stamps stamps_of(const std::vector<mx::MXTensor>& inputs) const;
+  void report(const Program& program) const;
 
   Options options_;
   fuseprim::engine engine_;
   // Inputs come before their readers.
   std::vector<Node> nodes_;
   std::vector<size_t> variables_;
+  std::vector<size_t> outputs_;
   std::string inference_only_node_;
 };
 

@@ -1,7 +1,6 @@
 // The operator that MXNet runs in place of a subgraph.
 #include <mutex>
 
-#include "packed_weights.hpp"
 #include "subgraph.hpp"
 #include "training_mode.hpp"
 #include "workspace.hpp"
@@ -59,30 +58,22 @@ class SubgraphOperator final : public mx::CustomStatefulOp {
           "a partitioned model is for inference, and " + subgraph_->inference_only_node() +
           " was called in training mode: use autograd.pause(), or the model without optimize_for");
     }
-    program_ = subgraph_->program_for(inputs);
+    const engine& on = subgraph_->engine();
+    const stream queue(on, on.kind() == engine_kind::cuda ? resource.get_cuda_stream() : nullptr);
+    program_ = subgraph_->program_for(inputs, queue, std::move(program_));
     if (!std::ranges::equal(program_->output_sizes, outputs, {}, {}, &mx::MXTensor::shape)) {
       throw std::logic_error("the shapes of a subgraph's outputs are not those that MXNet inferred");
     }
-    const engine& on = subgraph_->engine();
-    const stream queue(on, on.kind() == engine_kind::cuda ? resource.get_cuda_stream() : nullptr);
-    char* const workspace = workspace_.take(program_->workspace_bytes, on, resource);
-    std::vector<void*> addresses;
-    addresses.reserve(program_->buffers.size());
-    for (const Buffer& buffer : program_->buffers) {
-      void*& address = addresses.emplace_back();
-      if (buffer.space == Buffer::Space::input) address = inputs[buffer.position].data_ptr;
-      if (buffer.space == Buffer::Space::output) address = outputs[buffer.position].data_ptr;
-      if (buffer.space == Buffer::Space::workspace) address = workspace + buffer.position;
-    }
-    packed_weights_.bind(*program_, inputs, on, queue, subgraph_->options(), addresses);
-    run(program_->steps, queue, addresses);
+    std::vector<const void*> addresses;
+    addresses.reserve(inputs.size() + outputs.size());
+    for (const size_t input : program_->inputs) addresses.push_back(inputs[input].data_ptr);
+    for (const mx::MXTensor& output : outputs) addresses.push_back(output.data_ptr);
+    program_->plan.execute(queue, addresses, workspace_.take(program_->plan.scratchpad_size(), on, resource));
   }
 
   std::shared_ptr<Subgraph> subgraph_;
-  // Held so that the cache keeps it.
-  std::shared_ptr<const Program> program_;
   // MXNet never runs one operator twice at once, so these need no lock.
-  PackedWeights packed_weights_;
+  std::shared_ptr<const Program> program_;
   Workspace workspace_;
   size_t calls_ = 0;
 };

@@ -2,8 +2,6 @@
 
 #include <climits>
 
-#include "program.hpp"
-
 namespace fuseprim::extension {
 namespace {
 
@@ -20,18 +18,15 @@ struct Workspace::Block {
   memory storage;
 };
 
-char* Workspace::take(size_t bytes, const engine& on, const mx::OpResource& resource) {
+void* Workspace::take(size_t bytes, const engine& on, const mx::OpResource& resource) {
   const bool is_gpu = on.kind() == engine_kind::cuda;
-  size_t padded = bytes + kWorkspaceAlignment;
-  void* start = nullptr;
-  if (padded <= (is_gpu ? kLargestFromMxnetOnGpu : kLargestFromMxnetOnCpu)) {
-    const int size = static_cast<int>(padded);
-    start = is_gpu ? resource.alloc_gpu(size) : resource.alloc_cpu(size);
-  } else {
-    block_ = shared_block(padded, on);
-    start = block_->storage.address();
+  if (bytes == 0) return nullptr;
+  if (bytes <= (is_gpu ? kLargestFromMxnetOnGpu : kLargestFromMxnetOnCpu)) {
+    const int size = static_cast<int>(bytes);
+    return is_gpu ? resource.alloc_gpu(size) : resource.alloc_cpu(size);
   }
-  return static_cast<char*>(std::align(kWorkspaceAlignment, bytes, start, padded));
+  block_ = shared_block(bytes, on);
+  return block_->storage.address();
 }
 
 // A thread runs its operators one after another, so they can share. None takes more than twice its need, lest

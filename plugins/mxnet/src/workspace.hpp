@@ -1,4 +1,4 @@
-// The memory for the intermediate tensors and scratchpads of one operator's calls.
+// The scratchpad of one operator's calls.
 #pragma once
 
 #include "interface.hpp"
@@ -7,8 +7,8 @@ namespace fuseprim::extension {
 
 class Workspace {
  public:
-  // Aligned to kWorkspaceAlignment, and valid for this call.
-  char* take(size_t bytes, const engine& on, const mx::OpResource& resource);
+  // Valid for this call.
+  void* take(size_t bytes, const engine& on, const mx::OpResource& resource);
 
  private:
   struct Block;

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 import mxnet as mx
@@ -25,12 +24,13 @@ def operators(symbol: Any) -> list[str]:
 
 
 def primitives(report: str) -> list[str]:
-    """The nodes that each planned primitive stands for. BatchNorm's vectors are left out."""
-    return re.findall(r"^fuseprim:   (?!the s)(.*) -> ", report, re.MULTILINE)
+    """The nodes that each planned step stands for. BatchNorm's vectors are left out."""
+    steps = re.findall(r"^fuseprim:   .*?: (?!the scales)(.*)", report, re.MULTILINE)
+    return [re.sub(r", output \d+", "", step) for step in steps]
 
 
 def packed(report: str) -> list[str]:
-    return re.findall(r"packed the weights of (.*)", report)
+    return re.findall(r"froze the weights of (.*)", report)
 
 
 def random_arrays(symbol: Any, **shapes: tuple[int, ...]) -> Arrays:
@@ -55,15 +55,6 @@ def partition(symbol: Any, arrays: Arrays, **options: Any) -> Any:
     arguments = {name: given[name] for name in symbol.list_arguments()}
     auxiliaries = {name: given[name] for name in symbol.list_auxiliary_states()}
     return symbol.optimize_for("fuseprim", arguments, auxiliaries, **options)
-
-
-def exported_by_1_0() -> tuple[Any, Any, Arrays]:
-    """A partitioned symbol, the one that it was made from, and their arrays."""
-    features = mx.sym.Convolution(mx.sym.var("x"), kernel=(3, 3), num_filter=4, name="conv")
-    activated = mx.sym.relu(mx.sym.BatchNorm(features, name="norm"))
-    stock = mx.sym.FullyConnected(activated, num_hidden=3, name="dense")
-    exported = mx.sym.load(str(Path(__file__).with_name("exported-1.0-symbol.json")))
-    return exported, stock, random_arrays(stock, x=(2, 3, 6, 6))
 
 
 def cached_op(symbol: Any, allocation: dict[str, bool]) -> Any:

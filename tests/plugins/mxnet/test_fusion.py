@@ -1,4 +1,4 @@
-"""Which nodes share a primitive, and graphs whose shape tests the compiler."""
+"""Which nodes share a primitive, and graphs whose shape tests the translation."""
 
 import random
 
@@ -32,38 +32,38 @@ def plan_of(capfd, request):
 def test_residual_block_is_two_primitives(plan_of, no_bias):
     inner = S.relu(norm(convolution(x, "c1", no_bias=no_bias), "n1"), name="r1")
     total = S.elemwise_add(x, norm(convolution(inner, "c2", no_bias=no_bias), "n2"), name="add")
-    assert plan_of(S.clip(total, 0, 6, name="r2"), x=IMAGE) == ["c1 + n1 + r1", "c2 + n2 + add + r2"]
+    assert plan_of(S.clip(total, 0, 6, name="r2"), x=IMAGE) == ["c1, n1, r1", "c2, n2, add, r2"]
 
 
 def test_fully_connected_takes_the_same_tail(plan_of):
     total = S.elemwise_sub(y, norm(S.FullyConnected(x, num_hidden=40, name="fc"), "n"), name="sub")
-    assert plan_of(S.tanh(total, name="t"), x=(5, 30), y=(5, 40)) == ["fc + n + sub + t"]
+    assert plan_of(S.tanh(total, name="t"), x=(5, 30), y=(5, 40)) == ["fc, n, sub, t"]
 
 
 def test_norms_that_cannot_be_scales_and_a_bias_are_post_ops(plan_of):
     after_activation = norm(S.relu(convolution(x, "c1"), name="r"), "n1")
     other_axis = norm(convolution(after_activation, "c2"), "n2", axis=2)
     twice = norm(norm(convolution(other_axis, "c3"), "n3"), "n4")
-    assert plan_of(twice, x=IMAGE) == ["c1 + r + n1", "c2 + n2", "c3 + n3 + n4"]
+    assert plan_of(twice, x=IMAGE) == ["c1, r, n1", "c2, n2", "c3, n3, n4"]
 
 
 def test_a_channel_whose_gamma_is_zero_gives_beta(plan_of):
     symbol = norm(convolution(x, "c"), "n")
     arrays = random_arrays(symbol, x=IMAGE)
     arrays["n_gamma"][::2] = 0
-    assert plan_of(symbol, arrays) == ["c + n"]
+    assert plan_of(symbol, arrays) == ["c, n"]
 
 
-def test_a_value_with_two_readers_is_stored(plan_of):
+def test_a_value_with_two_readers_stays_in_one_chain(plan_of):
     features = convolution(x, "c")
     symbol = S.elemwise_mul(norm(features, "n"), features, name="mul")
-    assert plan_of(symbol, x=IMAGE) == ["c", "n + mul"]
+    assert plan_of(symbol, x=IMAGE) == ["c, n, mul"]
 
 
 def test_outputs_that_are_also_read_or_repeated(plan_of):
     features = convolution(x, "c1")
     last = convolution(features, "c2")
-    assert plan_of(S.Group([features, last, last]), x=IMAGE)[:3] == ["c1", "copy", "c2"]
+    assert plan_of(S.Group([features, last, last]), x=IMAGE) == ["c1", "c2"]
 
 
 def test_a_chain_longer_than_a_primitive_holds(plan_of):

@@ -96,7 +96,7 @@ def test_each_step_rounds(name, dtype):
     check_equal(CHAINS[name], dtype, x=values[0], y=values[1])
 
 
-def test_equal_float16_products_cancel_and_relu_still_joins(capfd):
+def test_equal_float16_products_cancel_though_they_are_fused(capfd):
     weight = S.var("weight")
     left, right = (
         S.relu(S.FullyConnected(data, weight, num_hidden=8, no_bias=True, name="fc"), name="r")
@@ -109,7 +109,7 @@ def test_equal_float16_products_cancel_and_relu_still_joins(capfd):
     arrays["y"] = arrays["x"]
     (difference,) = evaluate(partition(symbol, arrays, report=True), arrays)
     assert not difference.any()
-    assert primitives(capfd.readouterr().err) == ["fc + r", "fc + r", "sub"]
+    assert primitives(capfd.readouterr().err) == ["fc, r", "fc, r, sub"]
 
 
 @pytest.mark.parametrize(("terms", "total"), [((60000, 60000, -60000), 60000), ((2048, 1, 1), 2050)], ids=str)

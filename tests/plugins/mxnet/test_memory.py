@@ -102,6 +102,6 @@ def test_plans_of_other_models_are_kept_within_a_bound(capfd):
     deep = S.var("x")
     for _ in range(128):
         deep = S.softmax(deep)
-    for rows in range(1, 18):
+    for rows in range(1, 66):
         used_model(deep, {}, 1, {}, x=(rows, 3))
     assert is_planned(capfd, stock, {})

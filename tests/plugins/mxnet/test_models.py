@@ -34,7 +34,7 @@ def exported_operators(model, folder):
 
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize(
-    ("name", "convolutions", "others"), [("resnet18_v1", 20, 3), ("mobilenetv2_1.0", 54, 2)]
+    ("name", "convolutions", "others"), [("resnet18_v1", 20, 3), ("mobilenetv2_1.0", 54, 1)]
 )
 def test_matches_stock_with_every_convolution_in_fuseprim(
     capfd, tmp_path, name, convolutions, others, frozen
@@ -57,14 +57,15 @@ def test_matches_stock_with_every_convolution_in_fuseprim(
         expected = stock(data).asnumpy()
         assert_close(model(data).asnumpy(), expected, TOLERANCE)
         report = capfd.readouterr().err
-        planned = [step.split(" + ")[0] for step in primitives(report)]
+        planned = [step.split(", ")[0] for step in primitives(report)]
         assert set(nodes) <= set(planned)
         # Normalizations, activations and sums have no primitive of their own, and no layout is converted.
         assert len(planned) == convolutions + others
         assert set(nodes) <= set(packed(report)) if frozen else packed(report) == []
     assert np.abs(expected[0] - expected[1]).max() > 100 * TOLERANCE * np.abs(expected).max()
 
-    model(images(1, 224)).wait_to_read()
+    # Frozen weights belong to the operator, which MXNet makes anew for other shapes.
+    model(images(3 if frozen else 1, 224)).wait_to_read()
     assert primitives(capfd.readouterr().err) == []
     assert exported_operators(model, tmp_path) == [SUBGRAPH]
 

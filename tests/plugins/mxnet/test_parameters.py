@@ -10,7 +10,6 @@ from support import (
     cached_op,
     call,
     evaluate,
-    exported_by_1_0,
     packed,
     partition,
     random_arrays,
@@ -77,16 +76,6 @@ def test_another_array_with_the_same_address_and_version(capfd, allocation, name
     model.run()
 
 
-def test_a_model_that_version_1_0_exported_reads_its_parameters_too(capfd, allocation):
-    exported, stock, arrays = exported_by_1_0()
-    operator, given = cached_op(exported, allocation), sharing_memory(arrays)
-    for array in arrays.values():
-        assert_close(call(operator, exported, given), evaluate(stock, arrays))
-        array.flat[1] += 1
-    assert_close(call(operator, exported, given), evaluate(stock, arrays))
-    assert packed(capfd.readouterr().err) == []
-
-
 def test_frozen_weights_are_packed_once(frozen):
     for _ in range(3):
         frozen.arrays["x"] += 1
@@ -107,7 +96,7 @@ def test_a_write_that_mxnet_counts_takes_effect_on_a_frozen_model(frozen, name):
     changed.flat[21] += 1
     frozen.given[name][:] = changed
     frozen.given[name].wait_to_read()
-    assert frozen.run() == {"c_weight": ["c"], "fc_weight": ["fc"]}.get(name, [])
+    assert frozen.run() == (["c", "fc"] if name.endswith("weight") else [])
     assert frozen.run() == []
 
 

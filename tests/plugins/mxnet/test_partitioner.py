@@ -11,7 +11,6 @@ from support import (
     call,
     check,
     evaluate,
-    exported_by_1_0,
     operators,
     partition,
     random_arrays,
@@ -46,13 +45,6 @@ def test_left_between_two_subgraphs(capfd, make, reason):
     partitioned = check(symbol, random_arrays(symbol, x=IMAGE), (op,), report=True)
     assert operators(partitioned) == [SUBGRAPH, op, SUBGRAPH]
     assert f"fuseprim: left {middle.name} ({op}): {reason}\n" in capfd.readouterr().err
-
-
-def test_a_model_that_version_1_0_exported_runs_with_its_options(capfd):
-    exported, stock, arrays = exported_by_1_0()
-    assert operators(exported) == [SUBGRAPH]
-    assert_close(evaluate(exported, arrays), evaluate(stock, arrays))
-    assert "conv + norm + relu" in capfd.readouterr().err
 
 
 def test_a_view_of_an_input_is_left():

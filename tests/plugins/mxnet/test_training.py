@@ -12,7 +12,6 @@ from support import (
     cached_op,
     call,
     evaluate,
-    exported_by_1_0,
     partition,
     random_arrays,
     to_mxnet,
@@ -52,12 +51,6 @@ def test_refused(op, training, allocation):
     arrays = random_arrays(stock, x=DATA)
     symbol = partition(stock, arrays)
     check_only_training_is_refused(symbol, stock, arrays, allocation, training, rf"it \({op}\)")
-
-
-@every_allocation
-@every_scope
-def test_refused_by_a_model_that_version_1_0_exported(training, allocation):
-    check_only_training_is_refused(*exported_by_1_0(), allocation, training, r"norm \(BatchNorm\)")
 
 
 @pytest.mark.parametrize("op", DIFFERENT)
