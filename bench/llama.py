@@ -66,7 +66,9 @@ def theirs(program: Path, file: Path, threads: int, tokens: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev llama-cpp", description=__doc__)
-    parser.add_argument("llama_bench", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--llama-bench", type=Path, required=True, help="another build of llama.cpp's program"
+    )
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--weights", nargs="+", choices=TYPES, default=list(TYPES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])

@@ -33,7 +33,8 @@ def compare_llama(arguments: list[str]) -> None:
     build(["llama"], with_python=False)
     libraries = f"{model_dependencies.model_libraries()}:{model_dependencies.format_libraries()}"
     python = dependencies.python_tools() / "python"
-    run(python, "-m", "bench.llama", model_dependencies.llama_bench(), *arguments, PYTHONPATH=libraries)
+    peer = ("--llama-bench", model_dependencies.llama_bench())
+    run(python, "-m", "bench.llama", *peer, *arguments, PYTHONPATH=libraries)
 
 
 def test(arguments: list[str]) -> None:

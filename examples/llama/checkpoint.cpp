@@ -102,6 +102,7 @@ fp::memory Safetensors::take(const Device& device, const std::string& name, cons
 
 std::vector<std::string> Safetensors::names_left() const {
   std::vector<std::string> names;
+  names.reserve(entries_.size());
   for (const auto& [name, entry] : entries_) names.push_back(name);
   return names;
 }

@@ -64,6 +64,7 @@ Tokens Generator::step(const std::vector<Sequence*>& batch, int64_t length) {
 
   const auto planned = [&]() -> std::function<void()> {
     std::vector<const void*> addresses;
+    addresses.reserve(arguments_.size());
     for (const fp::memory& argument : arguments_) addresses.push_back(argument.address());
     return [addresses, plan = model_.plan({std::ssize(batch), length}), stream = device_.stream] {
       plan.execute(stream, addresses);
