@@ -9,9 +9,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import gguf  # type: ignore[import-not-found]
+import gguf
 import numpy as np
-import transformers  # type: ignore[import-not-found]
+import transformers
 
 from tools.build import BUILD
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import transformers  # type: ignore[import-not-found]
-from huggingface_hub import snapshot_download  # type: ignore[import-not-found]
+import transformers
+from huggingface_hub import snapshot_download
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
