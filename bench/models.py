@@ -14,6 +14,7 @@ from unittest import mock
 
 import fuseprim_torch
 import torch
+import transformers
 
 from bench import machine, workloads
 from bench.contenders.contender import Contender
@@ -159,6 +160,8 @@ def run(
     ):
         print(*(f"{key}: {fact}" for key, fact in machine.describe({settings.device}).items()), sep="\n")
         torch.compile(torch.neg, backend="aot_eager")(torch.ones(1))  # imports the tracer
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         print(f"\n{heading}")
         for name in settings.models or names[settings.device]:
             torch.compiler.reset()

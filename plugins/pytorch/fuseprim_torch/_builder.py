@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -174,6 +175,8 @@ class Builder:
             if not max(limits.min, -_LARGEST_EXACT) <= number <= min(limits.max, _LARGEST_EXACT):
                 raise Declined(f"the constant {number} is too large")
             number = int(number)
+        elif dtype.is_floating_point and torch.finfo(dtype).max < abs(number) < math.inf:
+            raise Declined(f"the constant {number} is too large")
         return self.compute(self.tensor(shape, dtype), "fill", float(number))
 
     def iota(self, size: Dim, start: int = 0, step: int = 1) -> Value:

@@ -1,5 +1,6 @@
 """What a call needs before the graph runs, under state that Dynamo has already applied or does not see."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -41,7 +42,11 @@ def entry_point(
 
 def _overlap(inputs: Sequence[Any], tensors: Sequence[int], written: Collection[int]) -> bool:
     """Whether another input lies between the first and the last element of a written one."""
-    if len({_storage_address(inputs[at]) for at in tensors}) == len(tensors):
+    storages = [_storage_address(inputs[at]) for at in tensors]
+    if len(set(storages)) == len(tensors):
+        return False
+    counts = Counter(storages)
+    if all(counts[storage] == 1 for at, storage in zip(tensors, storages, strict=True) if at in written):
         return False
     end_of_any = end_of_written = 0
     for start, end, is_written in sorted((*_span(inputs[at]), at in written) for at in tensors):

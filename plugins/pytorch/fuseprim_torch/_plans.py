@@ -53,6 +53,9 @@ def error_check(device: Device) -> fp.GraphPlan:
 def capture(plan: Plan, addresses: Sequence[int]) -> Callable[[], None]:
     """Gives the function that replays it on the current stream. The last address is the scratchpad's."""
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(plan.device.index)
+    # A capture begins by resetting the generator's state for graphs, which the caller's own may be reading.
+    current = torch.cuda.current_stream(plan.device.index)
+    side.wait_stream(current)
     # `torch.cuda.graph` would also synchronize, and empty the allocator's cache.
     with torch.cuda.stream(side), torch.inference_mode(False):
         graph.capture_begin(capture_error_mode="thread_local")
@@ -62,6 +65,7 @@ def capture(plan: Plan, addresses: Sequence[int]) -> Callable[[], None]:
             )
         finally:
             graph.capture_end()
+    current.wait_stream(side)
     return graph.replay
 
 

@@ -168,8 +168,9 @@ class Runner:
             if not isinstance(error, ValueError):
                 raise
             failure = error
-        if "must be aligned" in str(failure) or "null address" in str(failure):
-            results = self._misaligned(given, sizes, stream)
+        # The library checks the addresses before it runs anything.
+        if "aligned" in str(failure) or "address" in str(failure):
+            results = self._misaligned(given, sizes, stream) if "aligned" in str(failure) else None
             return self._in_pytorch(tensors, sizes, numbers) if results is None else results
         # PyTorch raises its own error, unless it would repeat a write, or the index was an earlier call's.
         if not (self._current_stream or any(role.is_written for role in self._region.roles)):
@@ -177,7 +178,7 @@ class Runner:
         raise BadIndex(*failure.args) from None
 
     def _misaligned(self, given: list[Tensor], sizes: tuple[int, ...], stream: fp.Stream) -> Any:
-        if any(x.numel() and (not x.data_ptr() or x.data_ptr() % x.itemsize) for x in given):
+        if any(x.data_ptr() % x.itemsize for x in given):
             return None
         roles = self._region.roles
         odd = [at for at, x in enumerate(given) if x.data_ptr() % _ALIGNMENT and not roles[at].is_frozen]

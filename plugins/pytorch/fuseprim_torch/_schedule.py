@@ -121,7 +121,7 @@ class Schedule:
         for result in results_of(node):
             b.strides_of(result)
         self._variables[node] = [self._sizes.sources[number] for number in b.recipe.variables]
-        if any(source > node for source in self._variables[node] if source.all_input_nodes[:1] == [node]):
+        if any(source > node for source in self._variables[node]):
             raise Declined("its result's size is not known before it runs")
         if node.target not in VIEWS:
             b.recipe.inputs |= dict.fromkeys(b.numbers.values(), ())

@@ -31,10 +31,8 @@ from fuseprim_torch._rules.registry import VIEWS
 
 _COPIES = (aten.clone.default, aten.alias.default, aten.detach.default)
 # They widen their first input as they read it, and the type of their results does not follow it.
-_WIDENING = (
-    *(_operators.normalization, _operators.normalization_backward),
-    *(_operators.cross_entropy, _operators.cross_entropy_backward),
-)
+_NORMS = (_operators.normalization, _operators.normalization_backward)
+_LOSSES = (_operators.cross_entropy, _operators.cross_entropy_backward)
 
 
 def simplify(graph: Graph) -> None:
@@ -43,11 +41,16 @@ def simplify(graph: Graph) -> None:
     _draw_seeds_at_once(graph)
     _share_casts(graph)
     written = _written_inputs.of_functional(graph)
+    # A gradient must not come to read what the caller may overwrite. Logits are too large to spare them that.
+    is_joint = any(node.meta.get("partitioner_tag") == "is_backward" for node in graph.nodes)
+    exposed = {*graph.find_nodes(op="placeholder"), *map(viewed, graph.output_node().all_input_nodes)}
+    changing = {_NORMS: written | exposed if is_joint else written, _LOSSES: written}
     for node in list(graph.nodes):
         if node.target in (_operators.attention, _operators.attention_backward):
             _group_heads(node)
-        elif node.target in _WIDENING and (narrow := _before_widening(first(node), node, written)):
-            node.update_arg(0, narrow)
+        for readers, avoided in changing.items():
+            if node.target in readers and (narrow := _before_widening(first(node), node, avoided)):
+                node.update_arg(0, narrow)
     graph.eliminate_dead_code(has_effect)
 
 
@@ -93,15 +96,15 @@ def _is_cast(node: Node) -> bool:
     return node.target is aten._to_copy.default and value(node).device == value(first(node)).device
 
 
-def _before_widening(node: Node, reader: Node, written: set[Node]) -> Node | None:
+def _before_widening(node: Node, reader: Node, avoided: set[Node]) -> Node | None:
     """The same view of the 16-bit tensor that `node` holds as f32."""
     if _is_cast(node):
         is_widened = value(node).dtype == torch.float32 and value(first(node)).dtype in FLOATS[2:]
-        return first(node) if is_widened and viewed(first(node)) not in written else None
+        return first(node) if is_widened and viewed(first(node)) not in avoided else None
     if not (
         node.target in VIEWS
         and is_tensor(node)
-        and (narrow := _before_widening(first(node), reader, written))
+        and (narrow := _before_widening(first(node), reader, avoided))
     ):
         return None
     if node.target in RESHAPES and not value(narrow).is_contiguous():

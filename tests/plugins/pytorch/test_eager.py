@@ -236,6 +236,7 @@ REFUSED = {
     "fill": lambda h, f: h.masked_fill(f > 0, -1e9),
     "fill in place": lambda h, f: (h * 2).masked_fill_(f > 0, -1e9),
     "unused": lambda h, f: (h.masked_fill(f > 0, -1e9), f + 1)[1],
+    "constant": lambda h, f: h + torch.full((20,), 1e9, dtype=h.dtype, device=h.device),
     "bound": lambda h, f: F.hardtanh(h, -1e9, 1e9),
     "weight": lambda h, f: F.layer_norm(f, (20,), h[0]),
     "statistics": lambda h, f: F.batch_norm(f, h[0], f[0].abs()),

@@ -54,7 +54,7 @@ def test_advanced_indexing(device):
         torch.tensor([[4, -5, 1], [0, 0, 3]], device=device),
     )
     check_inference(function, torch.randn(3, 4, 5, device=device), rows, columns, tolerance=0)
-    assert not left()
+    assert set(left()) <= {"aten.lift_fresh_copy"}  # the 7, which is on the host
 
 
 def test_gradients_of_views(device):
@@ -260,7 +260,7 @@ def test_ignoring_every_row_gives_no_gradient(device):
 
 def test_cheap_values_are_recomputed(device):
     def function(x):
-        wide = x.float()
+        wide = (x * 2).float()
         normalized = wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-6)
         y = weight * normalized.to(x.dtype)
         return F.dropout(F.silu(y @ gate) * (y @ up), 0.1) @ gate.T
@@ -271,17 +271,22 @@ def test_cheap_values_are_recomputed(device):
     x = torch.randn(10, 16, device=device).bfloat16().requires_grad_()
     result = compiled(function)(x)
     saved = result.grad_fn.saved_tensors
-    # x and the norm's result; both products, and the last product's input.
+    # The norm's input and result; both products, and the last product's input.
     rows = sorted(each.nbytes // 10 for each in saved if each.ndim == 2 and len(each) == 10)
     assert rows == [32, 32, 96, 96, 96]
 
 
 def test_an_input_may_change_where_eager_saved_only_what_came_of_it(device):
-    x = torch.randn(8, device=device).requires_grad_()
-    given = x * 1
-    y = compiled(lambda x: (x + 1).sin())(given)
-    given.zero_()
-    assert_same(torch.autograd.grad(y.sum(), x)[0], (x + 1).cos())
+    def function(x):
+        return (x + 1).sin() + F.layer_norm(x.float(), (8,)).exp()
+
+    x, gradients = torch.randn(8, device=device).half().requires_grad_(), []
+    for run in (compiled(function), function):
+        given = x * 1
+        y = run(given)
+        given.zero_()
+        gradients.append(torch.autograd.grad(y.sum(), x))
+    assert_same(*gradients, tolerance=2**-8)
 
 
 def test_a_backward_graph_is_cut_to_free_what_it_has_read(device, monkeypatch):

@@ -18,9 +18,10 @@ from fuseprim_torch._formulas.spelling import (
     replace,
     span,
 )
-from fuseprim_torch._nodes import FLOATS, arguments, first, insert_before, is_tensor, same_sizes, value
+from fuseprim_torch._nodes import FLOATS, arguments, estimate, first, insert_before, is_tensor, same_sizes, value
 
 _PRODUCTS = ("matmul", "bmm")
+_MAX_DEPTH = 256  # Beyond it the products are large, and attention has no fast kernels.
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, p: float) -> Tensor:
@@ -142,6 +143,8 @@ def match(softmax: Node, *, fuses_dropout: bool) -> None:
     q, k, v = *arguments(scores), arguments(root)[1]
     fakes = [value(each) for each in (q, k, v, scores, softmax, root)]
     if not all(x.ndim in (3, 4) and same_sizes(x.shape[:-2], fakes[0].shape[:-2]) for x in fakes):
+        return
+    if max(estimate(fakes[at].shape[-1]) for at in (0, 2)) > _MAX_DEPTH:
         return
     views = [node for node, _ in steps if name_of(node) in ("view", "reshape")]
     if views and not (

@@ -29,7 +29,12 @@ from fuseprim_torch._rules import (  # noqa: F401
 from fuseprim_torch._rules.registry import RULES, VIEWS, WRITES, overloads
 
 _MAX_RANK = 12
-_ARITHMETIC = overloads("add sub mul div", "Tensor")
+# The arguments that may be tensors of rank 0 on the host, while the others are on a GPU.
+_NUMBERS = {
+    **dict.fromkeys(overloads("add sub mul div", "Tensor"), slice(0, 2)),
+    **dict.fromkeys(overloads("fill fill_", "Tensor"), slice(1, 2)),
+    **dict.fromkeys(overloads("index_put index_put_ masked_fill", "default", "Tensor"), slice(2, 3)),
+}
 _TYPES = (
     *FLOATS,
     *(torch.float8_e4m3fn, torch.float8_e5m2),
@@ -73,9 +78,8 @@ def _has_symbolic_scalar(node: Node) -> bool:
 
 
 def _is_number(given: Node, reader: Node) -> bool:
-    """PyTorch lets arithmetic on a GPU take a tensor of rank 0 from the host."""
-    is_on_host = value(given).is_cpu and value(given).ndim == 0
-    return bool(reader.target in _ARITHMETIC and is_on_host and value(reader).is_cuda)
+    is_on_host = value(given).is_cpu and value(given).ndim == 0 and reader.target in _NUMBERS
+    return bool(is_on_host and value(reader).is_cuda and given in reader.args[_NUMBERS[reader.target]])
 
 
 def check(node: Node) -> None:

@@ -97,14 +97,14 @@ def _scatter(b: Builder, adds: bool, indexing: str, axis: int, new: Value, indic
 
 
 @write(aten.index_put_.default, function="scatter")
-def _index_put(b: Builder, x: Value, given: list[Value | None], new: Value, adds: bool) -> None:
-    mask = given[-1]
+def _index_put(b: Builder, x: Value, given: list[Value | None], new: Any, adds: bool) -> None:
+    mask, new = given[-1], b.operand(new, x.dtype, is_rounded=True)
     if mask and mask.dtype == torch.bool and not (any(given[:-1]) or adds or new.ndim):
         mask = b.reshape(mask, mask.shape + (1,) * (x.ndim - mask.ndim - len(given) + 1))
-        b.assign(x, b.select(mask, b.convert(new, x.dtype), x))
+        b.assign(x, b.select(mask, new, x))
         return
     table, axis, indices = _as_one_axis(b, x, given)
-    _scatter(b, adds, "slices", axis, b.convert(new, x.dtype), indices, table)
+    _scatter(b, adds, "slices", axis, new, indices, table)
 
 
 RULES[aten._unsafe_index_put.default] = RULES[aten.index_put.default]
