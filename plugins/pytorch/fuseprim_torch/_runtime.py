@@ -3,7 +3,7 @@
 import re
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -339,7 +339,10 @@ def _steps(recipe: Recipe, text: str) -> tuple[Taken, ...]:
     """From a plan's text, whose lines end with the names of their operations."""
     steps = []
     for line in text.splitlines()[1:]:
-        origins: Sequence[Any] = [recipe.origins[at] for at in sorted(map(int, re.findall(r" @(\d+)", line)))]
+        numbers = sorted(map(int, re.findall(r" @(\d+)", line)))
+        # A copy that only makes an output has given its name up to that.
+        copies = [recipe.outputs[int(at)][0].maker for at in re.findall(r"output (\d+)", line)]
+        origins = [recipe.origins[at] for at in numbers or copies if at is not None]
         functions = [each.function for each in origins if each.function != "elementwise"]
         operators = {each.node: each.operator for each in origins}
         steps.append(Taken(next(iter(functions), "elementwise"), tuple(operators.values())))

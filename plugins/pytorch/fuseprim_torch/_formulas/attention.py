@@ -18,7 +18,16 @@ from fuseprim_torch._formulas.spelling import (
     replace,
     span,
 )
-from fuseprim_torch._nodes import FLOATS, arguments, estimate, first, insert_before, is_tensor, same_sizes, value
+from fuseprim_torch._nodes import (
+    FLOATS,
+    arguments,
+    estimate,
+    first,
+    insert_before,
+    is_tensor,
+    same_sizes,
+    value,
+)
 
 _PRODUCTS = ("matmul", "bmm")
 _MAX_DEPTH = 256  # Beyond it the products are large, and attention has no fast kernels.
