@@ -163,6 +163,9 @@ TEST_F(ConvolutionKernels, WideKernelsSlideOn_cuda) {
        {channels_first(Layer{f16, 2, 3, 3, 9, 7, 1, 3}.forward()),
         Layer{f64, 1, 4, 6, 8, 5, 1, 2}.data_gradient(), with_zero_points({u8, 1, 5, 5, 9, 5, 2, 5}, true),
         convolution_problem(audio, {{2, 3, 1001}, bf16}, {{3, 1, 39}, bf16}, {{2, 3, 493}, bf16}),
+        convolution_problem({.strides = {11}, .groups = 3}, {{2, 3, 1200}}, {{3, 1, 22}}, {{2, 3, 108}}),
+        convolution_problem({.strides = {16}, .padding_begin = {5}}, {{1, 2, 600}}, {{3, 2, 37}},
+                            {{1, 3, 36}}),
         convolution_problem({.padding_begin = {1, 0, 2}}, {{1, 2, 3, 4, 35}}, {{2, 2, 2, 3, 16}},
                             {{1, 2, 3, 2, 22}})}) {
     EXPECT_TRUE(solves_with("sliding", "segments", problem));
@@ -173,7 +176,7 @@ TEST_F(ConvolutionKernels, TapsBecomeLinesOn_cuda) {
   for (const Problem& problem :
        {Layer{f32, 2, 16, 3, 7}.forward(), channels_first(Layer{f32, 1, 48, 10, 9, 3, 2, 2, 2}.forward()),
         Layer{f32, 2, 3, 24, 9, 4, 2}.data_gradient(), Layer{f32, 2, 2, 8, 5}.data_gradient(),
-        Layer{s8, 1, 32, 1, 6, 5}.forward()}) {
+        Layer{f32, 1, 37, 24, 6, 3, 2}.data_gradient(), Layer{s8, 1, 32, 1, 6, 5}.forward()}) {
     EXPECT_TRUE(solves_with("col2im", "convolution_col2im", problem));
   }
 }

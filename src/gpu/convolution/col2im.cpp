@@ -74,13 +74,16 @@ class Col2im {
 };
 
 std::optional<Declined> check(const ConvolutionProblem& problem) {
-  // It bounds the scratchpad.
-  constexpr int kMostProducts = 4;
-  constexpr int kMostLines = 32;
   const ImplicitGemm gemm(problem);
   if (gemm.finds_weights() || problem.has_zero_points() || problem.taps() == 1)
     return Declined{"it takes no weights' gradient, no zero points, and no 1 x 1 kernel"};
-  if (gemm.lines() > kMostLines || gemm.lines() * problem.taps() > kMostProducts * gemm.channels())
+  // Without tensor cores, phases fill their tiles so badly that more products pay.
+  const bool has_slow_phases = gemm.pass == Pass::transposed && size_of(gemm.data.view.type) >= 4;
+  // It bounds the scratchpad.
+  const int most_products = has_slow_phases ? 16 : 4;
+  constexpr int kMostLines = 32;
+  if ((gemm.lines() > kMostLines && !has_slow_phases) ||
+      gemm.lines() * problem.taps() > most_products * gemm.channels())
     return Declined{"its products would be far larger than the data"};
   return std::nullopt;
 }

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "gpu/convolution/candidates.hpp"
 #include "gpu/convolution/groups.hpp"
 
@@ -25,8 +27,11 @@ class Sliding {
     const double rows = static_cast<double>(gemm_->channels()) * gemm_->mean_taps() / shape_.taps;
     const int moved = static_cast<int>(ceil_div(shape_.span() + shape_.taps, shape_.lanes));
     const double per_move = is_channels_first(*gemm_) ? 9.2 : 25;
+    // Even strides put several lanes' reads in one bank, and shared memory serves one read in four slots.
+    const int conflicts = std::max(std::gcd(shape_.stride, kWarp) - 2, 0);
+    const int reads = shape_.taps + (shape_.pixels - 1) * shape_.stride;
     const double instructions =
-        120 + shape_.pixels * (13 + instruction_estimate(gemm_->epilogue)) +
+        4.0 * rows * conflicts * reads + 120 + shape_.pixels * (13 + instruction_estimate(gemm_->epilogue)) +
         rows *
             (38 + per_move * moved + shape_.taps * (shape_.pixels * size_of(gemm_->accumulator) / 4.0 + 2.5));
     const int64_t blocks_each = ceil_div(blocks(), device_->multiprocessors);
@@ -65,11 +70,14 @@ class Sliding {
 std::vector<Sliding> ranked_shapes(const Plan& plan, const ImplicitGemm& gemm) {
   const ConvolutionAxis& x = gemm.axes[2];
   std::vector<Sliding> options;
-  if (gemm.pass != Pass::forward || gemm.channels() > 16 || x.dilation > 1 || x.stride > 2 ||
+  if (gemm.pass != Pass::forward || gemm.channels() > 16 || x.dilation > 1 || x.stride > x.kernel ||
       x.kernel < (gemm.mean_taps() > static_cast<double>(x.kernel) ? 5 : 3) || x.kernel > 4096)
     return options;
   // With odd numbers of pixels, neighbouring threads read different banks.
-  for (const auto& [lanes, pixels] : {std::pair{4, 7}, {8, 9}, {32, 9}, {32, 13}}) {
+  for (const auto& [lanes, pixels] : {std::pair{4, 7}, {8, 9}, {32, 9}, {32, 13}, {32, 3}, {32, 1}}) {
+    // A thread holds in registers what lies between its first window and its last.
+    constexpr int kMostOverlap = 24;
+    if ((pixels - 1) * x.stride > kMostOverlap || (pixels < 7) != (x.stride > 2)) continue;
     const Sliding option(facts_of(plan), gemm, lanes, pixels);
     if (option.resident_blocks() > 0) options.push_back(option);
   }
@@ -82,8 +90,8 @@ std::optional<Declined> add(Plan& plan, const ConvolutionProblem& problem, const
   const std::vector<Sliding> options = ranked_shapes(plan, gemm);
   if (modes.variant >= std::ssize(options))
     return Declined{
-        "it needs few channels in a group, and wide undilated rows of taps with a stride up to 2, or 1 if "
-        "transposed"};
+        "it needs few channels in a group, and wide undilated rows of taps that leave no gaps, with a stride "
+        "of 1 if transposed"};
   options[modes.variant].add(plan);
   return std::nullopt;
 }
