@@ -85,6 +85,14 @@ TEST_F(MatmulPlan, TakesManyTinyProductsInOneLaunchOn_cuda) {
   }
 }
 
+TEST_F(MatmulPlan, LeavesNoTilesNearlyEmptyOn_cuda) {
+  const dims windows{128, 8, 8, 7, 7, 96};
+  const memory_desc in_images(windows, bf16, {301056, 37632, 672, 5376, 96, 1});
+  const auto desc =
+      primitive_desc::matmul(engine_, {windows, bf16}, {{96, 96}, bf16}, std::nullopt, in_images);
+  EXPECT_FALSE(desc.implementation().starts_with("hopper")) << desc.plan();
+}
+
 TEST_F(MatmulPlan, GivesUpOnSizesBeyondAnyDeviceOn_cuda) {
   const dims sizes{dim{1} << 44, 2, 2};
   EXPECT_TRUE(fails(status::out_of_memory, {"too large"}, [&] { product(sizes, sizes, sizes); }));

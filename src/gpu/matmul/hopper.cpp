@@ -129,6 +129,20 @@ double effective_bytes(const HopperTile& tile, int64_t line_bytes, double read_b
              epilogue_bytes(epilogue);
 }
 
+// No tile spans two matrices, and a batch joins their rows only if all tensors step evenly through both.
+int64_t rows_of_matrix(const Plan& plan, const MatmulProblem& problem, const Operands& given,
+                       const Map& epilogue) {
+  if (problem.batch().product() == 1) return given.src.lines;
+  Operands operands = given;
+  if (!suits_tma(plan, given.src, problem.k)) {
+    ScratchpadLayout unused;
+    operands.src.view = unused.reserve(given.src.dims(problem.batch(), problem.k), given.src.multiplied_as);
+  }
+  Map merged = epilogue;
+  merge_batch(operands, merged, problem.k);
+  return operands.src.lines;
+}
+
 double estimate_hopper(const Plan& plan, const MatmulProblem& problem, const Modes& modes,
                        const HopperTile& tile) {
   const DeviceFacts& device = facts_of(plan);
@@ -138,8 +152,8 @@ double estimate_hopper(const Plan& plan, const MatmulProblem& problem, const Mod
   // Without scales the model is fitted to f8 tiles of one piece across.
   if (is_f8(operands.src.multiplied_as) && !operands.has_scales() && tile.piece_columns() < tile.columns)
     return kNeverFastest;
-  const int64_t matrices = operands.weights.dims(problem.batch(), 1).product() / operands.weights.lines;
-  const int64_t rows = epilogue.dims.product() / epilogue.dims.back() / matrices;
+  const int64_t rows = rows_of_matrix(plan, problem, operands, epilogue);
+  const int64_t matrices = epilogue.dims.product() / epilogue.dims.back() / rows;
   const int64_t tiles = matrices * round_up(ceil_div(rows, tile.rows()), tile.cluster_size) *
                         ceil_div(epilogue.dims.back(), tile.columns / problem.factors());
   HopperWork work{tiles, operands.src.multiplied_as, problem.k, operand_bytes(problem)};

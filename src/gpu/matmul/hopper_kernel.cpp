@@ -17,53 +17,6 @@ bool is_along_k(const MatrixOperand& operand, int64_t k) {
   return operand.view.strides.back() == 1 || k == 1;
 }
 
-// Collapses the batch, and makes its innermost dimension more rows where every tensor allows.
-void merge_batch(Operands& operands, Map& epilogue, int64_t k) {
-  std::vector<Dims*> tensors = epilogue.all_strides();
-  tensors.push_back(&operands.src.view.strides);
-  const size_t of_src = tensors.size() - 1;
-  if (operands.src.scales) tensors.push_back(&operands.src.scales->view.strides);
-  const size_t with_rows = tensors.size();
-  const auto list_weights = [&](MatrixOperand& weights) {
-    tensors.push_back(&weights.view.strides);
-    if (weights.scales) tensors.push_back(&weights.scales->view.strides);
-  };
-  list_weights(operands.weights);
-  if (operands.up) list_weights(*operands.up);
-  const int old_rank = epilogue.dims.size() - 2;
-  std::vector<Dims> outer;
-  std::vector<Dims*> outer_pointers;
-  outer.reserve(tensors.size());
-  outer_pointers.reserve(tensors.size());
-  for (const Dims* strides : tensors) outer_pointers.push_back(&outer.emplace_back(strides->first(old_rank)));
-  Dims batch = epilogue.dims.first(old_rank);
-  collapse(batch, outer_pointers);
-
-  int64_t rows = operands.src.lines;
-  const bool has_own_rows = is_along_k(operands.src, k) && outer[of_src].back() != 0 &&
-                            (!operands.src.scales || operands.src.scales->lines == 1);
-  bool merges = rows * batch.back() <= kMostSide && (batch.back() == 1 || has_own_rows);
-  for (size_t number = 0; number < tensors.size(); ++number) {
-    const int64_t step = outer[number].back();
-    merges = merges && (number >= with_rows
-                            ? step == 0
-                            : batch.back() == 1 || rows == 1 || step == rows * tensors[number]->from_end(1));
-  }
-  const int rank = batch.size() - (merges ? 1 : 0);
-  for (size_t number = 0; number < tensors.size(); ++number) {
-    Dims strides = outer[number].first(rank);
-    const bool takes_batch_stride = merges && rows == 1 && number < with_rows;
-    strides.push_back(takes_batch_stride ? outer[number].back() : tensors[number]->from_end(1));
-    strides.push_back(tensors[number]->back());
-    *tensors[number] = strides;
-  }
-  if (merges) rows *= batch.back();
-  operands.src.lines = rows;
-  epilogue.dims = batch.first(rank);
-  epilogue.dims.push_back(rows);
-  epilogue.dims.push_back(operands.weights.lines);
-}
-
 // One step of an operand that lies across K, from any line along K on. Both outer axes go along K, so a box
 // that starts before the second begins with as many lines of zeros.
 TensorMapLayout step_map_of(const MatrixOperand& operand, int64_t k) {
@@ -223,6 +176,52 @@ TileOrder order_tiles(const HopperTile& tile, const Operands& operands, bool goe
           .tiles_per_group = group_height * across,
           .tiles_down = down,
           .group_height = group_height};
+}
+
+void merge_batch(Operands& operands, Map& epilogue, int64_t k) {
+  std::vector<Dims*> tensors = epilogue.all_strides();
+  tensors.push_back(&operands.src.view.strides);
+  const size_t of_src = tensors.size() - 1;
+  if (operands.src.scales) tensors.push_back(&operands.src.scales->view.strides);
+  const size_t with_rows = tensors.size();
+  const auto list_weights = [&](MatrixOperand& weights) {
+    tensors.push_back(&weights.view.strides);
+    if (weights.scales) tensors.push_back(&weights.scales->view.strides);
+  };
+  list_weights(operands.weights);
+  if (operands.up) list_weights(*operands.up);
+  const int old_rank = epilogue.dims.size() - 2;
+  std::vector<Dims> outer;
+  std::vector<Dims*> outer_pointers;
+  outer.reserve(tensors.size());
+  outer_pointers.reserve(tensors.size());
+  for (const Dims* strides : tensors) outer_pointers.push_back(&outer.emplace_back(strides->first(old_rank)));
+  Dims batch = epilogue.dims.first(old_rank);
+  collapse(batch, outer_pointers);
+
+  int64_t rows = operands.src.lines;
+  const bool has_own_rows = is_along_k(operands.src, k) && outer[of_src].back() != 0 &&
+                            (!operands.src.scales || operands.src.scales->lines == 1);
+  bool merges = rows * batch.back() <= kMostSide && (batch.back() == 1 || has_own_rows);
+  for (size_t number = 0; number < tensors.size(); ++number) {
+    const int64_t step = outer[number].back();
+    merges = merges && (number >= with_rows
+                            ? step == 0
+                            : batch.back() == 1 || rows == 1 || step == rows * tensors[number]->from_end(1));
+  }
+  const int rank = batch.size() - (merges ? 1 : 0);
+  for (size_t number = 0; number < tensors.size(); ++number) {
+    Dims strides = outer[number].first(rank);
+    const bool takes_batch_stride = merges && rows == 1 && number < with_rows;
+    strides.push_back(takes_batch_stride ? outer[number].back() : tensors[number]->from_end(1));
+    strides.push_back(tensors[number]->back());
+    *tensors[number] = strides;
+  }
+  if (merges) rows *= batch.back();
+  operands.src.lines = rows;
+  epilogue.dims = batch.first(rank);
+  epilogue.dims.push_back(rows);
+  epilogue.dims.push_back(operands.weights.lines);
 }
 
 bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k) {
