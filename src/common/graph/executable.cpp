@@ -22,6 +22,7 @@ struct Steps {
     std::shared_ptr<const Program> program;
     int64_t scratchpad;
     int argument_count;
+    bool has_successor = false;
   };
 
   std::vector<Step> steps;
@@ -38,7 +39,7 @@ struct Steps {
     const Address* next = addresses.data();
     for (const Step& step : steps) {
       slots[kScratchpadSlot] = at(kScratchpadSlot, step.scratchpad);
-      slots[kSuccessorSlot] = &step == &steps.back() ? nullptr : slots;
+      slots[kSuccessorSlot] = step.has_successor ? slots : nullptr;
       for (int index = 0; index < step.argument_count; ++index, ++next)
         slots[kFirstArgumentSlot + index] = at(next->slot, next->offset);
       step.program->run(slots, outer[kStreamSlot]);
@@ -91,10 +92,14 @@ class Planner {
   Steps steps(std::span<const std::shared_ptr<const Primitive>> primitives,
               const MemoryPlanner::Layout& layout) const {
     Steps all;
+    bool follows_own_kernels = false;
     for (size_t index = 0; index < primitives.size(); ++index) {
       const Primitive& primitive = *primitives[index];
       if (!primitive.program) continue;
       const auto count = static_cast<int>(primitive.ids.size());
+      // A vendor's kernel that started early might read its operands too soon.
+      if (follows_own_kernels) all.steps.back().has_successor = primitive.has_only_own_kernels;
+      follows_own_kernels = primitive.has_only_own_kernels;
       all.steps.push_back({primitive.program, layout.offsets[schedule_.blocks.size() + index], count});
       all.most_arguments = std::max(all.most_arguments, count);
       const std::vector<Stage::Argument>& arguments = schedule_.stages[index].arguments;
@@ -182,6 +187,12 @@ class Planner {
     Primitive primitive{.program = planned.description.is_empty() ? nullptr : build_program(desc),
                         .scratchpad_bytes = planned.plans.scratchpad_bytes()};
     for (const Argument& argument : planned.description.arguments) primitive.ids.push_back(argument.id);
+    const auto is_own = [](const Plan& plan) {
+      const auto has_source = [](const Launch& launch) { return !launch.kernel.text.empty(); };
+      return !plan.launches().empty() && std::ranges::all_of(plan.launches(), has_source);
+    };
+    primitive.has_only_own_kernels =
+        is_own(planned.plans.aligned) && (!planned.plans.unaligned || is_own(*planned.plans.unaligned));
     const size_t launches = planned.plans.aligned.launches().size();
     primitive.summary = impl::text(stage.is_map ? "map" : name_of(planned.kind), " by ",
                                    planned.implementation, ", ", planned.description.arguments.front().desc,

@@ -13,6 +13,7 @@ struct Primitive {
   std::vector<int> ids;                    // in the order of its slots
   int64_t scratchpad_bytes = 0;
   std::string summary;
+  bool has_only_own_kernels = false;
 };
 
 // Lets plans share the primitives that their sizes do not tell apart, for as long as one of them lives.

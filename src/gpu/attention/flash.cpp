@@ -110,7 +110,7 @@ std::optional<Declined> add_flash(Plan& plan, const AttentionBackwardProblem& pr
   const int64_t tiles =
       ceil_div(rows_of(problem), backward_shape(device, {problem, Pass::for_query}, variant).own());
   add_backward(plan, problem, splits_for(problem, tiles, 2 * device.multiprocessors),
-               joins_key_and_value(plan, problem), [&](const Job& job) {
+               joins_key_and_value(plan, problem), /*keeps_bits=*/true, [&](const Job& job) {
                  job.pass == Pass::for_mask ? add_flash_diff_mask(plan, job)
                                             : add_job(plan, job, backward_shape(device, job, variant));
                });

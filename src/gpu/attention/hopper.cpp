@@ -280,7 +280,7 @@ std::optional<Declined> add_hopper(Plan& plan, const AttentionBackwardProblem& p
   const int step = step_of(joins ? Pass::for_key_and_value : Pass::for_key);
   if (problem.group() > step) return Declined{text("over ", step, " heads share a key head")};
   add_backward(plan, problem, count_splits(plan, {problem, Pass::for_query}, variant), joins,
-               [&](const Job& job) {
+               /*keeps_bits=*/true, [&](const Job& job) {
                  job.pass == Pass::for_mask ? add_flash_diff_mask(plan, job)
                                             : add_job(plan, job, shape_of(plan, job, variant));
                });

@@ -64,17 +64,16 @@ void add_forward(Plan& plan, const AttentionProblem& problem, int64_t splits, co
 }
 
 void add_backward(Plan& plan, const AttentionBackwardProblem& problem, int64_t splits,
-                  bool joins_key_and_value, const AddJob& add) {
+                  bool joins_key_and_value, bool keeps_bits, const AddJob& add) {
   const Domain domain = problem.epilogue.domain;
   const auto reserve = [&](int64_t each) {
     return plan.scratchpad().reserve(problem.query_rows(each), type_of(domain));
   };
   const View statistics = reserve(statistics_length(problem.adds_mask()));
-  // Drawing them takes 40% of the keys' pass. The bound keeps the scratchpad linear in the queries.
+  // Drawing dropout's bits takes 40% of the keys' pass. The bound keeps the scratchpad linear in the queries.
   constexpr int64_t kMostKeysOfKeptBits = 4096;
   std::optional<View> kept_bits;
-  if (problem.dropout && !problem.key_ends && problem.keys <= kMostKeysOfKeptBits &&
-      size_of(problem.query.type) == 2)
+  if (keeps_bits && problem.dropout && !problem.key_ends && problem.keys <= kMostKeysOfKeptBits)
     kept_bits = plan.scratchpad().reserve(problem.query_rows(ceil_div(problem.keys, kCell)), fuseprim_s32);
   const auto job = [&](Pass pass, Map epilogue) {
     return Job{.problem = problem,

@@ -90,7 +90,7 @@ std::optional<Declined> add_tiled(Plan& plan, const AttentionProblem& problem, i
 std::optional<Declined> add_tiled(Plan& plan, const AttentionBackwardProblem& problem, int variant) {
   const DeviceFacts& device = facts_of(plan);
   add_backward(plan, problem, count_splits(device, {problem, Pass::for_query, problem.epilogue}, variant),
-               false, [&](const Job& job) {
+               /*joins_key_and_value=*/false, /*keeps_bits=*/false, [&](const Job& job) {
                  job.pass == Pass::for_mask ? add_diff_mask(plan, job)
                                             : add_job(plan, job, shape_of(device, job, variant));
                });

@@ -74,10 +74,12 @@ std::vector<Sliding> ranked_shapes(const Plan& plan, const ImplicitGemm& gemm) {
       x.kernel < (gemm.mean_taps() > static_cast<double>(x.kernel) ? 5 : 3) || x.kernel > 4096)
     return options;
   // With odd numbers of pixels, neighbouring threads read different banks.
-  for (const auto& [lanes, pixels] : {std::pair{4, 7}, {8, 9}, {32, 9}, {32, 13}, {32, 3}, {32, 1}}) {
-    // A thread holds in registers what lies between its first window and its last.
-    constexpr int kMostOverlap = 24;
-    if ((pixels - 1) * x.stride > kMostOverlap || (pixels < 7) != (x.stride > 2)) continue;
+  using Shapes = std::vector<std::pair<int, int>>;
+  // A thread holds in registers what lies between its first window and its last.
+  const Shapes shapes = x.stride <= 2    ? Shapes{{4, 7}, {8, 9}, {32, 9}, {32, 13}}
+                        : x.stride <= 12 ? Shapes{{32, 3}, {32, 1}}
+                                         : Shapes{{32, 1}};
+  for (const auto& [lanes, pixels] : shapes) {
     const Sliding option(facts_of(plan), gemm, lanes, pixels);
     if (option.resident_blocks() > 0) options.push_back(option);
   }
@@ -90,7 +92,8 @@ std::optional<Declined> add(Plan& plan, const ConvolutionProblem& problem, const
   const std::vector<Sliding> options = ranked_shapes(plan, gemm);
   if (modes.variant >= std::ssize(options))
     return Declined{
-        "it needs few channels in a group, and wide undilated rows of taps that leave no gaps, with a stride "
+        "it needs few channels in a group, and wide undilated rows of taps that leave no gaps and fit in "
+        "shared memory, with a stride "
         "of 1 if transposed"};
   options[modes.variant].add(plan);
   return std::nullopt;

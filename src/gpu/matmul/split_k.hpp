@@ -56,8 +56,8 @@ struct SplitK {
   Lines wide;
   std::optional<View> up;  // a gate's second weights, which lie like `wide`
   DataType accumulator;
-  Map epilogue;
-  bool is_transposed = false;  // its outputs are in the order [batch, rows, columns], whatever its dims
+  Map epilogue;  // its outputs are in the order [batch, rows, columns], whatever its dims
+  bool is_transposed = false;
 };
 
 }  // namespace fuseprim::impl::gpu

@@ -7,6 +7,9 @@ namespace {
 
 using namespace quantized;
 
+// Coordinates have 32 bits, count elements before bytes, and go a little past the edge.
+constexpr int64_t kMostCoordinate = (1 << 30) - 1024;
+
 struct Axis {
   int64_t size = 1;
   int64_t stride = 0;
@@ -49,8 +52,7 @@ std::optional<TensorMapLayout> in_bytes(const View& view, const std::vector<Axis
   }
   layout.dims.push_back(ceil_div(length * bits, 8));
   layout.view.strides.push_back(1);
-  // Coordinates have 32 bits, and go a little past the edge.
-  if (std::ranges::max(layout.dims) >= 1 << 30) return std::nullopt;
+  if (std::ranges::max(layout.dims) >= kMostCoordinate) return std::nullopt;
   box.back() = std::min<int64_t>(box.back() * bits / 8, kCacheLineBytes);
   layout.box = box;
   return layout;
@@ -65,7 +67,7 @@ std::optional<TensorMapLayout> of_weights(const View& view, const QuantizedProdu
                     {config.depth, shape.columns});
   }
   // The order of WeightsTile::line_of_column.
-  if (product.n() % kWarp != 0) return std::nullopt;
+  if (product.n() % kWarp != 0 || product.n() >= kMostCoordinate) return std::nullopt;
   const int64_t pitch = view.strides.back();
   return in_bytes(view, {matrices, {product.n() / kWarp, kWarp * pitch}, {4, pitch}, {8, 4 * pitch}},
                   product.k, {shape.columns / kWarp, 4, 8, config.depth});
@@ -90,6 +92,7 @@ std::pair<WideningMaps, WideningMapSteps> add_tensor_maps(KernelBuilder& kernel,
     return layout.has_value();
   };
   maps.has_weights = add(of_weights(product.weights, product, weights, shape), maps.weights);
+  // They lie like the first, so TMA takes both or neither.
   if (product.up) add(of_weights(*product.up, product, weights, shape), maps.up);
   // mma.sync has few rows, and may want another swizzle.
   const std::optional<Axis> rows = rows_of(product);

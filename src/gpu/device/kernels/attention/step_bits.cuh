@@ -20,14 +20,14 @@ class StepBits {
     static_assert(kAlignment >= kKeys || !kConfig.has_dropout);
     StepBits bits = gather(task, walk, [&](int row, int key) -> u32 {
       if constexpr (!kConfig.kept_bits) return kept_keys(task, row, key);
-      // The queries' pass leaves out only words that are hidden.
+      // The keys' pass loads what the queries' pass has stored, which is all but hidden words.
       const bool exists = row < task.rows() && key < task.keys();
       if (kOwnsKeys) return exists ? *stored_word(task, row, key) : 0;
       const u32 word = kept_keys(task, row, key / 32 * 32);
       if (kPass == Pass::for_query && exists) *stored_word(task, row, key) = word;
       return word >> key % 32;
     });
-    // Nothing waits for the loads yet.
+    // Loaded words are shifted only when they are used, so that nothing waits for them yet.
     if constexpr (kOwnsKeys && kConfig.kept_bits) bits.shift_ = (task.tile * kOwn + warp_line()) % 32;
     return bits;
   }

@@ -38,7 +38,9 @@ class Producer {
       // An empty sum is one stage of zeros, and the end is one of nothing.
       const int stages = has_sums ? start_of(1) - start_of(0) : 1;
       FactorLoader<kCopyingWarps> factors(own_, parameters_);
-      if (!kIsGrouped && number * parameters_.parts < gridDim.x) {
+      const bool is_first_tile = number * parameters_.parts < gridDim.x;
+      if (!kIsGrouped && is_first_tile) {
+        // A kernel with a successor is likely in a graph, and so has started early itself.
         if (is_for_tma_ && loop_.has_successor != 0 && lane() == 0) {
 #pragma unroll 1
           for (int stage = 0; stage < smaller(stages, kStages); ++stage)
