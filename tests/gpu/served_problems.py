@@ -517,3 +517,18 @@ def _(random):
         dense(frames, 201, dtype="c64"),
     )
     yield create("fft", "real_to_complex", fp.FftParams(), *tensors)
+
+
+@served("positions", 16)
+def positions(random):
+    """A batch's indices and its mask, from operands that follow one axis."""
+    batch, length = size(random, 2, 64), size(random, 2, 4096)
+    row = MemoryDesc((batch, length), "s64", (0, 1))
+    yield create("reorder", row, dense(batch, length, dtype="s64"), chain=["abs"])
+    yield create(
+        "binary",
+        "le",
+        dense(length, dtype="s64"),
+        dense(length, 1, dtype="s64"),
+        dense(length, length, dtype="bool"),
+    )

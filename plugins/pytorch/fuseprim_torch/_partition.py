@@ -1,27 +1,41 @@
 """Splits a joint graph into its forward and backward graphs, with each random draw where eager makes it."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from torch._functorch import partitioners
 from torch._functorch.partitioners import _has_tag_is_forward, default_partition
-from torch.fx import Graph, GraphModule
+from torch.fx import Graph, GraphModule, Node
 
-from fuseprim_torch._nodes import aten, has_effect, is_draw, needed_part, value
+from fuseprim_torch._nodes import (
+    arguments,
+    aten,
+    byte_count,
+    first,
+    has_effect,
+    is_draw,
+    needed_part,
+    value,
+    viewed,
+)
 from fuseprim_torch._recomputation import worth_saving
 from fuseprim_torch._simplification import simplify
 
+_LARGE_WEIGHTS = 64 << 20  # bytes
 
-def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> tuple[GraphModule, GraphModule]:
+
+def partition(joint: GraphModule, *args: Any, **keywords: Any) -> tuple[GraphModule, GraphModule]:
     simplify(joint.graph)
     for node in list(joint.graph.nodes):
         # The partitioner knows an operator with several results, such as dropout, only by their uses.
         if is_draw(node.target) and not node.users and isinstance(value(node), tuple):
             needed_part(node, 0)
     with _saving_less(keywords.get("static_lifetime_input_indices") or ()):
-        forward, backward = default_partition(joint, *arguments, **keywords)
+        forward, backward = default_partition(joint, *args, **keywords)
     _shorten_lives(backward.graph)
+    _free_weights_early(backward.graph)
     _drop_stray_draws(forward, is_forward=True)
     _drop_stray_draws(backward, is_forward=False)
     return forward, backward
@@ -32,9 +46,9 @@ def _saving_less(parameters: Any) -> Iterator[None]:
     """The backward graph recomputes whatever is not among the saved values that the partitioner hands on."""
     extract = partitioners._extract_fwd_bwd_modules
 
-    def extract_less(joint: GraphModule, saved_values: Any, *arguments: Any, **keywords: Any) -> Any:
+    def extract_less(joint: GraphModule, saved_values: Any, *args: Any, **keywords: Any) -> Any:
         kept = worth_saving(joint.graph, saved_values, parameters, keywords["num_fwd_outputs"])
-        return extract(joint, kept, *arguments, **keywords)
+        return extract(joint, kept, *args, **keywords)
 
     partitioners._extract_fwd_bwd_modules = extract_less  # type: ignore[assignment]
     try:
@@ -51,6 +65,23 @@ def _shorten_lives(backward: Graph) -> None:
     for node in backward.find_nodes(op="call_function", target=aten.sum.dim_IntList):
         if (latest := max(node.all_input_nodes)).op != "placeholder" and latest.next is not node:
             latest.append(node)
+
+
+def _free_weights_early(backward: Graph) -> None:
+    """A large layer's data gradient comes first, which frees its weights before their gradient is made."""
+    products = sorted(backward.find_nodes(op="call_function", target=aten.mm.default))
+    for of_weights, of_data in itertools.pairwise(products):
+        gradient, weights = arguments(of_data)
+        is_pair = viewed(gradient) is viewed(first(of_weights)) and viewed(weights).op == "placeholder"
+        if is_pair and byte_count(of_weights) > max(byte_count(of_data), _LARGE_WEIGHTS):
+            _move_before(of_weights, of_data)
+
+
+def _move_before(place: Node, node: Node) -> None:
+    if node > place:
+        for each in node.all_input_nodes:
+            _move_before(place, each)
+        place.prepend(node)
 
 
 def _drop_stray_draws(module: GraphModule, is_forward: bool) -> None:

@@ -30,7 +30,7 @@ _SHARE_OF_A_REGION, _LEAST_BYTES_OF_A_REGION = 1 / 24, 32 << 20
 # Their inputs are in memory anyway, so a cut before one costs little fusion.
 _HEAVY = (
     *(aten.mm.default, aten.bmm.default, aten._grouped_mm.default, aten.convolution_backward.default),
-    *(_references.product, _operators.attention_backward),
+    *(_references.product, _operators.attention_backward, aten.embedding_dense_backward.default),
 )
 
 
@@ -138,7 +138,7 @@ class Schedule:
         budget = max(sum(changes.values()) * _SHARE_OF_A_REGION, _LEAST_BYTES_OF_A_REGION)
         cuts, held = set(), 0
         for node in self._graph.nodes:
-            if held > budget and node.target in _HEAVY:
+            if node.target in _HEAVY and (held > budget or (held and byte_count(node) > budget / 2)):
                 cuts.add(node)
                 held = 0
             held += changes.get(node, 0)

@@ -220,3 +220,4 @@ def _unflatten_product(view: Node) -> None:
     if a and b:
         view.target, view.args = _references.product, (a, b, bias)
         view.meta["operator"] = operator_name(product)
+        product.prepend(view)

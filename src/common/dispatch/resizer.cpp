@@ -48,6 +48,11 @@ std::optional<int> channel_axis(const MemoryDesc& tensor) {
   return used.size() == 1 || densest != used.begin() ? std::optional<int>(*densest) : std::nullopt;
 }
 
+// Indices and masks have no channels, and nor has what they are computed from.
+bool goes_by_position(const MemoryDesc& tensor) {
+  return tensor.type == fuseprim_s64 || tensor.type == fuseprim_bool;
+}
+
 }  // namespace
 
 MemoryDesc fitted(const MemoryDesc& given, const Dims& target) {
@@ -98,7 +103,8 @@ void Resizer::follow(Tensor leader, std::initializer_list<Tensor> followers) {
 void Resizer::vary_broadcast(const std::vector<Tensor>& tensors, int kept) {
   const Dims dims = tensors.front().get()->dims;
   const auto keep_channels = [&](const MemoryDesc* tensor) {
-    const std::optional<int> back = tensor == nullptr ? std::nullopt : channel_axis(*tensor);
+    if (tensor == nullptr || goes_by_position(*tensor) || goes_by_position(*tensors.front().get())) return;
+    const std::optional<int> back = channel_axis(*tensor);
     if (back && dims.from_end(*back) != dims.product()) kept |= 1 << (dims.size() - 1 - *back);
   };
   std::ranges::for_each(tensors, keep_channels);

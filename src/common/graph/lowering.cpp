@@ -123,7 +123,9 @@ class ChainWriter {
     if (term.kind == Kind::binary) {
       step.kind = fuseprim_post_op_binary;
       const bool is_reversed = t_ != term.x && (t_ == term.y || terms_[term.x].kind == Kind::constant);
-      step.order = is_reversed ? fuseprim_operand_first : fuseprim_operand_second;
+      // Chains that differ only in the order of a sum then share their kernels.
+      const bool commutes = term.is(fuseprim_binary_add) || term.is(fuseprim_binary_mul);
+      step.order = is_reversed && !commutes ? fuseprim_operand_first : fuseprim_operand_second;
       prepare(step, is_reversed ? term.y : term.x, is_reversed ? term.x : term.y);
     } else if (term.kind == Kind::gradient || term.kind == Kind::select) {
       step.kind = term.kind == Kind::select ? fuseprim_post_op_select : fuseprim_post_op_eltwise_backward;

@@ -152,6 +152,25 @@ def test_formulas_are_recognized_in_both_passes(device):
     assert sorted(set(operators("backward")) - {"gelu"}) == ["gelu_backward", "normalization_backward"]
 
 
+def test_formulas_are_recognized_where_autocast_widens_a_power(device):
+    def function(x):
+        with torch.autocast(device, torch.bfloat16):
+            return gelu_by_tanh(x * 2) + rms_norm_by_rsqrt(x * 3)
+
+    def widened_power(x, exponent):
+        with torch.autocast("cpu", enabled=False):
+            return x.float().pow(exponent)
+
+    x = torch.randn(4, 32, device=device).bfloat16()
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("pow.Tensor_Scalar", widened_power, "AutocastCPU")  # as CUDA's is
+        check_gradients(function, x, tolerance=2**-6)
+        y = compiled(function)(x.requires_grad_())
+    assert {"gelu", "normalization"} <= set(operators("forward")) and "pow" not in operators()
+    assert y.dtype == torch.float32
+    assert [each.dtype for each in y.grad_fn.saved_tensors if each.ndim == 2] == [torch.bfloat16] * 2
+
+
 def test_rms_norm_takes_its_casts(device):
     x, weight = (torch.randn(shape, device=device).bfloat16() for shape in ((4, 32), (32,)))
     check_inference(lambda x, w: w * rms_norm_by_rsqrt(x.float()).to(x.dtype), x, weight, tolerance=2**-7)

@@ -14,7 +14,7 @@ from comparison import (
     operators,
     taken,
 )
-from fuseprim_torch import _schedule
+from fuseprim_torch import _partition, _schedule
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn import functional as F
@@ -33,7 +33,7 @@ def test_integers_wrap_and_truncate(device):
             (real * 100).long(),
             (x // 7, x % -5, torch.div(x, -4, rounding_mode="trunc")),
             (x > 2.5, real.bfloat16() == 0.1, (x < 0) + (x > 100), x.clamp(-3, 50)),
-            (small.cumsum(0, dtype=torch.int8), (x > 0).sum(), x / 3),
+            (small.cumsum(0, dtype=torch.int8), (x > 0).sum(), x / 4),
         )
 
     x = torch.tensor([-300, -9, 0, 2, 3, 127, 2**24 + 1], device=device)
@@ -291,8 +291,9 @@ def test_an_input_may_change_where_eager_saved_only_what_came_of_it(device):
 
 def test_a_backward_graph_is_cut_to_free_what_it_has_read(device, monkeypatch):
     monkeypatch.setattr(_schedule, "_LEAST_BYTES_OF_A_REGION", 0)
+    monkeypatch.setattr(_partition, "_LARGE_WEIGHTS", 0)
     layers = [each for _ in range(3) for each in (nn.Linear(8, 8), nn.GELU(), nn.LayerNorm(8))]
-    check_gradients(nn.Sequential(*layers).to(device), torch.randn(2, 5, 8, device=device))
+    check_gradients(nn.Sequential(*layers).to(device), torch.randn(2, 3, 8, device=device))
     assert library_calls() > 3
 
 

@@ -9,7 +9,7 @@ from torch.fx import Node
 from torch.nn import functional
 
 from fuseprim_torch._formulas.spelling import ARITHMETIC, CASTS, is_plain, name_of, operands, replace, span
-from fuseprim_torch._nodes import first, is_tensor, same_sizes, value
+from fuseprim_torch._nodes import aten, first, insert_before, is_tensor, same_sizes, value
 
 # Maps the exponent of each variable to a coefficient.
 Polynomial: TypeAlias = dict[tuple[int, ...], float]
@@ -105,8 +105,8 @@ def match_activation(inner: Node, activation: _Activation) -> None:
         if _equals(inner.args[0], (x,), activation.argument):
             for root in _reach(inner, lambda node: node.users, 3):
                 if _equals(root, (x, inner), activation.result):
-                    if _is_like(root, x) and (nodes := span(root, [x])):
-                        replace(nodes, activation.function, x, **activation.keywords)
+                    if _fits(root, x) and (nodes := span(root, [x])):
+                        replace(nodes, activation.function, _as_wide_as(root, x), **activation.keywords)
                     return
 
 
@@ -124,6 +124,16 @@ def _averaged_axes(mean: Node) -> int:
 
 def _is_like(result: Node, x: Node) -> bool:
     return value(result).dtype == value(x).dtype and same_sizes(value(result).shape, value(x).shape)
+
+
+def _fits(result: Node, x: Node) -> bool:
+    """CUDA's autocast computes a power in f32, and so all that follows it."""
+    is_wider = value(result).dtype == torch.float32 and value(x).dtype in (torch.bfloat16, torch.float16)
+    return _is_like(result, x) or (is_wider and same_sizes(value(result).shape, value(x).shape))
+
+
+def _as_wide_as(result: Node, x: Node) -> Node:
+    return x if _is_like(result, x) else insert_before(result, aten._to_copy.default, x, dtype=torch.float32)
 
 
 def _is_widened(node: Node, x: Node) -> bool:
@@ -151,9 +161,10 @@ def match_rms_norm(inner: Node) -> None:
         shape = tuple(value(given).shape[-count:])
         for x in (given, *(each for each in given.users if _is_widened(each, given))):
             is_norm = all(isinstance(size, int) for size in shape) and _equals(mean.args[0], (x,), {(2,): 1})
-            if is_norm and _is_like(root, x) and (nodes := span(root, [given])):
-                replace(nodes, functional.rms_norm, x, shape, None, eps)
-                _take_weight(root, x, shape, eps)
+            if is_norm and _fits(root, x) and (nodes := span(root, [given])):
+                wide = _as_wide_as(root, x)
+                replace(nodes, functional.rms_norm, wide, shape, None, eps)
+                _take_weight(root, wide, shape, eps)
                 break
 
 
