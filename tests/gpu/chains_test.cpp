@@ -62,6 +62,20 @@ TEST_F(HopperKernels, ProductsStoreAndDropOn_cuda) {
                           linear(140, 136, 72).then_store({{140, 136}, f16}).then_dropout(0.5, {1})));
 }
 
+TEST_F(HopperKernels, RowsSpanTheAxesOfWindowsOn_cuda) {
+  const dims windows{2, 3, 5, 7, 72};
+  const Tensor in_image{windows, bf16, {7560, 504, 1512, 72, 1}};
+  Problem problem = matmul_problem({{2, 3, 5, 7, 40}, bf16}, {{40, 72}, bf16}, in_image)
+                        .then(binary_alg::add, in_image)
+                        .then(binary_alg::mul, Tensor{{2, 1, 1, 1, 72}});
+  EXPECT_TRUE(solves_with("hopper_128x128", "2 x 384 threads", problem));
+  EXPECT_TRUE(solves_with("hopper_64x64", "over [2, 3, 5, 7, 72]", problem.then_dropout(0.5, {1})));
+  const Tensor by_columns{{5, 3, 40}, f16, {40, 200, 1}};
+  EXPECT_TRUE(
+      solves_with("hopper_64x128", "over [3, 5, 72]",
+                  gated(matmul_problem(by_columns, {{40, 72}, f16}, {{5, 3, 72}}), {eltwise_alg::swish, 1})));
+}
+
 TEST_F(HopperKernels, ProductsFoldRowsAndColumnsOn_cuda) {
   // Each warp leaves a partial sum of its 32 rows.
   EXPECT_TRUE(solves_with("hopper_128x128", "Sum of [8]",

@@ -89,7 +89,7 @@ TEST_F(MatmulPlan, LeavesNoTilesNearlyEmptyOn_cuda) {
   const dims windows{128, 8, 8, 7, 7, 96};
   const memory_desc in_images(windows, bf16, {301056, 37632, 672, 5376, 96, 1});
   const auto desc =
-      primitive_desc::matmul(engine_, {windows, bf16}, {{96, 96}, bf16}, std::nullopt, in_images);
+      primitive_desc::matmul(engine_, in_images, {{96, 96}, bf16}, std::nullopt, {windows, bf16});
   EXPECT_FALSE(desc.implementation().starts_with("hopper")) << desc.plan();
 }
 

@@ -129,7 +129,7 @@ double effective_bytes(const HopperTile& tile, int64_t line_bytes, double read_b
              epilogue_bytes(epilogue);
 }
 
-// No tile spans two matrices, and a batch joins their rows only if all tensors step evenly through both.
+// No tile spans two matrices.
 int64_t rows_of_matrix(const Plan& plan, const MatmulProblem& problem, const Operands& given,
                        const Map& epilogue) {
   if (problem.batch().product() == 1) return given.src.lines;

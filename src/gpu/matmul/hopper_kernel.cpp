@@ -17,6 +17,53 @@ bool is_along_k(const MatrixOperand& operand, int64_t k) {
   return operand.view.strides.back() == 1 || k == 1;
 }
 
+// Collapses the batch, and makes its innermost dimension more rows where every tensor allows.
+void merge_into_rows(Operands& operands, Map& epilogue, int64_t k) {
+  std::vector<Dims*> tensors = epilogue.all_strides();
+  tensors.push_back(&operands.src.view.strides);
+  const size_t of_src = tensors.size() - 1;
+  if (operands.src.scales) tensors.push_back(&operands.src.scales->view.strides);
+  const size_t with_rows = tensors.size();
+  const auto list_weights = [&](MatrixOperand& weights) {
+    tensors.push_back(&weights.view.strides);
+    if (weights.scales) tensors.push_back(&weights.scales->view.strides);
+  };
+  list_weights(operands.weights);
+  if (operands.up) list_weights(*operands.up);
+  const int old_rank = epilogue.dims.size() - 2;
+  std::vector<Dims> outer;
+  std::vector<Dims*> outer_pointers;
+  outer.reserve(tensors.size());
+  outer_pointers.reserve(tensors.size());
+  for (const Dims* strides : tensors) outer_pointers.push_back(&outer.emplace_back(strides->first(old_rank)));
+  Dims batch = epilogue.dims.first(old_rank);
+  collapse(batch, outer_pointers);
+
+  int64_t rows = operands.src.lines;
+  const bool has_own_rows = is_along_k(operands.src, k) && outer[of_src].back() != 0 &&
+                            (!operands.src.scales || operands.src.scales->lines == 1);
+  bool merges = rows * batch.back() <= kMostSide && (batch.back() == 1 || has_own_rows);
+  for (size_t number = 0; number < tensors.size(); ++number) {
+    const int64_t step = outer[number].back();
+    merges = merges && (number >= with_rows
+                            ? step == 0
+                            : batch.back() == 1 || rows == 1 || step == rows * tensors[number]->from_end(1));
+  }
+  const int rank = batch.size() - (merges ? 1 : 0);
+  for (size_t number = 0; number < tensors.size(); ++number) {
+    Dims strides = outer[number].first(rank);
+    const bool takes_batch_stride = merges && rows == 1 && number < with_rows;
+    strides.push_back(takes_batch_stride ? outer[number].back() : tensors[number]->from_end(1));
+    strides.push_back(tensors[number]->back());
+    *tensors[number] = strides;
+  }
+  if (merges) rows *= batch.back();
+  operands.src.lines = rows;
+  epilogue.dims = batch.first(rank);
+  epilogue.dims.push_back(rows);
+  epilogue.dims.push_back(operands.weights.lines);
+}
+
 // One step of an operand that lies across K, from any line along K on. Both outer axes go along K, so a box
 // that starts before the second begins with as many lines of zeros.
 TensorMapLayout step_map_of(const MatrixOperand& operand, int64_t k) {
@@ -178,50 +225,41 @@ TileOrder order_tiles(const HopperTile& tile, const Operands& operands, bool goe
           .group_height = group_height};
 }
 
-void merge_batch(Operands& operands, Map& epilogue, int64_t k) {
-  std::vector<Dims*> tensors = epilogue.all_strides();
-  tensors.push_back(&operands.src.view.strides);
-  const size_t of_src = tensors.size() - 1;
-  if (operands.src.scales) tensors.push_back(&operands.src.scales->view.strides);
-  const size_t with_rows = tensors.size();
-  const auto list_weights = [&](MatrixOperand& weights) {
-    tensors.push_back(&weights.view.strides);
-    if (weights.scales) tensors.push_back(&weights.scales->view.strides);
+int merge_batch(Operands& operands, Map& epilogue, int64_t k) {
+  merge_into_rows(operands, epilogue, k);
+  // Tall matrices fill their tiles anyway, and keep more of the epilogue's inputs in registers.
+  constexpr int64_t kTallRows = 256;
+  if (operands.src.lines >= kTallRows || epilogue.has_reductions()) return 1;
+  const int axes = epilogue.dims.size() - 1;
+  const auto is_shared = [&](const MatrixOperand& weights) {
+    return weights.dims(epilogue.dims.first(axes - 1), 1).product() == weights.lines;
   };
-  list_weights(operands.weights);
-  if (operands.up) list_weights(*operands.up);
-  const int old_rank = epilogue.dims.size() - 2;
-  std::vector<Dims> outer;
-  std::vector<Dims*> outer_pointers;
-  outer.reserve(tensors.size());
-  outer_pointers.reserve(tensors.size());
-  for (const Dims* strides : tensors) outer_pointers.push_back(&outer.emplace_back(strides->first(old_rank)));
-  Dims batch = epilogue.dims.first(old_rank);
-  collapse(batch, outer_pointers);
-
-  int64_t rows = operands.src.lines;
-  const bool has_own_rows = is_along_k(operands.src, k) && outer[of_src].back() != 0 &&
-                            (!operands.src.scales || operands.src.scales->lines == 1);
-  bool merges = rows * batch.back() <= kMostSide && (batch.back() == 1 || has_own_rows);
-  for (size_t number = 0; number < tensors.size(); ++number) {
-    const int64_t step = outer[number].back();
-    merges = merges && (number >= with_rows
-                            ? step == 0
-                            : batch.back() == 1 || rows == 1 || step == rows * tensors[number]->from_end(1));
+  if (axes == 1 || !is_along_k(operands.src, k) || operands.has_scales() || !is_shared(operands.weights) ||
+      (operands.up && !is_shared(*operands.up)))
+    return 1;
+  // If only the epilogue's tensors keep the rest apart, there is one matrix, whose rows go in src's order.
+  const Dims strides = operands.src.view.strides;
+  Dims order;
+  for (int axis = 0; axis < axes; ++axis) order.push_back(axis);
+  std::ranges::stable_sort(order, {}, [&](int64_t axis) { return strides[static_cast<int>(axis)]; });
+  int64_t rows = 1;
+  int64_t pitch = 0;
+  for (const int64_t each : order) {
+    const auto axis = static_cast<int>(each);
+    if (epilogue.dims[axis] == 1) continue;
+    if (rows == 1) pitch = strides[axis];
+    if (pitch <= 0 || strides[axis] != rows * pitch) return 1;
+    rows *= epilogue.dims[axis];
   }
-  const int rank = batch.size() - (merges ? 1 : 0);
-  for (size_t number = 0; number < tensors.size(); ++number) {
-    Dims strides = outer[number].first(rank);
-    const bool takes_batch_stride = merges && rows == 1 && number < with_rows;
-    strides.push_back(takes_batch_stride ? outer[number].back() : tensors[number]->from_end(1));
-    strides.push_back(tensors[number]->back());
-    *tensors[number] = strides;
-  }
-  if (merges) rows *= batch.back();
+  if (rows > kMostSide) return 1;
+  std::ranges::reverse(order);
+  epilogue.permute(joined(order, {axes}));
   operands.src.lines = rows;
-  epilogue.dims = batch.first(rank);
-  epilogue.dims.push_back(rows);
-  epilogue.dims.push_back(operands.weights.lines);
+  operands.src.view.strides = {pitch, strides.back()};
+  const auto drop_batch = [](View& view) { view.strides = {view.strides.from_end(1), view.strides.back()}; };
+  drop_batch(operands.weights.view);
+  if (operands.up) drop_batch(operands.up->view);
+  return axes;
 }
 
 bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k) {
@@ -331,9 +369,9 @@ std::optional<Declined> add_hopper_tiles(Plan& plan, const HopperLaunch& launch,
 
 std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands operands, int64_t k,
                                           Map epilogue) {
-  merge_batch(operands, epilogue, k);
+  const int row_axes = merge_batch(operands, epilogue, k);
   const int rank = epilogue.dims.size();
-  const Dims batch = epilogue.dims.first(rank - 2);
+  const Dims batch = epilogue.dims.first(rank - 1 - row_axes);
   if (rank > kMostRank) return Declined{"the batch does not merge into three dimensions"};
   if (std::max(k, std::ranges::max(epilogue.dims)) > kMostSide) return Declined{"a size is beyond 2^30"};
   const int64_t across = ceil_div(operands.weights.lines, tile.columns / operands.factors());
@@ -357,6 +395,7 @@ std::optional<Declined> add_hopper_kernel(Plan& plan, HopperTile tile, Operands 
                            .src = tensor_map_of(operands.src, batch, k, tile.rows(), false),
                            .weights_batch = batch,
                            .stages = stages,
+                           .shape = {.row_axes = row_axes},
                            .goes_across = goes_across || across == 1,
                            .feed = {.has_scales = operands.has_scales()}});
 }

@@ -8,8 +8,9 @@ namespace fuseprim::impl::gpu {
 
 using HopperTile = hopper::TileShape;
 
-// Collapses the batch, and makes its innermost dimension more rows where every tensor allows.
-void merge_batch(Operands& operands, Map& epilogue, int64_t k);
+// Makes as much of the batch more rows as the operands allow. Returns how many of the epilogue's axes the
+// rows then span.
+int merge_batch(Operands& operands, Map& epilogue, int64_t k);
 
 // Whether TMA can read an operand as it lies.
 bool suits_tma(const Plan& plan, const MatrixOperand& operand, int64_t k);
