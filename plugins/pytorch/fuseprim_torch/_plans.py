@@ -11,7 +11,7 @@ from fuseprim._devices import Device
 from torch import Tensor
 
 _CAPTURES = 8  # that a plan keeps, and as many sets of addresses that it has seen only once
-_STAGED_BYTES = 4 << 20
+_STAGED_TENSORS, _STAGED_BYTES = 8, 4 << 20  # each costs a copy in every call
 
 
 class Plan:
@@ -69,7 +69,7 @@ def capture(plan: Plan, addresses: Sequence[int]) -> Callable[[], None]:
     return graph.replay
 
 
-class Replayed(Plan):
+class Replayed:
     """Keeps a CUDA graph for each set of addresses that recurs, as they do with PyTorch's caching allocator.
 
     So results are the caller's to keep. In inference, small tensors that come and go pass through buffers.
@@ -110,7 +110,7 @@ class Replayed(Plan):
             buffers: dict[int, Any] = {}
             candidates = [*self._moving, *range(plan.input_count, len(arguments))]
             with torch.inference_mode(False):
-                for at in sorted(candidates, key=lambda each: arguments[each].nbytes)[:_CAPTURES]:
+                for at in sorted(candidates, key=lambda each: arguments[each].nbytes)[:_STAGED_TENSORS]:
                     x = arguments[at]
                     if x.nbytes <= room and (buffer := torch.empty_like(x)).stride() == x.stride():
                         buffers[at], room = buffer, room - x.nbytes

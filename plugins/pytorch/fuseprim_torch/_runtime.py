@@ -71,7 +71,7 @@ class _Compiled:
     def __init__(self, constants: dict[int, int]) -> None:
         self.constants = constants
         self.graphs: dict[_Choice, fp.Graph | Exception] = {}
-        self.plans: dict[tuple[Any, ...], Plan | Exception] = {}
+        self.plans: dict[tuple[Any, ...], Plan | Replayed | Exception] = {}
         self.watchers: list[Any] = []
 
 
@@ -250,7 +250,7 @@ class Runner:
         sizes: tuple[int, ...],
         stream: fp.Stream,
         is_aligned: bool,
-    ) -> Plan | Exception:
+    ) -> Plan | Replayed | Exception:
         try:
             orders, copied = self._layouts_of(given, sizes)
         except ValueError as surprise:
