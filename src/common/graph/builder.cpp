@@ -167,8 +167,10 @@ TensorId Builder::reinterpret(TensorId tensor, const Dims& dims, DataType type, 
       [&] { return text("byte ", sizes().name_of(offset), " is not aligned for ", type); });
   require(reinterpret_cast<uintptr_t>(tensors().buffer(tensor).address) % alignment_of(type) == 0,
           "the constant is not aligned for ", type);
-  // It may see what lies between a view's elements.
-  if (tensor != whole.root) tensors().buffer(tensor).is_fixed = true;
+  // It may see what lies between a view's elements, or need more alignment than other memory of the root's
+  // type has.
+  if (tensor != whole.root || alignment_of(type) > alignment_of(whole.type))
+    tensors().buffer(tensor).is_fixed = true;
   return tensors().view(tensor, {.kind = Viewing::Kind::reinterpret,
                                  .dims = dims,
                                  .begin = offset,

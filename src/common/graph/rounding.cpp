@@ -11,8 +11,11 @@ using Kind = Term::Kind;
 
 bool holds_exactly(DataType type, double number) {
   constexpr int kLeastExponent = -13;  // that f16 has
-  if (is_integer(type))
-    return number == std::trunc(number) && number >= lowest_of(type) && number <= largest_of(type);
+  if (is_integer(type)) {
+    const bool is_negative_zero = number == 0 && std::signbit(number);
+    return number == std::trunc(number) && number >= lowest_of(type) && number <= largest_of(type) &&
+           !is_negative_zero;
+  }
   if (bits_of(type) < 16) return number == 0 || number == 1;
   int exponent = 0;
   const double digits = std::ldexp(std::frexp(number, &exponent), row_of(type).mantissa + 1);
@@ -74,10 +77,11 @@ class Roundings {
       const Term& term = terms[reader];
       if (term.x != index && term.y != index) continue;
       if ((term.kind == Kind::round || formula.negates(reader)) && may_cancel(formula, reader)) return true;
+      if (term.compares()) return true;
       if (term.kind != Kind::binary || terms[term.x].kind == Kind::constant ||
           terms[term.y].kind == Kind::constant)
         continue;
-      if (term.subtracts || term.compares() || term.is(fuseprim_binary_sub) || term.is(fuseprim_binary_div) ||
+      if (term.subtracts || term.is(fuseprim_binary_sub) || term.is(fuseprim_binary_div) ||
           term.is(fuseprim_binary_floor_div) || term.is(fuseprim_binary_remainder))
         return true;
     }

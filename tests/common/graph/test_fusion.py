@@ -320,8 +320,25 @@ def test_equal_sides_cancel(engine, negates):
     assert rounded(engine, difference, [x, w, w])[0] == 0
 
 
+@pytest.mark.parametrize("fills_first", [False, True])
+def test_a_comparison_with_a_number_sees_the_rounded_value(engine, fills_first):
+    def saturates(p, x):
+        sides = [p.eltwise("logistic", x, dtype="bf16"), p.new("fill", 1, shape=(1,), dtype="bf16")]
+        return p.binary("eq", *sides[:: -1 if fills_first else 1], dtype="bool")
+
+    assert rounded(engine, saturates, [np.array([7], np.float32)]) == (1, 1)
+
+
 def test_integers_stay_exact_beside_floats(p, steps):
     large = p.reorder(p.input((T,), "s64"), post_ops=[("binary_scalar", "add", 2**40)])
     odd = p.reorder(large, post_ops=[("binary_scalar", "remainder", 2)])
     p.output(large, p.binary("add", p.input((T,)), odd))
     assert steps() == ["map", "map"]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "s8"])
+def test_an_integer_has_no_negative_zero(engine, dtype):
+    def inverse(p):
+        return p.eltwise("reciprocal", p.new("fill", -0.0, shape=(1,), dtype=dtype), dtype="f32")
+
+    assert rounded(engine, lambda p, x: p.binary("add", x, inverse(p)), [np.ones(1, np.float32)])[0] == np.inf
