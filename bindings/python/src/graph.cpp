@@ -109,7 +109,7 @@ void bind_tensors(nb::class_<graph>& type) {
           "add_constant",
           [](nb::pointer_and_handle<graph> self, nb::pointer_and_handle<memory> values) {
             memory_desc tensor = self.p->add_constant(*values.p);
-            constants_of(self.h).append(values.h);
+            if (!nb::hasattr(values.h, "_is_allocated")) constants_of(self.h).append(values.h);
             return tensor;
           },
           "memory"_a)

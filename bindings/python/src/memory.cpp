@@ -31,6 +31,13 @@ nb::object wrapping_tensor(memory wrapped, nb::handle tensor) {
 
 nb::object tensor_of(nb::handle wrapper) { return nb::getattr(wrapper, "_tensor", nb::none()); }
 
+// The mark tells a graph that it can share the storage, and need not keep this object.
+void allocate(nb::pointer_and_handle<memory> self, const engine& on, const memory_desc& desc) {
+  self.h.attr("_is_allocated") = true;
+  const GilReleased released;
+  new (self.p) memory(on, desc);
+}
+
 nb::object wrap_array(const engine& on, nb::handle object) {
   const Array array = read_array(object);
   const int device = on.kind() == engine_kind::cpu ? kHost : on.device_index();
@@ -46,7 +53,9 @@ nb::object wrap_array(const engine& on, nb::handle object) {
 }
 
 nb::object view(nb::pointer_and_handle<memory> whole, const memory_desc& desc, dim byte_offset) {
-  return wrapping_tensor(whole.p->view(desc, byte_offset), tensor_of(whole.h));
+  nb::object part = wrapping_tensor(whole.p->view(desc, byte_offset), tensor_of(whole.h));
+  if (nb::hasattr(whole.h, "_is_allocated")) part.attr("_is_allocated") = true;
+  return part;
 }
 
 void write_bytes(const memory& target, const stream& on, const nb::bytes& data) {
@@ -100,7 +109,7 @@ void bind_memory(nb::module_& module) {
 
   nb::class_<memory>(module, "Memory", "A descriptor, and the address of element (0, ..., 0) on an engine.",
                      nb::dynamic_attr())
-      .def(nb::init<const engine&, const memory_desc&>(), "engine"_a, "desc"_a, without_gil())
+      .def("__init__", allocate, "engine"_a, "desc"_a)
       .def_static(
           "wrap",
           [](const engine& on, const memory_desc& desc, uintptr_t address) {

@@ -1,5 +1,7 @@
 """What a graph refuses, and what it tells of itself."""
 
+import sys
+
 import fuseprim as fp
 import numpy as np
 import pytest
@@ -179,6 +181,37 @@ def test_bytes_can_be_seen_as_other_types(g):
     g.add_output(values)
     g.compile(STREAM)
     assert run(g, np.array([0, -0x4321], np.int32), floats(4)) == [1, 2, 3, 4]
+
+
+def test_a_copy_stays_where_a_wider_type_needs_its_alignment(g):
+    given, copy = g.add_input((8,), "u8"), g.add_tensor((8,), "u8")
+    g.add_operation(PrimitiveDesc.reorder(ENGINE, given, copy))
+    g.add_output(negate(g, g.reinterpret(copy, (2,), "f32")))
+    g.compile(STREAM)
+    odd = np.zeros(9, np.uint8)[1:]
+    odd[:] = floats(2).view(np.uint8)
+    assert run(g, odd, floats(2)) == [0, -1]
+
+
+def test_a_wider_type_is_not_written_at_an_odd_address(g):
+    target, as_bytes = g.add_input((9,), "u8"), g.add_tensor((8,), "u8")
+    negate(g, g.add_input((2,), "f32"), g.reinterpret(as_bytes, (2,), "f32"))
+    g.add_operation(PrimitiveDesc.reorder(ENGINE, as_bytes, g.slice(target, 0, 1, 8)))
+    g.compile(STREAM)
+    assert "2 steps" in g.plan().text
+
+
+@pytest.mark.parametrize("is_view", [False, True])
+def test_a_graph_shares_allocated_storage_without_keeping_its_object(g, is_view):
+    memory = fp.Memory(ENGINE, MemoryDesc((1 << 20,), "f32"))
+    memory.write(STREAM, floats(1 << 20).tobytes())
+    memory = memory.view(memory.desc) if is_view else memory
+    references = sys.getrefcount(memory)
+    g.add_output(g.add_constant(memory))
+    assert sys.getrefcount(memory) == references
+    del memory
+    g.compile(STREAM)
+    assert run(g, np.empty(1 << 20, np.float32))[-1] == (1 << 20) - 1
 
 
 def test_a_plan_keeps_what_its_constants_wrap():
