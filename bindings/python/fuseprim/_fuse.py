@@ -54,6 +54,17 @@ def _allocator(device: Device, desc: MemoryDesc) -> Callable[[], Any]:
     return _nibbles.allocator((lambda: fill(of_bytes(), 0)) if has_spare else of_bytes, desc, axis)
 
 
+def _plain_result(leaf: Any) -> Any:
+    """Any other object could hide recorded arrays, which would never get their values."""
+    try:
+        inspect_arguments((leaf,))
+    except TypeError:
+        raise TypeError(
+            f"fuse: the function returned a {type(leaf).__name__}; return arrays in tuples, lists or dicts"
+        ) from None
+    return leaf
+
+
 class _Place:
     """Where a result is among a call's arrays: its sources, and then its outputs."""
 
@@ -64,10 +75,10 @@ class _Place:
 class _Compiled:
     def __init__(self, recording: Recording, argument_count: int, results: Any, identities: object) -> None:
         self._device, self._identities = recording.device, identities  # the key holds their addresses
-        self._constants = recording.sources[argument_count:]
         # Captured arrays that are read on each call. Their tensors follow the arguments' then.
         captured = sorted({source for source in recording.inputs if source >= argument_count})
         position = {source: index for index, source in enumerate([*range(argument_count), *captured])}
+        self._frozen = [tensor for source, tensor in enumerate(recording.sources) if source not in position]
         self._captured = tuple(recording.sources[source].given for source in captured)
         self._captured_key = inspect_arguments(self._captured)[0]
         self._inputs = [position[source] for source in recording.inputs]
@@ -81,7 +92,7 @@ class _Compiled:
 
         def place(leaf: Any, _: Any) -> Any:
             if not isinstance(leaf, Traced):
-                return leaf
+                return _plain_result(leaf)
             if leaf in recording.whole:
                 return _Place(position[recording.whole[leaf]])
             if leaf not in outputs:
@@ -124,7 +135,7 @@ class _Compiled:
         return arguments + tensors if key == self._captured_key else None
 
     def run(self, tensors: list[Tensor]) -> Any:
-        if self._written and has_overlap(tensors, self._written):
+        if self._written and has_overlap(tensors + self._frozen, self._written):
             raise ValueError(
                 "fuse: an array that the function writes overlaps another; take its views inside"
             )

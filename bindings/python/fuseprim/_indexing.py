@@ -9,6 +9,8 @@ Item: TypeAlias = slice | int | None
 def for_each_axis(index: Any, rank: int) -> list[Item]:
     """An int or a slice for each axis, among any `None`."""
     given = index if isinstance(index, tuple) else (index,)
+    if any(isinstance(item, bool) for item in given):
+        raise TypeError("a bool is no basic index")
     missing = rank - sum(item is not None and item is not ... for item in given)
     ellipses = sum(item is ... for item in given)
     if missing < 0 or ellipses > 1:

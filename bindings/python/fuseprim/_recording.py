@@ -18,7 +18,7 @@ from fuseprim._core import (
     promised_alignment,
 )
 from fuseprim._devices import Hook, device_of
-from fuseprim._libraries import Kind, kind_of
+from fuseprim._libraries import NIBBLE_TYPES, Kind, kind_of
 from fuseprim._primitives.reorder import reorder
 from fuseprim._schedule import Buffer, Schedule, new_attr
 from fuseprim._traced import Traced
@@ -74,7 +74,8 @@ class Recording:
         return self._traced(self.graph.add_tensor(shape, dtype))
 
     def copy(self, traced: Traced) -> Traced:
-        result: Traced = reorder(traced)
+        """In row-major order."""
+        result: Traced = reorder(traced, out=self.new(traced.shape, traced.dtype))
         return result
 
     def declare(self, source: int, desc: MemoryDesc) -> Traced:
@@ -158,8 +159,15 @@ class _Recorded(Schedule):
         return buffer
 
     def allocate(self, desc: MemoryDesc) -> Buffer:
-        """The graph chooses its layout."""
-        traced = self.traced[self._next_slot] = self._recording.new(desc.shape, desc.dtype)
+        """It shows the order of axes that an array would have, which decides whether a reshape is a view.
+
+        The graph still chooses its layout.
+        """
+        axes = range(len(desc.shape))
+        is_plain = desc == MemoryDesc(desc.shape, desc.dtype) or desc.dtype in NIBBLE_TYPES
+        order = list(axes) if is_plain else sorted(axes, key=lambda axis: -desc.strides[axis])
+        dense = self._recording.new([desc.shape[axis] for axis in order], desc.dtype)
+        traced = self.traced[self._next_slot] = dense.permute([order.index(axis) for axis in axes])
         self._next_slot += 1
         return Buffer(traced._placeholder, self._next_slot - 1)
 

@@ -128,6 +128,8 @@ nb::object Signature::visit_dict(const nb::dict& items, int depth) {
   if (planning_) copies = nb::dict();
   key += '{';
   for (const auto [name, value] : items) {
+    if (!PyUnicode_Check(name.ptr()))
+      nb::raise_type_error("a dict's keys must be strings, got %s", nb::inst_name(name).c_str());
     add_text(name);
     const nb::object copy = visit(nb::borrow(value), depth + 1);
     if (planning_) copies[name] = copy;

@@ -1,6 +1,7 @@
 """`fp.fuse` gives what the function does."""
 
 import threading
+from types import SimpleNamespace
 
 import fuseprim as fp
 import numpy as np
@@ -216,6 +217,19 @@ def test_a_recorded_array_has_no_values(misuse):
     assert fp.eltwise("abs", np.array([-1.0])) == 1
 
 
+@pytest.mark.parametrize("options", [{}, {"order": "K"}, {"order": (1, 0)}, {"order": (0, 1)}])
+def test_a_reshape_of_a_result_is_a_view_where_it_would_be(options):
+    def write(x):
+        y = fp.eltwise("neg", x.T, **options)
+        by_rows, by_columns = y.reshape(-1), y.T.reshape(-1)
+        fp.fill(by_rows[:1], 7)
+        fp.fill(by_columns[-1:], 9)
+        return y, by_rows, by_columns
+
+    x = integers(2, 3)
+    np.testing.assert_equal(fp.fuse(write)(x), write(x))
+
+
 def test_misuse():
     leaked, x = [], integers(4)
     fp.fuse(leaked.append)(x)
@@ -229,6 +243,21 @@ def test_misuse():
         fp.fuse(fp.matmul)(x, integers(3, 3))
     with pytest.raises(TypeError, match="no argument is an array"):
         fp.fuse(abs)(1)
+    with pytest.raises(TypeError, match="returned a SimpleNamespace"):
+        fp.fuse(lambda x: SimpleNamespace(y=fp.eltwise("neg", x)))(x)
+    with pytest.raises(TypeError, match="keys must be strings, got int"):
+        fp.fuse(lambda layers: layers[0])({0: x})
+    with pytest.raises(TypeError, match="a bool is no basic index"):
+        fp.fuse(lambda x: x[True])(x)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_write_to_what_the_function_has_captured_is_refused(frozen):
+    w, x = integers(4, 4), integers(4)
+    fused = fp.fuse(lambda x, out: fp.matmul(x, w, out=out), frozen=frozen)
+    np.testing.assert_array_equal(fused(x, np.empty_like(x)), x @ w)
+    with pytest.raises(ValueError, match="overlaps another"):
+        fused(x, w[0])
 
 
 def test_pytorch_sees_writes_and_gradients(torch):
