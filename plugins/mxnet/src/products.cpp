@@ -54,7 +54,6 @@ Lowering lower_fully_connected(const Attributes& attributes) {
 Lowering lower_batch_norm(const Attributes& attributes) {
   if (attributes.flag("output_mean_var", false)) attributes.refuse("output_mean_var");
   const double epsilon = attributes.number("eps", 1e-3);
-  if (!std::isfinite(epsilon) || epsilon < 0) attributes.refuse("eps");
   return [epsilon, given = attributes.integer("axis", 1), fix_gamma = attributes.flag("fix_gamma", true)](
              const Builder& builder, const Inputs& inputs) {
     // The primitive takes [N, C, ...].
@@ -64,11 +63,16 @@ Lowering lower_batch_norm(const Attributes& attributes) {
     const Tensor src =
         is_vector ? builder.reshape(inputs[0], {1, sizes[0]}) : builder.swap_axes(inputs[0], axis, 1);
     const auto gamma = fix_gamma ? std::nullopt : std::optional(inputs[1]);
+    // MXNet takes any number, and the primitive does not.
+    const bool is_usual = std::isfinite(epsilon) && epsilon >= 0;
+    const Tensor variance =
+        is_usual ? inputs[4]
+                 : builder.map(inputs[4], post_ops().append_binary_scalar(binary_alg::add, epsilon));
     const Tensor result =
         builder.add(src.dims(), src.data_type(), [&](const auto& on, const auto& dst, const auto& attr) {
-          return primitive_desc::normalization(on, normalization_alg::batch, epsilon,
+          return primitive_desc::normalization(on, normalization_alg::batch, is_usual ? epsilon : 0,
                                                {.statistics = statistics::given}, src, gamma, inputs[2], dst,
-                                               inputs[3], inputs[4], attr);
+                                               inputs[3], variance, attr);
         });
     return is_vector ? builder.reshape(result, sizes) : builder.swap_axes(result, axis, 1);
   };

@@ -101,7 +101,9 @@ def test_fully_connected(shape, attributes):
 
 @pytest.mark.parametrize("shape", [(3, 20), IMAGE], ids=str)
 @pytest.mark.parametrize(
-    "attributes", [{}, {"fix_gamma": False, "eps": 0.25}, {"fix_gamma": False, "axis": -1}], ids=str
+    "attributes",
+    [{}, {"fix_gamma": False, "eps": 0.25}, {"eps": -0.01}, {"fix_gamma": False, "axis": -1}],
+    ids=str,
 )
 def test_batch_norm(shape, attributes):
     symbol = S.BatchNorm(x, **attributes)
