@@ -39,7 +39,7 @@ struct Steps {
     const Address* next = addresses.data();
     for (const Step& step : steps) {
       slots[kScratchpadSlot] = at(kScratchpadSlot, step.scratchpad);
-      slots[kSuccessorSlot] = step.has_successor ? slots : nullptr;
+      slots[kSuccessorSlot] = step.has_successor ? static_cast<void*>(slots) : nullptr;
       for (int index = 0; index < step.argument_count; ++index, ++next)
         slots[kFirstArgumentSlot + index] = at(next->slot, next->offset);
       step.program->run(slots, outer[kStreamSlot]);
