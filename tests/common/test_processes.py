@@ -110,8 +110,9 @@ MEASURED = "print(product('measure'))"
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
     (tmp_path / "file").write_text("")
     assert python(MEASURED, tmp_path, FUSEPRIM_CACHE_DIR=tmp_path / "file/cache") == "128.0\n"
-    # Writes fail part of the way, as on a full disk.
-    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))\n"
+    # Writes fail part of the way, as on a full disk. OpenMP starts first: under the limit, LLVM's leaves an
+    # empty file in /dev/shm, which crashes the next process that gets the same id.
+    full = "product('heuristic'); import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))\n"
     assert python(full + MEASURED, tmp_path, FUSEPRIM_CACHE_DIR=tmp_path / "cache") == "128.0\n"
     assert not list(tmp_path.glob("cache/*/*"))
 
